@@ -1,0 +1,25 @@
+# NuDAPL. Each directory lists what it builds in its build.mk; mk/rules.mk has the recipes.
+#
+#   make [BUILD=dir] [SANITIZE=address,undefined] [WERROR=1]
+
+VERSION := 0.1.0
+
+PREFIX ?= /usr/local
+bindir ?= $(PREFIX)/bin
+libdir ?= $(PREFIX)/lib
+includedir ?= $(PREFIX)/include
+datadir ?= $(PREFIX)/share
+sysconfdir ?= $(if $(filter /usr,$(PREFIX)),/etc,$(PREFIX)/etc)
+
+BUILD ?= build
+CFLAGS ?= -O2 -g
+
+.PHONY: all tests clean
+all:
+
+include mk/rules.mk
+include $(wildcard base/build.mk dat/build.mk dapl_common/build.mk)
+include $(wildcard providers/*/build.mk tools/*/build.mk test/*/build.mk)
+
+clean:
+	rm -rf $(BUILD)

@@ -1,0 +1,56 @@
+#include "base/settings.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "base/log.h"
+
+#define TEXT(name, scope, help)                                                                    \
+	{                                                                                          \
+		name, scope, SETTING_TEXT, 0, 0, 0, help                                           \
+	}
+#define NUMBER(name, scope, fallback, min, max, help)                                              \
+	{                                                                                          \
+		name, scope, SETTING_NUMBER, fallback, min, max, help                              \
+	}
+
+const struct setting settings[SETTING_COUNT] = {
+	[SETTING_DAT_OVERRIDE] =
+		TEXT("DAT_OVERRIDE", "registry", "file to read instead of dat.conf"),
+	[SETTING_LOG] =
+		TEXT("NUDAPL_LOG", "all",
+		     "what is logged to stderr: none, error, warn (the default), info or debug"),
+	[SETTING_DBG_TYPE] = NUMBER("DAPL_DBG_TYPE", "all", -1, 0, UINT32_MAX,
+				    "0 silences the log, unless NUDAPL_LOG is set"),
+	[SETTING_WR_MAX] = NUMBER("DAPL_WR_MAX", "all", 0, 1, INT32_MAX,
+				  "caps the queue depth that an adapter reports"),
+	[SETTING_SPIN_US] = NUMBER("NUDAPL_SPIN_US", "all", 30, 0, 1000000,
+				   "microseconds that a blocking wait may poll before it sleeps"),
+	[SETTING_SHM_DIRECT] = NUMBER("NUDAPL_SHM_DIRECT", "shm", 1, 0, 1,
+				      "0 never touches a peer's memory: all data takes the ring"),
+};
+
+const char *setting_text(enum setting_id id)
+{
+	const char *text = secure_getenv(settings[id].name);
+
+	return text && *text ? text : NULL;
+}
+
+int64_t setting_number(enum setting_id id)
+{
+	const struct setting *setting = &settings[id];
+	const char *text = setting_text(id);
+	char *end;
+
+	if (!text)
+		return setting->fallback;
+	errno = 0;
+	const int64_t value = strtoll(text, &end, 0);
+	if (!errno && !*end && value >= setting->min && value <= setting->max)
+		return value;
+	log_warn("ignoring %s=%s: expected a number from %" PRId64 " to %" PRId64, setting->name,
+		 text, setting->min, setting->max);
+	return setting->fallback;
+}

@@ -1,0 +1,39 @@
+/* Every environment variable that NuDAPL reads, declared once in settings.c. */
+#ifndef BASE_SETTINGS_H
+#define BASE_SETTINGS_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+enum setting_id {
+	SETTING_DAT_OVERRIDE,
+	SETTING_LOG,
+	SETTING_DBG_TYPE,
+	SETTING_WR_MAX,
+	SETTING_SPIN_US,
+	SETTING_SHM_DIRECT,
+	SETTING_COUNT
+};
+
+enum setting_type {
+	SETTING_TEXT,
+	SETTING_NUMBER,
+};
+
+struct setting {
+	const char *name;
+	const char *scope; /* the part that reads it */
+	enum setting_type type;
+	int64_t fallback, min, max; /* of a number; a fallback below min means "unset" */
+	const char *help;
+};
+
+extern const struct setting settings[SETTING_COUNT];
+
+/* The variable's text; NULL if it is unset or empty, or the program is setuid. */
+const char *setting_text(enum setting_id id);
+
+/* The variable's value. One that is malformed or out of range is reported, and the default used. */
+int64_t setting_number(enum setting_id id);
+
+#endif

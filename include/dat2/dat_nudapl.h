@@ -1,0 +1,41 @@
+/* What NuDAPL adds to DAT 2.0. Nothing here is needed to use the standard API. */
+#ifndef DAT_NUDAPL_H
+#define DAT_NUDAPL_H
+
+/*
+ * Named attributes. dat_ia_query lists them both in transport_attr and in provider_specific_attr.
+ * Sizes are decimal; booleans are "TRUE" or "FALSE".
+ */
+
+/* The most private data that an accept and a reject can carry. */
+#define NUDAPL_ATTR_MAX_ACCEPT_DATA "NUDAPL_MAX_ACCEPT_DATA"
+#define NUDAPL_ATTR_MAX_REJECT_DATA "NUDAPL_MAX_REJECT_DATA"
+/* Private data arrives with the size it was sent with. If not, it is zero-padded to the limit. */
+#define NUDAPL_ATTR_EXACT_PRIVATE_DATA "NUDAPL_EXACT_PRIVATE_DATA"
+/*
+ * A request that the target refuses changes no byte there and completes with an error. If not, it
+ * changes no byte outside the region, may already have completed, and shows as BROKEN.
+ */
+#define NUDAPL_ATTR_REMOTE_ERRORS "NUDAPL_REMOTE_ERRORS"
+/* A send that finds no receive waits for one. If not, it breaks the connection. */
+#define NUDAPL_ATTR_SEND_WAITS "NUDAPL_SEND_WAITS"
+/* dat_srq_resize can make an SRQ larger than it was created. */
+#define NUDAPL_ATTR_SRQ_GROWS "NUDAPL_SRQ_GROWS"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/*
+ * A provider library may export dat_provider_discover to offer adapters that need no dat.conf
+ * line. It calls `found` once for each, with the name and the "ia params" that a line would give.
+ */
+#define DAT_PROVIDER_DISCOVER_FUNC_STR "dat_provider_discover"
+typedef void (*DAT_ADAPTER_FOUND_FUNC)(void *context, const char *name, const char *params);
+typedef void (*DAT_PROVIDER_DISCOVER_FUNC)(DAT_ADAPTER_FOUND_FUNC found, void *context);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
