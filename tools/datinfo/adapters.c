@@ -1,0 +1,183 @@
+/* Opens each adapter, and notes its attributes and whatever the libraries log meanwhile. */
+#include <errno.h>
+#include <error.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "base/settings.h"
+#include "tools/common/tool.h"
+#include "tools/datinfo/datinfo.h"
+
+#define ASYNC_EVENTS 8
+#define PUT_FIELD(object, attr, field) put_integer(object, #field, (attr)->field)
+
+/* Both streams are diverted, because Debian's libraries log to stdout. */
+struct capture {
+	int file, saved_stdout, saved_stderr;
+};
+
+static struct capture begin_capture(void)
+{
+	const struct capture capture = { memfd_create("log", MFD_CLOEXEC), dup(STDOUT_FILENO),
+					 dup(STDERR_FILENO) };
+
+	if (capture.file < 0 || capture.saved_stdout < 0 || capture.saved_stderr < 0)
+		error(EXIT_FAILURE, errno, "cannot capture the log");
+	dup2(capture.file, STDOUT_FILENO);
+	dup2(capture.file, STDERR_FILENO);
+	return capture;
+}
+
+/* Returns the captured lines, without the process and level that our log starts them with. */
+static json_object *end_capture(const struct capture *capture)
+{
+	json_object *lines = json_object_new_array();
+	char *line = NULL;
+	size_t room = 0;
+
+	fflush(stdout);
+	dup2(capture->saved_stdout, STDOUT_FILENO);
+	dup2(capture->saved_stderr, STDERR_FILENO);
+	close(capture->saved_stdout);
+	close(capture->saved_stderr);
+
+	FILE *file = fdopen(capture->file, "r");
+	if (!file || fseek(file, 0, SEEK_SET)) {
+		error(0, errno, "cannot read the captured log");
+		exit(EXIT_FAILURE);
+	}
+	while (getline(&line, &room, file) > 0) {
+		int prefix = 0;
+
+		line[strcspn(line, "\n")] = '\0';
+		sscanf(line, "nudapl[%*[0-9]] %*[a-z]: %n", &prefix);
+		json_object_array_add(lines, json_object_new_string(line + prefix));
+	}
+	free(line);
+	fclose(file);
+	return lines;
+}
+
+static void put_limits(json_object *limits, const DAT_IA_ATTR *ia,
+		       const DAT_PROVIDER_ATTR *provider)
+{
+	PUT_FIELD(limits, ia, max_eps);
+	PUT_FIELD(limits, ia, max_dto_per_ep);
+	PUT_FIELD(limits, ia, max_message_size);
+	PUT_FIELD(limits, ia, max_rdma_size);
+	PUT_FIELD(limits, provider, max_private_data_size);
+	PUT_FIELD(limits, ia, max_iov_segments_per_dto);
+	PUT_FIELD(limits, ia, max_iov_segments_per_rdma_read);
+	PUT_FIELD(limits, ia, max_iov_segments_per_rdma_write);
+	PUT_FIELD(limits, ia, max_rdma_read_per_ep_in);
+	PUT_FIELD(limits, ia, max_rdma_read_per_ep_out);
+	PUT_FIELD(limits, ia, max_rdma_read_in);
+	PUT_FIELD(limits, ia, max_rdma_read_out);
+	PUT_FIELD(limits, ia, max_evds);
+	PUT_FIELD(limits, ia, max_evd_qlen);
+	PUT_FIELD(limits, ia, max_pzs);
+	PUT_FIELD(limits, ia, max_lmrs);
+	PUT_FIELD(limits, ia, max_lmr_block_size);
+	PUT_FIELD(limits, ia, max_rmrs);
+	PUT_FIELD(limits, ia, max_srqs);
+	PUT_FIELD(limits, ia, max_ep_per_srq);
+	PUT_FIELD(limits, ia, max_recv_per_srq);
+}
+
+static void put_named(json_object *object, const DAT_NAMED_ATTR *attrs, DAT_COUNT count)
+{
+	for (DAT_COUNT i = 0; i < count; i++)
+		put_text(object, attrs[i].name, attrs[i].value);
+}
+
+static DAT_RETURN put_attributes(json_object *adapter, DAT_IA_HANDLE handle)
+{
+	DAT_EVD_HANDLE async_evd;
+	DAT_IA_ATTR ia;
+	DAT_PROVIDER_ATTR provider;
+	const DAT_RETURN status = dat_ia_query(handle, &async_evd, DAT_IA_FIELD_ALL, &ia,
+					       DAT_PROVIDER_FIELD_ALL, &provider);
+
+	if (status != DAT_SUCCESS)
+		return status;
+	put_text(adapter, "address", tool_address(ia.ia_address_ptr).text);
+	put_text(adapter, "provider", provider.provider_name);
+	put_text(adapter, "device", ia.adapter_name);
+	put_text(adapter, "vendor", ia.vendor_name);
+	put_limits(put_child(adapter, "limits", json_object_new_object()), &ia, &provider);
+
+	json_object *named = put_child(adapter, "attributes", json_object_new_object());
+	put_named(named, ia.transport_attr, ia.num_transport_attr);
+	put_named(named, ia.vendor_attr, ia.num_vendor_attr);
+	put_named(named, provider.provider_specific_attr, provider.num_provider_specific_attr);
+	return DAT_SUCCESS;
+}
+
+static bool describe(json_object *adapters, char *name)
+{
+	json_object *adapter = json_object_new_object();
+	DAT_EVD_HANDLE async_evd = DAT_HANDLE_NULL;
+	DAT_IA_HANDLE ia;
+
+	json_object_array_add(adapters, adapter);
+	put_text(adapter, "name", name);
+
+	const struct capture capture = begin_capture();
+	DAT_RETURN status = dat_ia_open(name, ASYNC_EVENTS, &async_evd, &ia);
+	if (status == DAT_SUCCESS) {
+		status = put_attributes(adapter, ia);
+		dat_ia_close(ia, DAT_CLOSE_ABRUPT_FLAG);
+	}
+	put_text(adapter, "error", status == DAT_SUCCESS ? NULL : tool_status(status).text);
+	put_child(adapter, "messages", end_capture(&capture));
+	return status == DAT_SUCCESS;
+}
+
+/* The registry's entries, for the caller to free; NULL if it cannot list them. */
+static DAT_PROVIDER_INFO *list_adapters(DAT_COUNT *count)
+{
+	/* With no room the call gives the count, and an error that says only that. */
+	*count = 0;
+	dat_registry_list_providers(0, count, NULL);
+
+	DAT_PROVIDER_INFO *entries = calloc((size_t)*count + 1, sizeof(*entries));
+	DAT_PROVIDER_INFO **pointers = calloc((size_t)*count + 1, sizeof(DAT_PROVIDER_INFO *));
+	for (DAT_COUNT i = 0; entries && pointers && i < *count; i++)
+		pointers[i] = &entries[i];
+	if (!entries || !pointers ||
+	    (*count && dat_registry_list_providers(*count, count, pointers) != DAT_SUCCESS)) {
+		free(entries);
+		entries = NULL;
+	}
+	free(pointers);
+	return entries;
+}
+
+bool describe_adapters(json_object *root, char *const *names)
+{
+	bool all_opened = true;
+	DAT_COUNT count;
+
+	/* The reason why an adapter does not open is in the log, however the user has set it. */
+	setenv(settings[SETTING_LOG].name, "warn", 1);
+	unsetenv(settings[SETTING_DBG_TYPE].name);
+
+	const struct capture capture = begin_capture();
+	DAT_PROVIDER_INFO *entries = list_adapters(&count);
+	put_child(root, "messages", end_capture(&capture));
+	if (!entries) {
+		error(0, 0, "cannot list the adapters");
+		exit(EXIT_FAILURE);
+	}
+
+	json_object *adapters = put_child(root, "adapters", json_object_new_array());
+	for (DAT_COUNT i = 0; !*names && i < count; i++)
+		all_opened &= describe(adapters, entries[i].ia_name);
+	for (; *names; names++)
+		all_opened &= describe(adapters, *names);
+	free(entries);
+	return all_opened;
+}

@@ -1,0 +1,81 @@
+/* Prints the gathered object for people. */
+#include <stdio.h>
+
+#include "tools/datinfo/datinfo.h"
+
+#define VALUE_COLUMN 40
+
+static const char *text_of(json_object *object, const char *key)
+{
+	return json_object_get_string(json_object_object_get(object, key));
+}
+
+static void print_field(int indent, const char *name, const char *value)
+{
+	printf("%*s%-*s %s\n", indent, "", VALUE_COLUMN - indent, name, value ? value : "");
+}
+
+static void print_group(json_object *adapter, const char *key)
+{
+	json_object *group = json_object_object_get(adapter, key);
+	struct json_object_iter field;
+
+	printf("  %s\n", key);
+	json_object_object_foreachC(group, field)
+		print_field(4, field.key, json_object_get_string(field.val));
+}
+
+static void print_messages(json_object *owner)
+{
+	json_object *messages = json_object_object_get(owner, "messages");
+
+	for (size_t i = 0; i < json_object_array_length(messages); i++)
+		printf("  %s\n", json_object_get_string(json_object_array_get_idx(messages, i)));
+}
+
+static void print_adapter(json_object *adapter)
+{
+	static const char *const keys[] = { "address", "provider", "device", "vendor" };
+	const char *failure = text_of(adapter, "error");
+
+	printf("adapter %s\n", text_of(adapter, "name"));
+	if (failure) {
+		printf("  cannot open: %s\n", failure);
+	} else {
+		for (size_t i = 0; i < sizeof(keys) / sizeof(*keys); i++)
+			print_field(2, keys[i], text_of(adapter, keys[i]));
+		print_group(adapter, "limits");
+		print_group(adapter, "attributes");
+	}
+	print_messages(adapter);
+	putchar('\n');
+}
+
+static void print_setting(json_object *setting)
+{
+	const char *value = text_of(setting, "value"), *fallback = text_of(setting, "default");
+
+	printf("  %s = %s (default: %s; applies to: %s)\n      %s\n", text_of(setting, "name"),
+	       value ? value : "unset", fallback ? fallback : "unset", text_of(setting, "scope"),
+	       text_of(setting, "help"));
+}
+
+static void print_each(json_object *root, const char *key, void (*print)(json_object *))
+{
+	json_object *array = json_object_object_get(root, key);
+
+	for (size_t i = 0; i < json_object_array_length(array); i++)
+		print(json_object_array_get_idx(array, i));
+}
+
+void print_text(json_object *root)
+{
+	if (json_object_array_length(json_object_object_get(root, "messages"))) {
+		puts("registry");
+		print_messages(root);
+		putchar('\n');
+	}
+	print_each(root, "adapters", print_adapter);
+	puts("settings");
+	print_each(root, "settings", print_setting);
+}

@@ -1,0 +1,58 @@
+/*
+ * The side channel between the two ends, and failure. A thread of its own reads the channel and
+ * ends the process when the peer fails, dies or stalls, so no other code needs a deadline.
+ */
+#ifndef DATPERF_CHANNEL_H
+#define DATPERF_CHANNEL_H
+
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#define MESSAGE_WORDS 16
+#define MESSAGE_BYTES 256
+
+enum message_type {
+	MESSAGE_OPTIONS,   /* client: the options; bytes: its adapter's name */
+	MESSAGE_LISTENING, /* server: qualifier, address family; bytes: the adapter's address */
+	MESSAGE_CONNECTED, /* both: the memory's address and key, growth of resident memory */
+	MESSAGE_ROUND,	   /* client: size, untimed and timed messages; size 0 ends the test */
+	MESSAGE_READY,	   /* server: the round can start */
+	MESSAGE_DONE,	   /* server: how many messages it verified */
+	MESSAGE_PROGRESS,  /* both: this end has moved since the last tick */
+	MESSAGE_FAILED,	   /* both; bytes: the cause */
+	MESSAGE_BYE,	   /* both: nothing follows */
+};
+
+struct message {
+	uint64_t words[MESSAGE_WORDS];
+	char bytes[MESSAGE_BYTES]; /* on receipt the last one is 0 */
+};
+
+/* Each returns a connected socket. */
+int channel_accept(const char *address, uint32_t port);
+int channel_dial(const char *host, uint32_t port, uint32_t timeout_s);
+
+/* Takes over `fd`. With `shared_stderr` the peer's failure is not printed a second time. */
+void channel_start(int fd, const char *peer, bool shared_stderr, uint32_t timeout_s);
+void channel_set_timeout(uint32_t timeout_s);
+/* Returns once the peer has finished too. */
+void channel_finish(void);
+
+void channel_send(enum message_type type, const struct message *message);
+struct message channel_receive(enum message_type type);
+
+/* Prints the cause, tells the peer and exits with status 1. */
+_Noreturn void fail(const char *format, ...) __attribute__((cold, format(printf, 1, 2)));
+
+extern atomic_uint channel_steps;
+
+/* Puts off the timeout. Only the main thread writes the counter, so no atomic add is needed. */
+static inline void note_progress(void)
+{
+	atomic_store_explicit(&channel_steps,
+			      atomic_load_explicit(&channel_steps, memory_order_relaxed) + 1,
+			      memory_order_relaxed);
+}
+
+#endif

@@ -1,0 +1,149 @@
+#include "tools/datperf/report.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#define COLUMNS_MAX 5
+
+struct column {
+	const char *key, *title;
+	int decimals;
+};
+
+static const struct column columns[][COLUMNS_MAX + 1] = {
+	[MEASURE_LATENCY] = {
+		{ "min_us", "min[us]", 3 },
+		{ "typical_us", "typical[us]", 3 },
+		{ "mean_us", "mean[us]", 3 },
+		{ "p99_us", "p99[us]", 3 },
+		{ "p99_9_us", "p99.9[us]", 3 },
+	},
+	[MEASURE_BANDWIDTH] = {
+		{ "mb_per_s", "MB/s", 1 },
+		{ "messages_per_s", "messages/s", 0 },
+	},
+};
+
+static bool halves_round_trip(const struct options *options)
+{
+	return options->measure == MEASURE_LATENCY &&
+	       (options->operation == OPERATION_SEND || options->operation == OPERATION_WRITE);
+}
+
+/* Fills `values` in the order of the columns. */
+static void evaluate(const struct options *options, const struct result *result, double *values)
+{
+	const double seconds = ticks_to_seconds(result->ticks) / (double)result->iterations;
+	const double to_us = halves_round_trip(options) ? 0.5e6 : 1e6;
+
+	if (options->measure == MEASURE_BANDWIDTH) {
+		values[0] = result->size / seconds / 1e6;
+		values[1] = 1 / seconds;
+		return;
+	}
+	values[0] = to_us * ticks_to_seconds(histogram_quantile(&result->intervals, 0));
+	values[1] = to_us * ticks_to_seconds(histogram_quantile(&result->intervals, 500));
+	values[2] = to_us * seconds;
+	values[3] = to_us * ticks_to_seconds(histogram_quantile(&result->intervals, 990));
+	values[4] = to_us * ticks_to_seconds(histogram_quantile(&result->intervals, 999));
+}
+
+static void flush_output(void)
+{
+	if (fflush(stdout) || ferror(stdout))
+		fail("cannot write the results: %m");
+}
+
+static void report_idle(struct report *report, const struct idle_cost *cost)
+{
+	const uint32_t count = report->options->idle;
+	const double connect_us = cost->seconds * 1e6 / count;
+	const int64_t client = cost->own_bytes / count, server = cost->peer_bytes / count;
+	json_object *idle = put_child(report->root, "idle", json_object_new_object());
+
+	put_integer(idle, "connections", count);
+	put_real(idle, "connect_us", connect_us);
+	put_integer(idle, "client_resident_bytes", client);
+	put_integer(idle, "server_resident_bytes", server);
+	if (!report->options->json)
+		printf("%" PRIu32 " idle connections, each: %.1f us to connect, %" PRId64
+		       " resident bytes on the client, %" PRId64 " on the server\n",
+		       count, connect_us, client, server);
+}
+
+static void print_heading(const struct options *options)
+{
+	printf("%s %s on %s", operation_names[options->operation], measure_names[options->measure],
+	       options->adapter);
+	if (halves_round_trip(options))
+		printf(", half a round trip");
+	if (options->measure == MEASURE_BANDWIDTH)
+		printf(", window %" PRIu32, options->window);
+	printf("\n%10s %12s", "bytes", "iterations");
+	for (const struct column *column = columns[options->measure]; column->key; column++)
+		printf(" %12s", column->title);
+	if (options->verify)
+		printf(" %12s", "verified");
+	putchar('\n');
+}
+
+void report_begin(struct report *report, const struct end *end)
+{
+	const struct options *options = end->options;
+	json_object *root = json_object_new_object();
+
+	*report = (struct report){ .options = options, .root = root };
+	put_text(root, "adapter", options->adapter);
+	put_text(root, "operation", operation_names[options->operation]);
+	put_text(root, "measure", measure_names[options->measure]);
+	put_text(root, "wait", wait_names[options->wait]);
+	put_text(root, "target", target_names[options->target]);
+	put_text(root, "memory", memory_names[options->memory]);
+	put_integer(root, "window", options->window);
+	put_integer(root, "signal", options->signal);
+	put_boolean(root, "verify", options->verify);
+	if (options->idle)
+		report_idle(report, &end->idle_cost);
+	report->results = put_child(root, "results", json_object_new_array());
+	if (!options->json)
+		print_heading(options);
+	flush_output();
+}
+
+static void print_row(const struct options *options, const struct result *result,
+		      const double *value)
+{
+	printf("%10" PRIu32 " %12" PRIu64, result->size, result->iterations);
+	for (const struct column *column = columns[options->measure]; column->key; column++)
+		printf(" %12.*f", column->decimals, *value++);
+	if (options->verify)
+		printf(" %12" PRIu64, result->verified);
+	putchar('\n');
+	flush_output();
+}
+
+void report_result(struct report *report, const struct result *result)
+{
+	const struct column *column = columns[report->options->measure];
+	json_object *row = json_object_new_object();
+	double values[COLUMNS_MAX] = { 0 };
+
+	evaluate(report->options, result, values);
+	put_integer(row, "bytes", result->size);
+	put_integer(row, "iterations", (int64_t)result->iterations);
+	put_real(row, "seconds", ticks_to_seconds(result->ticks));
+	for (size_t i = 0; column[i].key; i++)
+		put_real(row, column[i].key, values[i]);
+	put_integer(row, "verified", (int64_t)result->verified);
+	json_object_array_add(report->results, row);
+	if (!report->options->json)
+		print_row(report->options, result, values);
+}
+
+void report_finish(struct report *report)
+{
+	if (report->options->json)
+		print_json(report->root);
+	json_object_put(report->root);
+	flush_output();
+}
