@@ -46,7 +46,7 @@ DAT_RETURN dat_registry_add_provider(const DAT_PROVIDER *provider, const DAT_PRO
 /**
  * dat_registry_remove_provider - withdraw an adapter
  *
- * Gives DAT_PROVIDER_IN_USE while the adapter is open, and DAT_PROVIDER_NOT_FOUND if nothing is
+ * Gives DAT_PROVIDER_IN_USE while the adapter is open, and DAT_PROVIDER_NOT_FOUND unless @provider is
  * registered for @info.
  */
 DAT_RETURN dat_registry_remove_provider(const DAT_PROVIDER *provider,
