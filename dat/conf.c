@@ -197,13 +197,13 @@ static bool check_provider(struct parser *parser, const char *text)
 
 static void parse_line(struct parser *parser)
 {
-	struct token tokens[FIELD_COUNT];
-	char text[CONF_MAX_FIELD + 1], library[CONF_MAX_FIELD + 1];
-	bool user, thread_safe, is_default;
+	struct token tokens[FIELD_COUNT] = { 0 };
+	bool user = false, thread_safe = false, is_default = false;
 
 	if (!split(parser, tokens))
 		return;
 
+	char text[CONF_MAX_FIELD + 1] = "", library[CONF_MAX_FIELD + 1];
 	struct entry entry = { .line = parser->line };
 
 	if (!read_name(parser, unescape(&tokens[FIELD_NAME], text), &entry.info) ||

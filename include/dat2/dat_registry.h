@@ -37,20 +37,19 @@ typedef enum dat_ha_relationship {
 /**
  * dat_registry_add_provider - offer an adapter
  *
- * @provider serves the name, version and thread safety in @info, and must stay valid until it is
+ * @table serves the name, version and thread safety in @info, and must stay valid until it is
  * removed. A program may call this too, with no dat.conf entry. If that combination already has a
  * provider it gives DAT_PROVIDER_ALREADY_REGISTERED.
  */
-DAT_RETURN dat_registry_add_provider(const DAT_PROVIDER *provider, const DAT_PROVIDER_INFO *info);
+DAT_RETURN dat_registry_add_provider(const DAT_PROVIDER *table, const DAT_PROVIDER_INFO *info);
 
 /**
  * dat_registry_remove_provider - withdraw an adapter
  *
- * Gives DAT_PROVIDER_IN_USE while the adapter is open, and DAT_PROVIDER_NOT_FOUND unless @provider is
+ * Gives DAT_PROVIDER_IN_USE while the adapter is open, and DAT_PROVIDER_NOT_FOUND unless @table is
  * registered for @info.
  */
-DAT_RETURN dat_registry_remove_provider(const DAT_PROVIDER *provider,
-					const DAT_PROVIDER_INFO *info);
+DAT_RETURN dat_registry_remove_provider(const DAT_PROVIDER *table, const DAT_PROVIDER_INFO *info);
 
 /**
  * dat_registry_providers_related - ask whether two adapters can stand in for each other
