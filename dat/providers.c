@@ -68,14 +68,19 @@ static void free_if_empty(struct provider *provider)
 	free(provider);
 }
 
-DAT_RETURN dat_registry_add_provider(const DAT_PROVIDER *table, const DAT_PROVIDER_INFO *info)
+static DAT_RETURN check_arguments(const DAT_PROVIDER *table, const DAT_PROVIDER_INFO *info)
 {
-	DAT_RETURN status = DAT_SUCCESS;
-
 	if (!table)
 		return BAD_ARGUMENT(1);
-	if (!info || !name_is_valid(info->ia_name))
-		return BAD_ARGUMENT(2);
+	return info && name_is_valid(info->ia_name) ? DAT_SUCCESS : BAD_ARGUMENT(2);
+}
+
+DAT_RETURN dat_registry_add_provider(const DAT_PROVIDER *table, const DAT_PROVIDER_INFO *info)
+{
+	DAT_RETURN status = check_arguments(table, info);
+
+	if (status != DAT_SUCCESS)
+		return status;
 	registry_lock();
 
 	struct provider *provider = find_or_create(info);
@@ -92,12 +97,10 @@ DAT_RETURN dat_registry_add_provider(const DAT_PROVIDER *table, const DAT_PROVID
 
 DAT_RETURN dat_registry_remove_provider(const DAT_PROVIDER *table, const DAT_PROVIDER_INFO *info)
 {
-	DAT_RETURN status = DAT_SUCCESS;
+	DAT_RETURN status = check_arguments(table, info);
 
-	if (!table)
-		return BAD_ARGUMENT(1);
-	if (!info || !name_is_valid(info->ia_name))
-		return BAD_ARGUMENT(2);
+	if (status != DAT_SUCCESS)
+		return status;
 	registry_lock();
 
 	struct provider *provider = find(info);
