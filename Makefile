@@ -19,7 +19,7 @@ all:
 
 include mk/rules.mk
 include $(wildcard base/build.mk dat/build.mk dapl_common/build.mk)
-include $(wildcard providers/*/build.mk tools/*/build.mk test/*/build.mk)
+include $(wildcard providers/build.mk tools/*/build.mk examples/*/build.mk test/*/build.mk)
 
 clean:
 	rm -rf $(BUILD)

@@ -1,0 +1,37 @@
+/* Hints to the compiler and the processor, and the few macros that every layer needs. */
+#ifndef BASE_COMPILER_H
+#define BASE_COMPILER_H
+
+#include <stdatomic.h>
+
+#define likely(condition) __builtin_expect(!!(condition), 1)
+#define unlikely(condition) __builtin_expect(!!(condition), 0)
+#define ALWAYS_INLINE inline __attribute__((always_inline))
+#define NOINLINE __attribute__((noinline))
+#define COLD __attribute__((cold, noinline))
+
+#define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
+
+#define load_relaxed(object) atomic_load_explicit(object, memory_order_relaxed)
+#define load_acquire(object) atomic_load_explicit(object, memory_order_acquire)
+#define store_relaxed(object, value) atomic_store_explicit(object, value, memory_order_relaxed)
+#define store_release(object, value) atomic_store_explicit(object, value, memory_order_release)
+
+/* These order accesses to other processes' memory. gcc refuses the C11 spelling under TSan. */
+#define full_fence() __sync_synchronize()
+#if defined(__x86_64__) || defined(__i386__)
+#define release_fence() atomic_signal_fence(memory_order_seq_cst)
+#else
+#define release_fence() __sync_synchronize()
+#endif
+
+static inline void cpu_relax(void)
+{
+#if defined(__x86_64__) || defined(__i386__)
+	__builtin_ia32_pause();
+#elif defined(__aarch64__)
+	__asm__ volatile("yield");
+#endif
+}
+
+#endif

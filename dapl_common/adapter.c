@@ -1,0 +1,138 @@
+/* The names that provider libraries have registered, under process_mutex. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/log.h"
+#include "dapl_common/calls.h"
+#include "dapl_common/ia.h"
+#include "dapl_common/process.h"
+
+#define TABLE_SLOT(name) .name##_func = (name),
+
+static const DAT_PROVIDER calls = { EACH_CALL(TABLE_SLOT) TABLE_SLOT(ia_open) TABLE_SLOT(
+	ia_ha_related) TABLE_SLOT(handle_extendedop) };
+
+static struct adapter *adapters;
+
+void dapl_log(enum dapl_log_level level, const char *format, ...)
+{
+	va_list args;
+
+	_Static_assert((int)DAPL_LOG_DEBUG == (int)LOG_LEVEL_DEBUG, "the levels are the same");
+	va_start(args, format);
+	log_vprint((enum log_level)level, format, args);
+	va_end(args);
+}
+
+/* The registry passes only a name to ia_open, so the entry that it loaded last is meant. */
+const struct adapter *adapter_find(const char *name)
+{
+	const struct adapter *found = NULL;
+
+	pthread_mutex_lock(&process_mutex);
+	for (const struct adapter *adapter = adapters; adapter; adapter = adapter->next) {
+		if (strcmp(adapter->info.ia_name, name) == 0 &&
+		    adapter->registered > (found ? found->registered : 0))
+			found = adapter;
+	}
+	pthread_mutex_unlock(&process_mutex);
+	return found;
+}
+
+static bool serves(const struct adapter *adapter, const struct dapl_transport *transport,
+		   const DAT_PROVIDER_INFO *info)
+{
+	return adapter->transport == transport &&
+	       strcmp(adapter->info.ia_name, info->ia_name) == 0 &&
+	       adapter->info.dapl_version_major == info->dapl_version_major &&
+	       adapter->info.dapl_version_minor == info->dapl_version_minor &&
+	       adapter->info.is_thread_safe == info->is_thread_safe;
+}
+
+static struct adapter *find_or_make(const struct dapl_transport *transport,
+				    const DAT_PROVIDER_INFO *info, const char *params)
+{
+	struct adapter *adapter;
+
+	for (adapter = adapters; adapter; adapter = adapter->next) {
+		if (serves(adapter, transport, info) && strcmp(adapter->params, params) == 0)
+			return adapter;
+	}
+
+	const size_t params_size = strlen(params) + 1;
+	adapter = malloc(sizeof(*adapter) + params_size);
+	if (!adapter)
+		return NULL;
+	*adapter = (struct adapter){
+		.table = calls, .info = *info, .transport = transport, .next = adapters
+	};
+	adapter->table.device_name = adapter->info.ia_name;
+	memcpy(adapter->params, params, params_size);
+	adapters = adapter;
+	return adapter;
+}
+
+static const char *missing_operation(const struct dapl_transport *transport)
+{
+	if (transport->size < offsetof(struct dapl_transport, disconnect))
+		return "size";
+#define REQUIRE(operation)                                                                         \
+	if (!transport->operation)                                                                 \
+	return #operation
+	REQUIRE(name);
+	REQUIRE(ia_open);
+	REQUIRE(ia_close);
+	REQUIRE(ep_open);
+	REQUIRE(ep_close);
+	REQUIRE(listen);
+	REQUIRE(unlisten);
+	REQUIRE(connect);
+	REQUIRE(accept);
+	REQUIRE(reject);
+	REQUIRE(post);
+	return NULL;
+}
+
+void dapl_provider_add(const struct dapl_transport *transport, const DAT_PROVIDER_INFO *info,
+		       const char *params)
+{
+	static uint64_t registrations;
+
+	if (transport->version != DAPL_TRANSPORT_VERSION) {
+		log_error(
+			"%s: its provider was built for version %u of the transport interface, and "
+			"this is version %u: rebuild it",
+			info->ia_name, transport->version, DAPL_TRANSPORT_VERSION);
+		return;
+	}
+	if (missing_operation(transport)) {
+		log_error("%s: its provider's table lacks `%s`", info->ia_name,
+			  missing_operation(transport));
+		return;
+	}
+	pthread_mutex_lock(&process_mutex);
+	struct adapter *adapter = find_or_make(transport, info, params ? params : "");
+	if (adapter)
+		adapter->registered = ++registrations;
+	pthread_mutex_unlock(&process_mutex);
+	if (adapter)
+		dat_registry_add_provider(&adapter->table, info);
+	else
+		log_error("%s: cannot register the provider: %m", info->ia_name);
+}
+
+void dapl_provider_remove(const struct dapl_transport *transport, const DAT_PROVIDER_INFO *info)
+{
+	struct adapter *adapter;
+
+	pthread_mutex_lock(&process_mutex);
+	for (adapter = adapters; adapter; adapter = adapter->next) {
+		if (adapter->registered && serves(adapter, transport, info)) {
+			adapter->registered = 0;
+			break;
+		}
+	}
+	pthread_mutex_unlock(&process_mutex);
+	if (adapter)
+		dat_registry_remove_provider(&adapter->table, info);
+}

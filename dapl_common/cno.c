@@ -1,0 +1,314 @@
+#include "dapl_common/cno.h"
+
+#include <sys/eventfd.h>
+
+#include "base/log.h"
+#include "dapl_common/calls.h"
+
+static void schedule_agent(struct cno *cno)
+{
+	struct ia *ia = cno->object.ia;
+
+	if (!cno->agent.proxy_agent_func || list_linked(&cno->agent_node))
+		return;
+	list_append(&ia->agents_due, &cno->agent_node);
+	if (!ia->reactor.dispatching)
+		reactor_kick(&ia->reactor);
+}
+
+static void untrigger(struct cno *cno, struct evd *evd)
+{
+	if (!list_linked(&evd->triggered_node))
+		return;
+	list_remove(&evd->triggered_node);
+	if (cno->fd >= 0 && list_empty(&cno->triggered))
+		eventfd_clear(cno->fd);
+}
+
+void cno_notice(struct evd *evd, bool news)
+{
+	struct cno *cno = evd->cno;
+
+	if (!cno)
+		return;
+	if (!evd->waking || !evd->enabled || evd->waiter) {
+		untrigger(cno, evd);
+		return;
+	}
+	if (!list_linked(&evd->triggered_node)) {
+		if (cno->fd >= 0 && list_empty(&cno->triggered))
+			eventfd_signal(cno->fd);
+		list_append(&cno->triggered, &evd->triggered_node);
+		list_for_each (node, &cno->waiters)
+			waiter_wake(container_of(node, struct waiter, node));
+	}
+	if (news)
+		schedule_agent(cno);
+}
+
+void cno_attach(struct evd *evd, struct cno *cno)
+{
+	if (evd->cno) {
+		untrigger(evd->cno, evd);
+		list_remove(&evd->cno_node);
+	}
+	evd->cno = cno;
+	if (cno)
+		list_append(&cno->evds, &evd->cno_node);
+	evd_update_watched(evd);
+	cno_notice(evd, true);
+}
+
+static struct evd *next_in_turn(struct cno *cno)
+{
+	if (list_empty(&cno->triggered))
+		return NULL;
+
+	struct list *node = list_pop(&cno->triggered);
+	list_append(&cno->triggered, node);
+	return container_of(node, struct evd, triggered_node);
+}
+
+static size_t count_triggered(const struct cno *cno)
+{
+	size_t count = 0;
+
+	list_for_each (node, &cno->triggered)
+		count++;
+	return count;
+}
+
+/* The agent may free the CNO, or take itself off it. */
+static void call_agent(struct ia *ia, struct cno *cno)
+{
+	for (size_t left = count_triggered(cno); left; left--) {
+		const DAT_OS_WAIT_PROXY_AGENT agent = cno->agent;
+		struct evd *evd = next_in_turn(cno);
+
+		if (!evd || !agent.proxy_agent_func)
+			return;
+		ia_step_out(ia);
+		agent.proxy_agent_func(agent.instance_data, evd);
+		ia_step_in(ia);
+		if (!object_of(ia, cno, DAT_HANDLE_TYPE_CNO))
+			return;
+	}
+}
+
+void cno_call_agents(struct ia *ia)
+{
+	if (list_empty(&ia->agents_due))
+		return;
+	call_agent(ia, container_of(list_pop(&ia->agents_due), struct cno, agent_node));
+	if (!list_empty(&ia->agents_due))
+		reactor_kick(&ia->reactor);
+}
+
+static void update_watched(struct cno *cno)
+{
+	list_for_each (node, &cno->evds)
+		evd_update_watched(container_of(node, struct evd, cno_node));
+}
+
+static void set_proxy(struct cno *cno, DAT_OS_WAIT_PROXY_AGENT agent)
+{
+	const bool signals = cno->fd >= 0 || agent.proxy_agent_func;
+
+	cno->agent = agent;
+	if (signals != cno->signals) {
+		cno->signals = signals;
+		progress_follow(cno->object.ia, signals);
+		update_watched(cno);
+	}
+	if (!list_empty(&cno->triggered))
+		schedule_agent(cno);
+}
+
+void cno_destroy(struct cno *cno)
+{
+	while (!list_empty(&cno->waiters))
+		waiter_abort(container_of(cno->waiters.next, struct waiter, node),
+			     DAPL_ERROR(DAT_ABORT, DAT_NO_SUBTYPE));
+	list_for_each (node, &cno->evds)
+		cno_attach(container_of(node, struct evd, cno_node), NULL);
+	dapl_fd_close(&cno->fd);
+	set_proxy(cno, DAT_OS_WAIT_PROXY_AGENT_NULL);
+	list_remove(&cno->agent_node);
+	object_free(&cno->object);
+}
+
+static DAT_RETURN create(struct ia *ia, DAT_OS_WAIT_PROXY_AGENT agent, DAT_FD *fd,
+			 DAT_CNO_HANDLE *handle)
+{
+	if (!handle)
+		return BAD_ARGUMENT(3);
+
+	struct cno *cno = object_new(ia, DAT_HANDLE_TYPE_CNO, sizeof(*cno));
+	if (!cno)
+		return DAPL_NO_MEMORY;
+	list_init(&cno->evds);
+	list_init(&cno->triggered);
+	list_init(&cno->waiters);
+	list_init(&cno->agent_node);
+	cno->fd = fd ? dapl_fd_own(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) : -1;
+	if (fd && cno->fd < 0) {
+		log_error("%s: cannot create a CNO's descriptor: %m", ia->pub.name);
+		object_free(&cno->object);
+		return DAPL_NO_RESOURCE;
+	}
+	set_proxy(cno, agent);
+	if (fd)
+		*fd = cno->fd;
+	*handle = cno;
+	return DAT_SUCCESS;
+}
+
+DAT_RETURN cno_create(DAT_IA_HANDLE ia_handle, DAT_OS_WAIT_PROXY_AGENT agent,
+		      DAT_CNO_HANDLE *handle)
+{
+	struct ia *ia = enter(ia_handle, DAT_HANDLE_TYPE_IA);
+
+	return ia ? leave(ia, create(ia, agent, NULL, handle)) : BAD_HANDLE(_IA);
+}
+
+DAT_RETURN cno_fd_create(DAT_IA_HANDLE ia_handle, DAT_FD *fd, DAT_CNO_HANDLE *handle)
+{
+	struct ia *ia = enter(ia_handle, DAT_HANDLE_TYPE_IA);
+
+	if (!ia)
+		return BAD_HANDLE(_IA);
+	return leave(ia,
+		     fd ? create(ia, DAT_OS_WAIT_PROXY_AGENT_NULL, fd, handle) : BAD_ARGUMENT(2));
+}
+
+DAT_RETURN cno_modify_agent(DAT_CNO_HANDLE handle, DAT_OS_WAIT_PROXY_AGENT agent)
+{
+	struct ia *ia = enter(handle, DAT_HANDLE_TYPE_CNO);
+
+	if (!ia)
+		return BAD_HANDLE(_CNO);
+	set_proxy(handle, agent);
+	return leave(ia, DAT_SUCCESS);
+}
+
+DAT_RETURN cno_query(DAT_CNO_HANDLE handle, DAT_CNO_PARAM_MASK mask, DAT_CNO_PARAM *param)
+{
+	const struct cno *cno = handle;
+	struct ia *ia = enter(handle, DAT_HANDLE_TYPE_CNO);
+
+	(void)mask;
+	if (!ia)
+		return BAD_HANDLE(_CNO);
+	if (!param)
+		return leave(ia, BAD_ARGUMENT(3));
+	*param = (DAT_CNO_PARAM){ .ia_handle = ia_consumer_handle(ia), .proxy.agent = cno->agent };
+	if (cno->fd >= 0) {
+		param->proxy_type = DAT_PROXY_TYPE_FD;
+		param->proxy.fd = cno->fd;
+	} else if (cno->agent.proxy_agent_func) {
+		param->proxy_type = DAT_PROXY_TYPE_AGENT;
+	}
+	return leave(ia, DAT_SUCCESS);
+}
+
+DAT_RETURN cno_free(DAT_CNO_HANDLE handle)
+{
+	struct cno *cno = handle;
+	struct ia *ia = enter(handle, DAT_HANDLE_TYPE_CNO);
+
+	if (!ia)
+		return BAD_HANDLE(_CNO);
+	if (!list_empty(&cno->evds) || !list_empty(&cno->waiters))
+		return leave(ia, BAD_STATE(CNO_IN_USE));
+	cno_destroy(cno);
+	return leave(ia, DAT_SUCCESS);
+}
+
+/* A software provider serves all EVDs in one poll; a device has a queue for each. */
+static void poll_evds(struct ia *ia, struct cno *cno)
+{
+	if (!ia->ops.evd_watch) {
+		evd_poll(ia, NULL);
+		return;
+	}
+	list_for_each (node, &cno->evds) {
+		struct evd *evd = container_of(node, struct evd, cno_node);
+
+		if (evd->carries_data && evd->enabled && !evd->waking && !evd->pub.solicited_only)
+			evd_poll(ia, &evd->pub);
+	}
+}
+
+static void poll_for_waiter(struct waiter *waiter)
+{
+	poll_evds(waiter->ia, waiter->object);
+}
+
+static void before_sleep(struct waiter *waiter)
+{
+	struct cno *cno = waiter->object;
+
+	waiter->counted = true;
+	cno->sleepers++;
+	update_watched(cno);
+}
+
+static bool satisfied(const struct waiter *waiter)
+{
+	const struct cno *cno = waiter->object;
+
+	return !list_empty(&cno->triggered);
+}
+
+static void detach(struct waiter *waiter)
+{
+	struct cno *cno = waiter->object;
+
+	list_remove(&waiter->node);
+	if (waiter->counted) {
+		cno->sleepers--;
+		update_watched(cno);
+	}
+}
+
+static DAT_RETURN wait_locked(struct ia *ia, struct cno *cno, DAT_TIMEOUT timeout,
+			      DAT_EVD_HANDLE *evd_handle)
+{
+	static const struct waiter_ops ops = { poll_for_waiter, before_sleep, satisfied, detach };
+
+	*evd_handle = DAT_HANDLE_NULL;
+	if (ia->progress.earning)
+		progress_earn(ia, 1);
+	poll_evds(ia, cno);
+	if (list_empty(&cno->triggered) && timeout) {
+		struct waiter waiter = {
+			.ops = &ops, .ia = ia, .object = cno, .needs_data = true, .may_spin = true
+		};
+
+		list_append(&cno->waiters, &waiter.node);
+		waiter_block(&waiter, timeout);
+		if (waiter.aborted)
+			return waiter.aborted;
+	}
+	*evd_handle = next_in_turn(cno);
+	return *evd_handle ? DAT_SUCCESS : DAT_QUEUE_EMPTY;
+}
+
+DAT_RETURN cno_wait(DAT_CNO_HANDLE handle, DAT_TIMEOUT timeout, DAT_EVD_HANDLE *evd_handle)
+{
+	pthread_testcancel();
+
+	struct ia *ia = enter_fast(handle, DAT_HANDLE_TYPE_CNO);
+	if (!ia)
+		return BAD_HANDLE(_CNO);
+
+	const DAT_RETURN status =
+		evd_handle ? wait_locked(ia, handle, timeout, evd_handle) : BAD_ARGUMENT(3);
+	leave_fast(ia);
+	return status;
+}
+
+DAT_RETURN cno_trigger(DAT_CNO_HANDLE handle, DAT_EVD_HANDLE *evd_handle)
+{
+	return cno_wait(handle, 0, evd_handle);
+}

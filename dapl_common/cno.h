@@ -1,0 +1,34 @@
+/* Consumer notification objects: one thing to wait on for several EVDs. Under the adapter's lock.
+ */
+#ifndef DAPL_COMMON_CNO_H
+#define DAPL_COMMON_CNO_H
+
+#include "dapl_common/evd.h"
+
+struct cno {
+	struct object object;
+	struct list evds;
+	struct list triggered; /* EVDs, the one whose turn it is first */
+	struct list waiters;
+	unsigned int sleepers;
+	int fd; /* readable while `triggered` has an EVD; -1 if there is none */
+	DAT_OS_WAIT_PROXY_AGENT agent;
+	struct list agent_node;
+	bool signals; /* it has a descriptor or an agent */
+};
+
+static inline bool cno_is_watched(const struct cno *cno)
+{
+	return cno->signals || cno->sleepers;
+}
+
+/* Moves the EVD to this CNO, or to none. */
+void cno_attach(struct evd *evd, struct cno *cno);
+/* Updates the EVD's CNO, if any, after a change to the EVD. `news` is worth calling an agent for.
+ */
+void cno_notice(struct evd *evd, bool news);
+/* Runs on the adapter's thread, and lets go of the lock during each call. */
+void cno_call_agents(struct ia *ia);
+void cno_destroy(struct cno *cno);
+
+#endif

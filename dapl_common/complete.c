@@ -1,0 +1,187 @@
+/* Turning what a provider has done into completion events. */
+#include <string.h>
+
+#include "dapl_common/ep.h"
+
+static const struct {
+	int operation;	    /* DAT_DTOS or DAT_IB_DTOS */
+	int extension_type; /* DAT_IB_EXT_TYPE, for the latter */
+} request_kinds[] = {
+	[DAPL_OP_SEND] = { DAT_DTO_SEND, 0 },
+	[DAPL_OP_SEND_INVALIDATE] = { DAT_DTO_SEND, 0 },
+	[DAPL_OP_WRITE] = { DAT_DTO_RDMA_WRITE, 0 },
+	[DAPL_OP_WRITE_IMMEDIATE] = { DAT_IB_DTO_RDMA_WRITE_IMMED, DAT_IB_RDMA_WRITE_IMMED },
+	[DAPL_OP_READ] = { DAT_DTO_RDMA_READ, 0 },
+	[DAPL_OP_FETCH_ADD] = { DAT_IB_DTO_FETCH_ADD, DAT_IB_FETCH_AND_ADD },
+	[DAPL_OP_COMPARE_SWAP] = { DAT_IB_DTO_CMP_SWAP, DAT_IB_CMP_AND_SWAP },
+	[DAPL_OP_BIND] = { DAT_DTO_BIND_MW, 0 },
+	[DAPL_OP_SEND_DATAGRAM] = { DAT_IB_DTO_SEND_UD, DAT_IB_UD_SEND },
+};
+
+static ALWAYS_INLINE void describe(DAT_EVENT *event, struct ep *ep, const struct dapl_work *work,
+				   DAT_DTO_COMPLETION_STATUS status, uint32_t length, int operation)
+{
+	DAT_DTO_COMPLETION_EVENT_DATA *data = &event->event_data.dto_completion_event_data;
+
+	event->event_number = DAT_DTO_COMPLETION_EVENT;
+	data->ep_handle = ep;
+	data->user_cookie.as_64 = work->cookie;
+	data->status = status;
+	data->transfered_length = status ? 0 : length;
+	data->operation = (DAT_DTOS)operation;
+	data->rmr_context = 0;
+}
+
+static NOINLINE void extend(DAT_EVENT *event, int operation, int type, uint32_t immediate)
+{
+	DAT_DTO_COMPLETION_EVENT_DATA *data = &event->event_data.dto_completion_event_data;
+	const DAT_IB_EXTENSION_EVENT_DATA extension = {
+		.type = (DAT_IB_EXT_TYPE)type,
+		.status = data->status ? DAT_IB_OP_ERR : DAT_OP_SUCCESS,
+		.val.immed.data = immediate,
+	};
+
+	_Static_assert(sizeof(extension) <= sizeof(event->event_extension_data), "it fits");
+	event->event_number = (DAT_EVENT_NUMBER)DAT_IB_DTO_EVENT;
+	data->operation = (DAT_DTOS)operation;
+	memcpy(event->event_extension_data, &extension, sizeof(extension));
+}
+
+static NOINLINE void describe_bind(DAT_EVENT *event, const struct dapl_work *work,
+				   DAT_DTO_COMPLETION_STATUS status)
+{
+	*event = (DAT_EVENT){
+		.event_number = DAT_RMR_BIND_COMPLETION_EVENT,
+		.event_data.rmr_completion_event_data = { rmr_of(work->window),
+							  { .as_64 = work->cookie },
+							  status },
+	};
+}
+
+static ALWAYS_INLINE void complete_request(struct ep *ep, DAT_DTO_COMPLETION_STATUS status)
+{
+	struct dapl_queue *queue = &ep->pub.requests;
+	const struct dapl_work *work = dapl_queue_at(queue, queue->head++);
+	const uint8_t flags = status ? 0 : work->flags;
+
+	if ((flags & DAT_COMPLETION_SUPPRESS_FLAG) || unlikely(!ep->pub.request_evd))
+		return;
+
+	struct evd *evd = evd_of(ep->pub.request_evd);
+	DAT_EVENT *event = evd_reserve(evd);
+	const int operation = request_kinds[work->op].operation;
+	if (unlikely(!event))
+		return;
+	describe(event, ep, work, status, work->length, operation);
+	if (unlikely(operation >= DAT_DTO_BIND_MW)) {
+		if (work->op == DAPL_OP_BIND)
+			describe_bind(event, work, status);
+		else
+			extend(event, operation, request_kinds[work->op].extension_type, 0);
+	}
+	evd_commit(evd, !(flags & DAT_COMPLETION_UNSIGNALLED_FLAG));
+}
+
+void dapl_requests_done(struct dapl_ep *pub, uint32_t count)
+{
+	while (count--)
+		complete_request(ep_of(pub), DAT_DTO_SUCCESS);
+}
+
+void dapl_request_failed(struct dapl_ep *pub, DAT_DTO_COMPLETION_STATUS status)
+{
+	struct ep *ep = ep_of(pub);
+	const struct dapl_work *work = dapl_queue_at(&pub->requests, pub->requests.head);
+
+	if (work->op == DAPL_OP_BIND && work->remote_key &&
+	    keys_find(&ia_of(pub->ia)->remote_keys, work->remote_key) == work->window)
+		rmr_unbind(rmr_of(work->window), DAPL_KEY_WITHDRAWN);
+	complete_request(ep, status);
+	if (status != DAT_DTO_ERR_FLUSHED)
+		connection_break(ep);
+}
+
+void ep_check_watermarks(struct ep *ep, uint32_t held)
+{
+	if (held > ep->soft_watermark) {
+		ep->soft_watermark = NO_WATERMARK;
+		evd_post_async(ep->object.ia, DAT_ASYNC_ERROR_PROVIDER_INTERNAL_ERROR, ep,
+			       DAT_SRQ_SOFT_HIGH_WATERMARK_EVENT);
+	}
+	if (held > ep->hard_watermark && ep->phase == PHASE_CONNECTED)
+		connection_break(ep);
+}
+
+struct dapl_work *dapl_recv_next(struct dapl_ep *pub)
+{
+	struct ep *ep = ep_of(pub);
+
+	if (likely(queue_length(&pub->receives)))
+		return dapl_queue_at(&pub->receives, pub->receives.head);
+	if (pub->srq)
+		return srq_take(srq_of(pub->srq), ep);
+	ep->starved = true;
+	return NULL;
+}
+
+/* The rarer things that a receive can get. Returns the counter for it. */
+static NOINLINE DAT_EP_COUNTERS describe_special(DAT_EVENT *event,
+						 const struct dapl_arrival *arrival)
+{
+	DAT_DTO_COMPLETION_EVENT_DATA *data = &event->event_data.dto_completion_event_data;
+
+	switch (arrival->op) {
+	case DAPL_OP_WRITE_IMMEDIATE:
+		extend(event, DAT_IB_DTO_RECV_IMMED, DAT_IB_RDMA_WRITE_IMMED_DATA, arrival->value);
+		return DCNT_EP_RECV_RDMA_IMM;
+	case DAPL_OP_SEND_DATAGRAM:
+		extend(event, DAT_IB_DTO_RECV_UD, DAT_IB_UD_RECV, 0);
+		return DCNT_EP_RECV_UD;
+	default:
+		data->operation = DAT_DTO_RECEIVE_WITH_INVALIDATE;
+		data->rmr_context = arrival->value;
+		return DCNT_EP_RECV;
+	}
+}
+
+void dapl_recv_done(struct dapl_ep *pub, struct dapl_work *work, const struct dapl_arrival *arrival)
+{
+	struct ep *ep = ep_of(pub);
+	const DAT_DTO_COMPLETION_STATUS status = arrival->status;
+	DAT_EP_COUNTERS counter = DCNT_EP_RECV;
+
+	/* On a device the peer's first message can overtake the end of the handshake. */
+	if (unlikely(ep->phase == PHASE_ACCEPTING) && !status)
+		connection_input(ep, INPUT_ESTABLISHED);
+
+	DAT_EVENT *event = likely(pub->recv_evd) ? evd_reserve(evd_of(pub->recv_evd)) : NULL;
+	if (likely(event)) {
+		const bool quiet = work->flags || (ep->solicited_wait && !arrival->solicited);
+
+		describe(event, ep, work, status, arrival->length, DAT_DTO_RECEIVE);
+		if (unlikely(arrival->op != DAPL_OP_SEND) && !status)
+			counter = describe_special(event, arrival);
+		evd_commit(evd_of(pub->recv_evd), status || !quiet);
+	}
+	if (likely(!pub->srq))
+		pub->receives.head++;
+	else
+		srq_retire(srq_of(pub->srq), ep, work);
+	if (likely(!status)) {
+		ep->counters[counter]++;
+		ep->counters[counter + 1] += arrival->length;
+	} else if (status != DAT_DTO_ERR_FLUSHED) {
+		connection_break(ep);
+	}
+}
+
+void ep_flush(struct ep *ep)
+{
+	const struct dapl_arrival flushed = { .status = DAT_DTO_ERR_FLUSHED };
+	struct dapl_ep *pub = &ep->pub;
+
+	while (queue_length(&pub->requests))
+		dapl_request_failed(pub, DAT_DTO_ERR_FLUSHED);
+	while (queue_length(&pub->receives))
+		dapl_recv_done(pub, dapl_queue_at(&pub->receives, pub->receives.head), &flushed);
+}

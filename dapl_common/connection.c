@@ -1,0 +1,303 @@
+/* Connecting and disconnecting: what each step of the state machine sets in motion. */
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "base/log.h"
+#include "dapl_common/calls.h"
+#include "dapl_common/ep.h"
+
+/* How long a disconnect waits for the peer to agree. */
+#define GOODBYE_TIME DAPL_MILLISECONDS(500)
+
+/* Nobody may be polling a draining endpoint's EVD, so a timer does, less and less often. */
+#define DRAIN_INTERVAL_MIN DAPL_MICROSECONDS(50)
+#define DRAIN_INTERVAL_MAX DAPL_MILLISECONDS(20)
+
+static void post_event(struct ep *ep, DAT_EVENT_NUMBER number)
+{
+	DAT_EVENT event = { .event_number = number };
+	DAT_CONNECTION_EVENT_DATA *data = &event.event_data.connect_event_data;
+
+	data->ep_handle = ep;
+	if (ep->active && (number == DAT_CONNECTION_EVENT_ESTABLISHED ||
+			   number == DAT_CONNECTION_EVENT_PEER_REJECTED)) {
+		data->private_data = ep->private_data;
+		data->private_data_size = (DAT_COUNT)ep->private_data_size;
+	}
+	evd_ref_post(&ep->connect_evd, &event);
+}
+
+static void say_goodbye(struct ia *ia, struct ep *ep)
+{
+	if (!ia->ops.disconnect) {
+		connection_input(ep, INPUT_CLOSED);
+		return;
+	}
+	dapl_timer_start(&ia->pub, &ep->timer, dapl_now() + GOODBYE_TIME);
+	ia->ops.disconnect(&ep->pub);
+}
+
+static void check_drained(struct ia *ia, struct ep *ep)
+{
+	if (queue_length(&ep->pub.requests))
+		ia->ops.poll(&ia->pub, ep->pub.request_evd);
+	if (ep->phase != PHASE_DRAINING)
+		return;
+	if (!queue_length(&ep->pub.requests)) {
+		connection_input(ep, INPUT_DRAINED);
+		say_goodbye(ia, ep);
+		return;
+	}
+	dapl_timer_start(&ia->pub, &ep->timer, dapl_now() + ep->drain_interval);
+	ep->drain_interval = MIN(2 * ep->drain_interval, DRAIN_INTERVAL_MAX);
+}
+
+/* Calls no operation, because providers' reports come this way. */
+bool connection_input(struct ep *ep, enum input input)
+{
+	struct ia *ia = ep->object.ia;
+	const struct step step = state_step(ep->phase, input);
+
+	if (!step.next || step.next == ep->phase)
+		return step.next;
+	ep->phase = step.next;
+	dapl_timer_stop(&ia->pub, &ep->timer);
+	if (step.next == PHASE_ENDING) {
+		ep->outcome = step.event;
+		list_append(&ia->ending, &ep->ending_node);
+	} else if (step.next == PHASE_CONNECTED) {
+		ia->counters[ep->active ? DCNT_IA_CM_ACTIVE_EST : DCNT_IA_CM_PASSIVE_EST]++;
+		post_event(ep, step.event);
+	} else if (step.next == PHASE_IDLE) {
+		ep->leaving = false;
+		ep->active = false;
+		ep->remote_address = (union dapl_address){ 0 };
+		ep->remote_port = 0;
+		ep->pub.local_port = 0;
+	}
+	return true;
+}
+
+void connection_break(struct ep *ep)
+{
+	/* The peer's goodbye may overtake the failure that caused it. */
+	if (ep->phase == PHASE_ENDING && ep->outcome == DAT_CONNECTION_EVENT_DISCONNECTED &&
+	    !ep->leaving)
+		ep->outcome = DAT_CONNECTION_EVENT_BROKEN;
+	connection_input(ep, INPUT_FAILED);
+}
+
+void dapl_connection_report(struct dapl_ep *pub, enum dapl_report report,
+			    const struct dapl_private_data *data)
+{
+	struct ep *ep = ep_of(pub);
+
+	if (ep->phase == PHASE_CONNECTING && data && data->size) {
+		ep->private_data_size = MIN(data->size, DAPL_PRIVATE_DATA_MAX);
+		memcpy(ep->private_data, data->bytes, ep->private_data_size);
+	}
+	if (report == DAPL_FAILED)
+		connection_break(ep);
+	else
+		connection_input(ep, (enum input)report);
+}
+
+void connection_timer_expired(struct dapl_timer *timer)
+{
+	struct ep *ep = container_of(timer, struct ep, timer);
+	struct ia *ia = ep->object.ia;
+
+	if (ep->phase == PHASE_DRAINING) {
+		check_drained(ia, ep);
+		return;
+	}
+	ia->counters[DCNT_IA_CM_ERR_TIMEOUT]++;
+	connection_input(ep, INPUT_TIMEOUT);
+}
+
+static void finish(struct ia *ia, struct ep *ep)
+{
+	/* A receive that was being filled is flushed, and not given back to the SRQ. */
+	struct dapl_work *taken = ep->taken;
+	const struct dapl_arrival flushed = { .status = DAT_DTO_ERR_FLUSHED };
+
+	ep->taken = NULL;
+	ep_close_transport(ep);
+	ep->taken = taken;
+	if (taken)
+		dapl_recv_done(&ep->pub, taken, &flushed);
+	ep_flush(ep);
+	connection_input(ep, INPUT_FINISHED);
+	post_event(ep, ep->outcome);
+	if (ep->pub.srq)
+		evd_post_async(ia, DAT_ASYNC_ERROR_EP_BROKEN, ep, DAT_EP_OTHER_ERROR);
+}
+
+void connections_finish(struct ia *ia)
+{
+	int cancel_state;
+
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+	while (!list_empty(&ia->ending))
+		finish(ia, container_of(list_pop(&ia->ending), struct ep, ending_node));
+	pthread_setcancelstate(cancel_state, NULL);
+}
+
+void connection_hurry(struct ep *ep)
+{
+	if (ep->phase != PHASE_ABORTING)
+		return;
+	connection_input(ep, INPUT_TIMEOUT);
+	ia_settle(ep->object.ia);
+}
+
+DAT_RETURN check_private_data(DAT_COUNT size, const void *bytes, uint32_t limit, const char *what)
+{
+	if (size < 0 || (size && !bytes))
+		return DAPL_ERROR(DAT_INVALID_PARAMETER, DAT_NO_SUBTYPE);
+	if ((uint32_t)size <= limit)
+		return DAT_SUCCESS;
+	log_warn("cannot send %d bytes of private data with %s: the limit is %u", size, what,
+		 limit);
+	return DAPL_ERROR(DAT_INVALID_PARAMETER, DAT_NO_SUBTYPE);
+}
+
+/* Reads no more than the family's own size: consumers keep IPv4 addresses in 16 bytes. */
+DAT_RETURN address_copy(union dapl_address *to, const struct sockaddr *from)
+{
+	if (!from)
+		return DAPL_ERROR(DAT_INVALID_ADDRESS, DAT_INVALID_ADDRESS_MALFORMED);
+	if (from->sa_family != AF_INET && from->sa_family != AF_INET6)
+		return DAPL_ERROR(DAT_INVALID_ADDRESS, DAT_INVALID_ADDRESS_UNSUPPORTED);
+	*to = (union dapl_address){ 0 };
+	memcpy(to, from, from->sa_family == AF_INET ? sizeof(to->in) : sizeof(to->in6));
+	return DAT_SUCCESS;
+}
+
+DAT_RETURN qualifier_of(const struct sockaddr *address, DAT_CONN_QUAL *qual)
+{
+	union dapl_address copy;
+	const DAT_RETURN status = address_copy(&copy, address);
+
+	if (status)
+		return status;
+	*qual = ntohs(copy.any.sa_family == AF_INET ? copy.in.sin_port : copy.in6.sin6_port);
+	return *qual ? DAT_SUCCESS : DAPL_ERROR(DAT_INVALID_ADDRESS, DAT_INVALID_ADDRESS_MALFORMED);
+}
+
+static DAT_RETURN start(struct ia *ia, struct ep *ep, const struct sockaddr *address,
+			DAT_CONN_QUAL qual, DAT_TIMEOUT timeout, DAT_COUNT size, const void *bytes)
+{
+	const struct dapl_private_data data = { bytes, (size_t)size };
+	union dapl_address to;
+	DAT_RETURN status = address_copy(&to, address);
+
+	if (!status)
+		status = check_private_data(size, bytes, ia->pub.max_request_data, "a request");
+	if (status)
+		return status;
+	if (!timeout)
+		return BAD_ARGUMENT(4);
+	if (!ep->pub.pz)
+		return BAD_STATE(EP_UNCONFIGURED);
+	if (!state_step(ep->phase, INPUT_CONNECT).next)
+		return state_error(ep->phase);
+	if (!ep->private_data)
+		ep->private_data = malloc(DAPL_PRIVATE_DATA_MAX);
+	status = ep->private_data ? ep_open_transport(ep) : DAPL_NO_MEMORY;
+	if (status)
+		return status;
+
+	memset(ep->private_data, 0, DAPL_PRIVATE_DATA_MAX);
+	ep->private_data_size = 0;
+	connection_input(ep, INPUT_CONNECT);
+	ep->active = true;
+	status = ia->ops.connect(&ep->pub, &to, qual, data);
+	if (status) {
+		connection_input(ep, INPUT_RETRACT);
+		return status;
+	}
+	ep->remote_address = to;
+	ep->remote_port = qual;
+	ep->counters[DCNT_EP_CONNECT]++;
+	ia->counters[DCNT_IA_CM_REQ_TX]++;
+	if (ep->phase == PHASE_CONNECTING && timeout != DAT_TIMEOUT_INFINITE)
+		dapl_timer_start(&ia->pub, &ep->timer, dapl_now() + DAPL_MICROSECONDS(timeout));
+	return DAT_SUCCESS;
+}
+
+DAT_RETURN ep_connect(DAT_EP_HANDLE handle, DAT_IA_ADDRESS_PTR address, DAT_CONN_QUAL qual,
+		      DAT_TIMEOUT timeout, DAT_COUNT size, DAT_PVOID bytes, DAT_QOS qos,
+		      DAT_CONNECT_FLAGS flags)
+{
+	struct ia *ia = enter(handle, DAT_HANDLE_TYPE_EP);
+
+	if (!ia)
+		return BAD_HANDLE(_EP);
+	if (qos != DAT_QOS_BEST_EFFORT || (flags & DAT_CONNECT_MULTIPATH_REQUIRED_FLAG))
+		return leave(ia, DAPL_NOT_SUPPORTED);
+	if (flags & ~DAT_CONNECT_MULTIPATH_REQUESTED_FLAG)
+		return leave(ia, BAD_ARGUMENT(8));
+	return leave(ia, start(ia, handle, address, qual, timeout, size, bytes));
+}
+
+DAT_RETURN ep_dup_connect(DAT_EP_HANDLE handle, DAT_EP_HANDLE model_handle, DAT_TIMEOUT timeout,
+			  DAT_COUNT size, DAT_PVOID bytes, DAT_QOS qos)
+{
+	struct ia *ia = enter(handle, DAT_HANDLE_TYPE_EP);
+
+	if (!ia)
+		return BAD_HANDLE(_EP);
+
+	const struct ep *model = object_of(ia, model_handle, DAT_HANDLE_TYPE_EP);
+	if (!model)
+		return leave(ia, BAD_HANDLE(_EP));
+	if (model->phase != PHASE_CONNECTED)
+		return leave(ia, state_error(model->phase));
+	if (qos != DAT_QOS_BEST_EFFORT)
+		return leave(ia, DAPL_NOT_SUPPORTED);
+	return leave(ia, start(ia, handle, &model->remote_address.any, model->remote_port, timeout,
+			       size, bytes));
+}
+
+DAT_RETURN ep_common_connect(DAT_EP_HANDLE handle, DAT_IA_ADDRESS_PTR address, DAT_TIMEOUT timeout,
+			     DAT_COUNT size, DAT_PVOID bytes)
+{
+	struct ia *ia = enter(handle, DAT_HANDLE_TYPE_EP);
+	DAT_CONN_QUAL qual;
+
+	if (!ia)
+		return BAD_HANDLE(_EP);
+
+	const DAT_RETURN status = qualifier_of(address, &qual);
+	return leave(ia, status ? status : start(ia, handle, address, qual, timeout, size, bytes));
+}
+
+DAT_RETURN ep_disconnect(DAT_EP_HANDLE handle, DAT_CLOSE_FLAGS flags)
+{
+	struct ep *ep = handle;
+	struct ia *ia = enter(handle, DAT_HANDLE_TYPE_EP);
+
+	if (!ia)
+		return BAD_HANDLE(_EP);
+	if (flags != DAT_CLOSE_ABRUPT_FLAG && flags != DAT_CLOSE_GRACEFUL_FLAG)
+		return leave(ia, BAD_ARGUMENT(2));
+
+	const enum phase before = ep->phase;
+	if (!connection_input(ep, flags == DAT_CLOSE_GRACEFUL_FLAG ? INPUT_GRACEFUL : INPUT_ABRUPT))
+		return leave(ia, state_error(ep->phase));
+	if (ep->phase == before)
+		return leave(ia, DAT_SUCCESS);
+	ep->counters[DCNT_EP_DISCONNECT] += !ep->leaving;
+	ep->leaving = true;
+	if (ep->phase == PHASE_ABORTING) {
+		say_goodbye(ia, ep);
+	} else if (ep->phase == PHASE_DRAINING) {
+		if (ia->ops.drain)
+			ia->ops.drain(&ep->pub);
+		ep->drain_interval = DRAIN_INTERVAL_MIN;
+		check_drained(ia, ep);
+	}
+	return leave(ia, DAT_SUCCESS);
+}

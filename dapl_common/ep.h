@@ -1,0 +1,116 @@
+/* Endpoints and shared receive queues. Guarded by the adapter's lock. */
+#ifndef DAPL_COMMON_EP_H
+#define DAPL_COMMON_EP_H
+
+#include "dapl_common/evd.h"
+#include "dapl_common/memory.h"
+#include "dapl_common/state.h"
+
+#define NO_WATERMARK UINT32_MAX
+
+struct ep {
+	struct object object;
+	struct dapl_ep pub;
+	enum phase phase;
+	bool opened;			   /* the provider has its side of it */
+	bool starved;			   /* dapl_recv_next() found nothing */
+	bool leaving;			   /* the consumer asked for the end */
+	uint8_t request_flags, recv_flags; /* the completion flags that posts may use */
+	bool solicited_wait;
+	uint32_t soft_watermark, hard_watermark;
+	uint64_t counters[DCNT_EP_ALL_COUNTERS];
+
+	struct dapl_work *taken; /* from the SRQ, for the message that is arriving */
+	struct list starved_node;
+
+	DAT_EP_ATTR attr;
+	struct evd_ref connect_evd;
+	union dapl_address remote_address;
+	DAT_PORT_QUAL remote_port;
+	struct dapl_timer timer;
+	uint64_t drain_interval;
+	DAT_EVENT_NUMBER outcome;
+	struct list ending_node;
+	void *private_data; /* DAPL_PRIVATE_DATA_MAX bytes, once it has been the active side */
+	size_t private_data_size;
+	bool active;
+	struct list windows; /* bound for this connection only */
+};
+
+/* Each entry of an SRQ is a list node followed by the work. */
+struct srq {
+	struct object object;
+	struct dapl_srq pub;
+	struct list posted, spare;
+	uint32_t posted_count, taken_count, allocated;
+	uint32_t low_watermark;
+	bool watermark_armed;
+	struct list blocks; /* of entries */
+	struct list starved;
+	unsigned int users;
+};
+
+static inline struct ep *ep_of(const struct dapl_ep *pub)
+{
+	return container_of(pub, struct ep, pub);
+}
+
+static inline struct srq *srq_of(const struct dapl_srq *pub)
+{
+	return container_of(pub, struct srq, pub);
+}
+
+static inline uint32_t queue_length(const struct dapl_queue *queue)
+{
+	return queue->tail - queue->head;
+}
+
+static inline size_t work_size(uint32_t max_segments)
+{
+	return sizeof(struct dapl_work) + max_segments * sizeof(struct dapl_segment);
+}
+
+/* ep.c */
+
+/* An endpoint with default attributes and nothing else, as a PSP makes for a request. */
+DAT_RETURN ep_new_unconfigured(struct ia *ia, struct ep **out);
+/* Has the provider open its side, unless it has. */
+DAT_RETURN ep_open_transport(struct ep *ep);
+void ep_close_transport(struct ep *ep);
+void ep_destroy(struct ep *ep);
+
+/* ep_attr.c */
+
+DAT_EP_ATTR ep_default_attributes(const struct ia *ia);
+/* Checks the consumer's attributes, and lowers those that are only wishes to the limits. */
+DAT_RETURN ep_vet_attributes(const struct ia *ia, DAT_EP_ATTR *attr, bool has_srq);
+void ep_merge_attributes(DAT_EP_ATTR *attr, DAT_EP_PARAM_MASK mask, const DAT_EP_ATTR *changes);
+
+/* connection.c */
+
+/* Feeds the state machine. False if the input does not apply. */
+bool connection_input(struct ep *ep, enum input input);
+void connection_break(struct ep *ep);
+/* Ends an abrupt disconnect now, for a consumer that does not wait for its event. */
+void connection_hurry(struct ep *ep);
+void connection_timer_expired(struct dapl_timer *timer);
+DAT_RETURN check_private_data(DAT_COUNT size, const void *bytes, uint32_t limit, const char *what);
+/* The qualifier that a socket address stands for, or an error. */
+DAT_RETURN qualifier_of(const struct sockaddr *address, DAT_CONN_QUAL *qual);
+DAT_RETURN address_copy(union dapl_address *to, const struct sockaddr *from);
+
+/* complete.c */
+
+void ep_flush(struct ep *ep);
+/* Fires the watermarks that `held` receives pass. */
+void ep_check_watermarks(struct ep *ep, uint32_t held);
+
+/* srq.c */
+
+struct dapl_work *srq_take(struct srq *srq, struct ep *ep);
+void srq_retire(struct srq *srq, struct ep *ep, struct dapl_work *work);
+/* The endpoint draws on the SRQ no more. A receive that it had taken goes back. */
+void srq_detach(struct srq *srq, struct ep *ep);
+void srq_destroy(struct srq *srq);
+
+#endif

@@ -1,0 +1,110 @@
+/* Event dispatchers: a ring of events, its waiter and its CNO. Guarded by the adapter's lock. */
+#ifndef DAPL_COMMON_EVD_H
+#define DAPL_COMMON_EVD_H
+
+#include "dapl_common/ia.h"
+
+#define EVD_DATA_FLAGS (DAT_EVD_DTO_FLAG | DAT_EVD_RMR_BIND_FLAG)
+
+struct evd {
+	struct object object;
+	struct dapl_evd pub;
+
+	/* The ring holds pub.length events, and more once it has overflowed. */
+	DAT_EVENT *events;
+	uint32_t capacity, first, count;
+	uint32_t waking; /* the events up to and including the last one that wakes a waiter */
+	bool overflowed;
+
+	bool carries_data;
+	bool enabled, waitable;
+	DAT_EVD_FLAGS flags;
+	struct waiter *waiter;
+	uint32_t threshold;
+
+	struct cno *cno;
+	struct list cno_node, triggered_node;
+
+	_Atomic unsigned int users;
+	/* Completion streams: all, those that can hold events back, and the solicited among them.
+	 */
+	unsigned int streams, quiet_streams, solicited_streams;
+	uint64_t counters[DCNT_EVD_ALL_COUNTERS];
+};
+
+/* An EVD of any adapter, which may be freed without notice if it is not the holder's. */
+struct evd_ref {
+	struct evd *evd;
+	uint32_t generation;
+	bool foreign;
+};
+
+static inline struct evd *evd_of(const struct dapl_evd *pub)
+{
+	return container_of(pub, struct evd, pub);
+}
+
+DAT_RETURN evd_new(struct ia *ia, DAT_COUNT length, DAT_EVD_FLAGS flags, struct evd **out);
+void evd_destroy(struct evd *evd);
+
+/* The adapter's EVD behind a handle, if it takes events of this kind; otherwise NULL. */
+struct evd *evd_for(const struct ia *ia, DAT_EVD_HANDLE handle, DAT_EVD_FLAGS flags);
+
+/* Counts an endpoint's completion stream in (+1) or out (-1). */
+void evd_count_stream(struct evd *evd, DAT_COMPLETION_FLAGS flags, int change);
+
+bool evd_reallocate(struct evd *evd, uint32_t capacity);
+void evd_report_overflow(struct evd *evd);
+bool evd_make_room(struct evd *evd);
+void evd_announce(struct evd *evd);
+void evd_update_watched(struct evd *evd);
+
+/* Where the next event is to be written, before evd_commit(). NULL if it has to be dropped. */
+static ALWAYS_INLINE DAT_EVENT *evd_reserve(struct evd *evd)
+{
+	if (unlikely(evd->count >= evd->pub.length) && !evd_make_room(evd))
+		return NULL;
+
+	const uint32_t index = evd->first + evd->count;
+	return &evd->events[index < evd->capacity ? index : index - evd->capacity];
+}
+
+static ALWAYS_INLINE void evd_commit(struct evd *evd, bool waking)
+{
+	evd->count++;
+	if (waking)
+		evd->waking = evd->count;
+	if (evd->waiter || evd->cno)
+		evd_announce(evd);
+}
+
+void evd_post(struct evd *evd, const DAT_EVENT *event);
+void evd_post_async(struct ia *ia, DAT_EVENT_NUMBER number, DAT_HANDLE handle, int reason);
+
+/* Removes the queued events for which `unwanted` returns true. */
+void evd_withdraw(struct evd *evd, bool (*unwanted)(const DAT_EVENT *event, void *context),
+		  void *context);
+
+/* Has the provider report what it has for the EVD, which may be NULL. */
+static ALWAYS_INLINE void evd_poll(struct ia *ia, struct dapl_evd *pub)
+{
+	store_relaxed(&ia->progress.polls, load_relaxed(&ia->progress.polls) + 1);
+	ia->ops.poll(&ia->pub, pub);
+	ia_settle(ia);
+}
+
+/* The same for a consumer that does not block, and so may be polling all the time. */
+static ALWAYS_INLINE void evd_poll_and_earn(struct ia *ia, struct dapl_evd *pub)
+{
+	if (unlikely(ia->progress.earning))
+		progress_earn(ia, 1);
+	evd_poll(ia, pub);
+}
+
+/* evd_mail.c: connection EVDs, which may belong to another adapter. A null handle is accepted. */
+bool evd_ref_take(struct evd_ref *ref, const struct ia *holder, DAT_EVD_HANDLE handle);
+void evd_ref_drop(struct evd_ref *ref);
+void evd_ref_post(const struct evd_ref *ref, const DAT_EVENT *event);
+void evd_collect_mail(struct ia *ia);
+
+#endif

@@ -1,0 +1,309 @@
+/* Events going into an EVD and coming out. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/log.h"
+#include "dapl_common/calls.h"
+#include "dapl_common/cno.h"
+#include "dapl_common/evd.h"
+
+/* An EVD that nobody reads stops growing here. */
+#define OVERFLOW_CAPACITY_MAX (1U << 22)
+
+static DAT_EVENT *event_at(const struct evd *evd, uint32_t position)
+{
+	return &evd->events[(evd->first + position) % evd->capacity];
+}
+
+bool evd_reallocate(struct evd *evd, uint32_t capacity)
+{
+	DAT_EVENT *events = reallocarray(NULL, capacity, sizeof(*events));
+
+	if (!events)
+		return false;
+	for (uint32_t i = 0; i < evd->count; i++)
+		events[i] = *event_at(evd, i);
+	free(evd->events);
+	evd->events = events;
+	evd->capacity = capacity;
+	evd->first = 0;
+	return true;
+}
+
+static bool grow_if_full(struct evd *evd)
+{
+	if (evd->count < evd->capacity ||
+	    (evd->capacity < OVERFLOW_CAPACITY_MAX && evd_reallocate(evd, 2 * evd->capacity)))
+		return true;
+	log_error("%s: dropping an event: its EVD already holds %u", evd->object.ia->pub.name,
+		  evd->count);
+	return false;
+}
+
+/* The async EVD has nowhere to report its own overflow, so it only grows. */
+void evd_post_async(struct ia *ia, DAT_EVENT_NUMBER number, DAT_HANDLE handle, int reason)
+{
+	struct evd *evd = ia->async_evd;
+
+	ia->counters[DCNT_IA_ASYNC_ERROR]++;
+	if (!evd || !grow_if_full(evd))
+		return;
+	*event_at(evd, evd->count) = (DAT_EVENT){
+		.event_number = number,
+		.event_data.asynch_error_event_data = { .dat_handle = handle, .reason = reason },
+	};
+	evd_commit(evd, true);
+}
+
+void dapl_evd_signalled(struct dapl_evd *pub)
+{
+	struct evd *evd = evd_of(pub);
+
+	if (evd->solicited_streams && evd->count) {
+		evd->waking = evd->count;
+		evd_announce(evd);
+	}
+}
+
+void evd_report_overflow(struct evd *evd)
+{
+	if (evd->overflowed)
+		return;
+	evd->overflowed = true;
+	evd_post_async(evd->object.ia, DAT_ASYNC_ERROR_EVD_OVERFLOW, evd, DAT_EVD_OVERFLOW_ERROR);
+}
+
+bool evd_make_room(struct evd *evd)
+{
+	evd_report_overflow(evd);
+	return grow_if_full(evd);
+}
+
+void evd_post(struct evd *evd, const DAT_EVENT *event)
+{
+	DAT_EVENT *slot = evd_reserve(evd);
+
+	if (slot) {
+		*slot = *event;
+		evd_commit(evd, true);
+	}
+}
+
+static bool reached_threshold(const struct evd *evd)
+{
+	return evd->waking && evd->count >= evd->threshold;
+}
+
+void evd_announce(struct evd *evd)
+{
+	if (!evd->waiter)
+		cno_notice(evd, true);
+	else if (reached_threshold(evd))
+		waiter_wake(evd->waiter);
+}
+
+void evd_withdraw(struct evd *evd, bool (*unwanted)(const DAT_EVENT *event, void *context),
+		  void *context)
+{
+	uint32_t kept = 0;
+	uint32_t waking = 0;
+
+	for (uint32_t i = 0; i < evd->count; i++) {
+		if (unwanted(event_at(evd, i), context))
+			continue;
+		*event_at(evd, kept++) = *event_at(evd, i);
+		waking += i < evd->waking;
+	}
+	evd->count = kept;
+	evd->waking = waking;
+	evd->overflowed &= kept > 0;
+	cno_notice(evd, false);
+}
+
+static ALWAYS_INLINE void pop(struct evd *evd, DAT_EVENT *event)
+{
+	const DAT_EVENT *head = &evd->events[evd->first];
+
+	event->event_number = head->event_number;
+	event->evd_handle = evd;
+	if (likely(head->event_number == DAT_DTO_COMPLETION_EVENT)) {
+		/* Read as it was written a moment ago: a wider load would wait for those stores. */
+		const volatile DAT_DTO_COMPLETION_EVENT_DATA *from =
+			&head->event_data.dto_completion_event_data;
+		DAT_DTO_COMPLETION_EVENT_DATA *to = &event->event_data.dto_completion_event_data;
+
+		to->ep_handle = from->ep_handle;
+		to->user_cookie.as_64 = from->user_cookie.as_64;
+		to->status = from->status;
+		to->transfered_length = from->transfered_length;
+		to->operation = from->operation;
+		to->rmr_context = from->rmr_context;
+	} else {
+		event->event_data = head->event_data;
+		memcpy(event->event_extension_data, head->event_extension_data,
+		       sizeof(head->event_extension_data));
+	}
+	evd->waking -= evd->waking > 0;
+	if (--evd->count == 0) {
+		/* Starting over keeps a long queue in few cache lines. */
+		evd->first = 0;
+		evd->overflowed = false;
+	} else if (++evd->first == evd->capacity) {
+		evd->first = 0;
+	}
+	if (evd->cno)
+		cno_notice(evd, false);
+}
+
+DAT_RETURN evd_dequeue(DAT_EVD_HANDLE handle, DAT_EVENT *event)
+{
+	struct evd *evd = handle;
+	struct ia *ia = enter_fast(handle, DAT_HANDLE_TYPE_EVD);
+	DAT_RETURN status = DAT_SUCCESS;
+
+	if (unlikely(!ia))
+		return BAD_HANDLE(1);
+	if (unlikely(!event || evd->waiter)) {
+		status = event ? BAD_STATE(EVD_WAITER) : BAD_ARGUMENT(2);
+		goto out;
+	}
+	evd->counters[DCNT_EVD_DEQUEUE]++;
+	if (!evd->count && evd->carries_data) {
+		evd_poll_and_earn(ia, &evd->pub);
+		evd->counters[DCNT_EVD_DEQUEUE_POLL]++;
+		evd->counters[DCNT_EVD_DEQUEUE_POLL_FOUND] += evd->count > 0;
+	}
+	if (evd->count) {
+		evd->counters[DCNT_EVD_DEQUEUE_FOUND]++;
+		pop(evd, event);
+	} else {
+		evd->counters[DCNT_EVD_DEQUEUE_NOT_FOUND]++;
+		status = DAT_QUEUE_EMPTY;
+	}
+out:
+	lock_release(&ia->lock);
+	return status;
+}
+
+static void poll_for_waiter(struct waiter *waiter)
+{
+	struct evd *evd = waiter->object;
+
+	evd_poll(waiter->ia, &evd->pub);
+}
+
+static void before_sleep(struct waiter *waiter)
+{
+	struct evd *evd = waiter->object;
+
+	evd->counters[DCNT_EVD_WAIT_BLOCKED]++;
+	evd_update_watched(evd);
+	/* A device cannot say whether what came before it was armed was solicited. */
+	if (evd->pub.solicited_only && waiter->ia->ops.evd_watch)
+		evd->waking = evd->count;
+}
+
+static bool satisfied(const struct waiter *waiter)
+{
+	return reached_threshold(waiter->object);
+}
+
+static void detach(struct waiter *waiter)
+{
+	struct evd *evd = waiter->object;
+
+	evd->waiter = NULL;
+	if (evd->pub.watched)
+		evd_update_watched(evd);
+	/* The first event is about to be taken by the waiter, if all went well. */
+	cno_notice(evd, evd->waking > 1);
+}
+
+static NOINLINE DAT_RETURN block(struct ia *ia, struct evd *evd, DAT_TIMEOUT timeout,
+				 uint32_t threshold)
+{
+	static const struct waiter_ops ops = { poll_for_waiter, before_sleep, satisfied, detach };
+	struct waiter waiter = {
+		.ops = &ops,
+		.ia = ia,
+		.object = evd,
+		.needs_data = evd->carries_data,
+		.may_spin = evd->carries_data && !evd->pub.solicited_only,
+	};
+
+	evd->waiter = &waiter;
+	evd->threshold = threshold;
+	cno_notice(evd, false);
+	waiter_block(&waiter, timeout);
+	if (!waiter.aborted && evd->count >= threshold)
+		evd->counters[DCNT_EVD_WAIT_NOTIFY]++;
+	return waiter.aborted;
+}
+
+static ALWAYS_INLINE DAT_RETURN wait_locked(struct ia *ia, struct evd *evd, DAT_TIMEOUT timeout,
+					    DAT_COUNT threshold, DAT_EVENT *event, DAT_COUNT *more)
+{
+	const uint32_t needed = (uint32_t)threshold;
+
+	if (unlikely(threshold < 1 || needed > evd->pub.length))
+		return BAD_ARGUMENT(3);
+	if (unlikely(!event))
+		return BAD_ARGUMENT(4);
+	if (unlikely(evd->waiter))
+		return BAD_STATE(EVD_WAITER);
+	if (unlikely(!evd->waitable))
+		return BAD_STATE(EVD_UNWAITABLE);
+	if (unlikely(needed > 1 && evd->quiet_streams))
+		return evd->solicited_streams ? BAD_STATE(EVD_CONFIG_SOLICITED)
+					      : BAD_STATE(EVD_CONFIG_NOTIFY);
+	evd->counters[DCNT_EVD_WAIT]++;
+	if (evd->count < needed && evd->carries_data)
+		evd_poll_and_earn(ia, &evd->pub);
+	if (evd->count < needed && timeout) {
+		const DAT_RETURN aborted = block(ia, evd, timeout, needed);
+
+		if (aborted)
+			return aborted;
+	}
+
+	const bool enough = evd->count >= needed;
+	if (enough)
+		pop(evd, event);
+	if (more)
+		*more = (DAT_COUNT)evd->count;
+	return enough ? DAT_SUCCESS : DAT_TIMEOUT_EXPIRED;
+}
+
+DAT_RETURN evd_wait(DAT_EVD_HANDLE handle, DAT_TIMEOUT timeout, DAT_COUNT threshold,
+		    DAT_EVENT *event, DAT_COUNT *more)
+{
+	pthread_testcancel();
+
+	struct ia *ia = enter_fast(handle, DAT_HANDLE_TYPE_EVD);
+	if (unlikely(!ia))
+		return BAD_HANDLE(1);
+
+	const DAT_RETURN status = wait_locked(ia, handle, timeout, threshold, event, more);
+	leave_fast(ia);
+	return status;
+}
+
+DAT_RETURN evd_post_se(DAT_EVD_HANDLE handle, const DAT_EVENT *event)
+{
+	struct evd *evd = handle;
+	struct ia *ia = enter(handle, DAT_HANDLE_TYPE_EVD);
+
+	if (!ia)
+		return BAD_HANDLE(1);
+	if (!event || event->event_number != DAT_SOFTWARE_EVENT)
+		return leave(ia, BAD_ARGUMENT(2));
+	if (evd->count >= evd->pub.length)
+		return leave(ia, DAPL_ERROR(DAT_QUEUE_FULL, DAT_NO_SUBTYPE));
+
+	const DAT_EVENT posted = {
+		.event_number = DAT_SOFTWARE_EVENT,
+		.event_data.software_event_data = event->event_data.software_event_data,
+	};
+	evd_post(evd, &posted);
+	return leave(ia, DAT_SUCCESS);
+}

@@ -1,0 +1,78 @@
+/*
+ * The adapter lock: a mutex that a thread which takes it often enough comes to own.
+ *
+ * An atomic read-modify-write waits for every earlier store, and on the data path those go to cache
+ * lines that the peer is polling. So the owner enters with plain stores, and any other thread pays
+ * for both: it takes the mutex, clears `owner`, makes all threads pass a barrier (membarrier(2)),
+ * and waits until the owner is outside. A thread holds at most one of these locks at a time.
+ */
+#ifndef DAPL_COMMON_LOCK_H
+#define DAPL_COMMON_LOCK_H
+
+#include <pthread.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/compiler.h"
+
+/* Never freed, so that a lock can point at it after its thread has gone. */
+struct lock_thread {
+	_Alignas(64) _Atomic uint32_t inside; /* the id of the lock that it holds as owner, or 0 */
+	struct lock_thread *next_free;
+};
+
+struct lock {
+	struct lock_thread *_Atomic owner;
+	uint32_t id;
+	bool defunct; /* inherited through fork: it can never be taken */
+	pthread_mutex_t mutex;
+	const void *last_taker;
+	uint32_t streak;
+};
+
+#define THREAD_LOCAL _Thread_local __attribute__((tls_model("initial-exec")))
+
+extern THREAD_LOCAL struct lock_thread *lock_self __attribute__((visibility("hidden")));
+
+void lock_init(struct lock *lock);
+void lock_abandon(struct lock *lock);
+bool lock_acquire_mutex(struct lock *lock);
+void lock_wake_revoker(void);
+
+static ALWAYS_INLINE void lock_leave(struct lock *lock, struct lock_thread *self)
+{
+	/* Pairs with the load of `inside` in revoke_ownership(), whose barrier orders the next
+	 * load. */
+	store_release(&self->inside, 0);
+	atomic_signal_fence(memory_order_seq_cst);
+	if (unlikely(load_relaxed(&lock->owner) != self))
+		lock_wake_revoker();
+}
+
+/* Fails only on a defunct lock. */
+static ALWAYS_INLINE bool lock_acquire(struct lock *lock)
+{
+	struct lock_thread *self = lock_self;
+
+	if (likely(load_relaxed(&lock->owner) == self)) {
+		store_relaxed(&self->inside, lock->id);
+		atomic_signal_fence(memory_order_seq_cst);
+		/* Either this sees the revoker's store, or its barrier shows it `inside`. */
+		if (likely(load_acquire(&lock->owner) == self))
+			return true;
+		lock_leave(lock, self);
+	}
+	return lock_acquire_mutex(lock);
+}
+
+static ALWAYS_INLINE void lock_release(struct lock *lock)
+{
+	struct lock_thread *self = lock_self;
+
+	if (likely(load_relaxed(&self->inside)))
+		lock_leave(lock, self);
+	else
+		pthread_mutex_unlock(&lock->mutex);
+}
+
+#endif

@@ -1,0 +1,174 @@
+/* The pools, under process_mutex, and the calls that take any kind of handle. */
+#include "dapl_common/object.h"
+
+#include <sanitizer/asan_interface.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/log.h"
+#include "dapl_common/calls.h"
+#include "dapl_common/ia.h"
+#include "dapl_common/process.h"
+
+/* A freed handle stays invalid until this many more of its kind have been freed. */
+#define QUARANTINE 32
+
+static struct pool {
+	struct list free; /* oldest first */
+	size_t count, size, kept;
+} pools[KIND_COUNT];
+
+static THREAD_LOCAL int cancel_state;
+
+void *pool_take(DAT_HANDLE_TYPE kind, size_t size, size_t kept)
+{
+	struct pool *pool = &pools[kind];
+	struct object *object = NULL;
+
+	pthread_mutex_lock(&process_mutex);
+	if (!pool->size) {
+		list_init(&pool->free);
+		pool->size = size;
+		pool->kept = kept;
+	}
+	if (pool->count > QUARANTINE) {
+		object = container_of(list_pop(&pool->free), struct object, node);
+		pool->count--;
+	}
+	pthread_mutex_unlock(&process_mutex);
+	if (!object)
+		return calloc(1, size);
+	ASAN_UNPOISON_MEMORY_REGION((char *)object + kept, size - kept);
+	memset((char *)object + kept, 0, size - kept);
+	object->context.as_64 = 0;
+	return object;
+}
+
+void pool_return(struct object *object, DAT_HANDLE_TYPE kind)
+{
+	struct pool *pool = &pools[kind];
+
+	pthread_mutex_lock(&process_mutex);
+	store_relaxed(&object->tag, 0);
+	object->generation++;
+	ASAN_POISON_MEMORY_REGION((char *)object + pool->kept, pool->size - pool->kept);
+	list_append(&pool->free, &object->node);
+	pool->count++;
+	pthread_mutex_unlock(&process_mutex);
+}
+
+static DAT_COUNT limit_of(const DAT_IA_ATTR *attr, DAT_HANDLE_TYPE kind)
+{
+	switch (kind) {
+	case DAT_HANDLE_TYPE_EP:
+		return attr->max_eps;
+	case DAT_HANDLE_TYPE_EVD:
+		return attr->max_evds;
+	case DAT_HANDLE_TYPE_LMR:
+		return attr->max_lmrs;
+	case DAT_HANDLE_TYPE_PZ:
+		return attr->max_pzs;
+	case DAT_HANDLE_TYPE_RMR:
+		return attr->max_rmrs;
+	case DAT_HANDLE_TYPE_SRQ:
+		return attr->max_srqs;
+	default:
+		return INT32_MAX;
+	}
+}
+
+void *object_new(struct ia *ia, DAT_HANDLE_TYPE kind, size_t size)
+{
+	static const char *const names[KIND_COUNT] = { "CR", "EP",  "EVD", "IA",  "LMR", "PSP",
+						       "PZ", "RMR", "RSP", "CNO", "SRQ", "CSP" };
+
+	if (ia->object_counts[kind] >= limit_of(&ia->pub.attr, kind)) {
+		log_error("%s: cannot create another %s: the limit is %d", ia->pub.name,
+			  names[kind], ia->object_counts[kind]);
+		return NULL;
+	}
+
+	struct object *object = pool_take(kind, size, sizeof(*object));
+	if (!object)
+		return NULL;
+	object->table = ia->object.table;
+	store_relaxed(&object->ia, ia);
+	/* Pairs with the load in enter_fast(), which reads `ia` next. */
+	store_release(&object->tag, TAG_BASE + kind);
+	list_append(&ia->objects[kind], &object->node);
+	ia->object_counts[kind]++;
+	return object;
+}
+
+void object_free(struct object *object)
+{
+	const DAT_HANDLE_TYPE kind = object_kind(object);
+
+	load_relaxed(&object->ia)->object_counts[kind]--;
+	list_remove(&object->node);
+	pool_return(object, kind);
+}
+
+struct ia *enter(DAT_HANDLE handle, DAT_HANDLE_TYPE kind)
+{
+	struct ia *ia = handle_is_pointer(handle) ? enter_fast(handle, kind) : NULL;
+
+	if (ia)
+		pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+	return ia;
+}
+
+void allow_cancellation(void)
+{
+	pthread_setcancelstate(cancel_state, NULL);
+}
+
+DAT_RETURN leave(struct ia *ia, DAT_RETURN status)
+{
+	leave_fast(ia);
+	allow_cancellation();
+	return status;
+}
+
+struct ia *enter_any(DAT_HANDLE handle)
+{
+	if (!handle_is_pointer(handle))
+		return NULL;
+
+	const DAT_HANDLE_TYPE kind = object_kind(handle);
+	return (uint32_t)kind < KIND_COUNT ? enter(handle, kind) : NULL;
+}
+
+DAT_RETURN set_consumer_context(DAT_HANDLE handle, DAT_CONTEXT context)
+{
+	struct ia *ia = enter_any(handle);
+
+	if (!ia)
+		return BAD_HANDLE(1);
+	((struct object *)handle)->context = context;
+	return leave(ia, DAT_SUCCESS);
+}
+
+DAT_RETURN get_consumer_context(DAT_HANDLE handle, DAT_CONTEXT *context)
+{
+	struct ia *ia = enter_any(handle);
+
+	if (!ia)
+		return BAD_HANDLE(1);
+	if (!context)
+		return leave(ia, BAD_ARGUMENT(2));
+	*context = ((struct object *)handle)->context;
+	return leave(ia, DAT_SUCCESS);
+}
+
+DAT_RETURN get_handle_type(DAT_HANDLE handle, DAT_HANDLE_TYPE *type)
+{
+	struct ia *ia = enter_any(handle);
+
+	if (!ia)
+		return BAD_HANDLE(1);
+	if (!type)
+		return leave(ia, BAD_ARGUMENT(2));
+	*type = object_kind(handle);
+	return leave(ia, DAT_SUCCESS);
+}

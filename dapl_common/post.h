@@ -1,0 +1,98 @@
+/* The steps of a post, inlined into each call: they are the data path. */
+#ifndef DAPL_COMMON_POST_H
+#define DAPL_COMMON_POST_H
+
+#include "dapl_common/ep.h"
+
+#define KNOWN_POST_FLAGS 0x3fU
+
+DAT_RETURN request_make_way(struct ia *ia, struct ep *ep);
+DAT_RETURN segment_error(const struct dapl_region *region, const struct dapl_pz *pz,
+			 uint32_t rights);
+
+/* Checks a consumer's segments and copies them into the work. They need every one of `rights`. */
+static ALWAYS_INLINE DAT_RETURN work_gather(const struct ia *ia, const struct dapl_pz *pz,
+					    struct dapl_work *work, uint32_t max_segments,
+					    DAT_COUNT count, const DAT_LMR_TRIPLET *triplets,
+					    uint32_t rights)
+{
+	struct dapl_segment *segment = work->segments;
+	uint64_t total = 0;
+
+	if (unlikely((uint32_t)count > max_segments))
+		return BAD_ARGUMENT(2);
+	if (unlikely(!triplets && count))
+		return BAD_ARGUMENT(3);
+	for (DAT_COUNT i = 0; i < count; i++) {
+		const uint32_t length = triplets[i].segment_length;
+		const uint32_t key = triplets[i].lmr_context;
+
+		if (unlikely(!length))
+			continue;
+
+		const struct dapl_region *region = keys_find(&ia->local_keys, key);
+		if (unlikely(!region))
+			return segment_error(region, pz, rights);
+
+		const uint64_t offset = triplets[i].virtual_address - region->base;
+		if (unlikely(region->pz != pz || (region->rights & rights) != rights ||
+			     !region_covers(region, offset, length)))
+			return segment_error(region, pz, rights);
+		*segment++ = (struct dapl_segment){ region->address + offset, length, key };
+		total += length;
+	}
+	if (unlikely(total > UINT32_MAX))
+		return DAPL_ERROR(DAT_LENGTH_ERROR, DAT_NO_SUBTYPE);
+	work->length = (uint32_t)total;
+	work->segment_count = (uint16_t)(segment - work->segments);
+	work->key_epoch = ia->pub.key_epoch;
+	return DAT_SUCCESS;
+}
+
+/* Finds the next request's place. It may let go of the lock meanwhile. */
+static ALWAYS_INLINE DAT_RETURN request_begin(struct ia *ia, struct ep *ep, enum dapl_op op,
+					      DAT_CONTEXT cookie, DAT_COMPLETION_FLAGS flags,
+					      struct dapl_work **out)
+{
+	const struct dapl_queue *queue = &ep->pub.requests;
+
+	if (unlikely(flags & ~KNOWN_POST_FLAGS))
+		return DAPL_ERROR(DAT_INVALID_PARAMETER, DAT_NO_SUBTYPE);
+	if (unlikely(ep->phase != PHASE_CONNECTED || queue_length(queue) >= queue->depth)) {
+		const DAT_RETURN status = request_make_way(ia, ep);
+
+		if (status)
+			return status;
+	}
+
+	struct dapl_work *work = dapl_queue_at(queue, queue->tail);
+	work->cookie = cookie.as_64;
+	work->op = (uint8_t)op;
+	work->flags = (uint8_t)(flags & ep->request_flags);
+	*out = work;
+	return DAT_SUCCESS;
+}
+
+static ALWAYS_INLINE DAT_RETURN request_submit(struct ia *ia, struct ep *ep, struct dapl_work *work)
+{
+	ep->pub.requests.tail++;
+	if (unlikely(ep->phase != PHASE_CONNECTED)) {
+		ep_flush(ep);
+		return DAT_SUCCESS;
+	}
+
+	const DAT_RETURN status = ia->ops.post(&ep->pub, work);
+	if (unlikely(status))
+		ep->pub.requests.tail--;
+	return status;
+}
+
+/* The posts that are reached through dat_extension_op. */
+DAT_RETURN post_write_immediate(DAT_EP_HANDLE handle, DAT_COUNT count, const DAT_LMR_TRIPLET *local,
+				DAT_DTO_COOKIE cookie, const DAT_RMR_TRIPLET *remote,
+				uint32_t immediate, DAT_COMPLETION_FLAGS flags);
+DAT_RETURN post_atomic(DAT_EP_HANDLE handle, enum dapl_op op, uint64_t compare, uint64_t operand,
+		       const DAT_LMR_TRIPLET *local, DAT_DTO_COOKIE cookie,
+		       const DAT_RMR_TRIPLET *remote, DAT_COMPLETION_FLAGS flags);
+
+#endif

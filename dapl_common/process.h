@@ -1,0 +1,19 @@
+/* What all adapters of a process share, and what a forked child must let go of. */
+#ifndef DAPL_COMMON_PROCESS_H
+#define DAPL_COMMON_PROCESS_H
+
+#include <pthread.h>
+
+#include "base/list.h"
+
+/* Guards every global of this library. It may be taken under an adapter's lock, never the reverse.
+ */
+extern pthread_mutex_t process_mutex;
+
+/* The open adapters, by their object's node. */
+extern struct list process_adapters;
+
+/* Installs the fork handlers, once. */
+bool process_init(void);
+
+#endif

@@ -1,0 +1,59 @@
+/* The connection state machine, as a pure function. connection.c does what its steps call for. */
+#ifndef DAPL_COMMON_STATE_H
+#define DAPL_COMMON_STATE_H
+
+#include <dapl/transport.h>
+
+enum phase {
+	PHASE_NONE, /* in a step: the input does not apply */
+	PHASE_IDLE,
+	PHASE_RESERVED,	 /* by an RSP */
+	PHASE_OFFERED,	 /* the RSP's request has come */
+	PHASE_TENTATIVE, /* made by the provider for a request */
+	PHASE_CONNECTING,
+	PHASE_ACCEPTING,
+	PHASE_CONNECTED,
+	PHASE_DRAINING, /* a graceful disconnect waits for the requests */
+	PHASE_CLOSING,	/* and then for the peer */
+	PHASE_ABORTING, /* an abrupt one waits for the peer */
+	PHASE_ENDING,	/* the outcome is known, and is given once the provider has returned */
+	PHASE_ENDED,
+	PHASE_COUNT
+};
+
+enum input {
+	INPUT_ESTABLISHED = DAPL_ESTABLISHED,
+	INPUT_REJECTED = DAPL_REJECTED,
+	INPUT_REFUSED = DAPL_REFUSED,
+	INPUT_UNREACHABLE = DAPL_UNREACHABLE,
+	INPUT_CLOSED = DAPL_CLOSED,
+	INPUT_FAILED = DAPL_FAILED,
+	INPUT_TIMEOUT,
+	INPUT_DRAINED,
+	INPUT_FINISHED,
+	INPUT_RETRACT, /* the provider could not even start to connect */
+	/* From the consumer, who gets DAT_INVALID_STATE where they do not apply. */
+	INPUT_RESERVE,
+	INPUT_OFFER,
+	INPUT_RELEASE,
+	INPUT_CONNECT,
+	INPUT_ACCEPT,
+	INPUT_GRACEFUL,
+	INPUT_ABRUPT,
+	INPUT_RESET,
+	INPUT_COUNT
+};
+
+struct step {
+	enum phase next;
+	DAT_EVENT_NUMBER event; /* or 0 */
+};
+
+struct step state_step(enum phase phase, enum input input);
+
+DAT_EP_STATE state_as_dat(enum phase phase, bool configured);
+
+/* DAT_INVALID_STATE, with the subtype that names the phase. */
+DAT_RETURN state_error(enum phase phase);
+
+#endif

@@ -1,0 +1,190 @@
+/* Blocking waits: poll for a moment if that has been paying off, then sleep. */
+#include <poll.h>
+#include <sys/param.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "dapl_common/ia.h"
+
+#define POLLS_PER_CLOCK_READ 16
+#define SPIN_MISSES_MAX 8
+
+/* A wait this short counts as polling, with this weight. */
+#define BRIEF_WAIT DAPL_MICROSECONDS(500)
+#define BRIEF_WAIT_CREDIT 4
+
+void eventfd_signal(int fd)
+{
+	const uint64_t one = 1;
+
+	syscall(SYS_write, fd, &one, sizeof(one));
+}
+
+void eventfd_clear(int fd)
+{
+	uint64_t count;
+
+	syscall(SYS_read, fd, &count, sizeof(count));
+}
+
+void waiter_wake(struct waiter *waiter)
+{
+	if (waiter->sleep == WAITER_AWAKE || waiter->woken)
+		return;
+	waiter->woken = true;
+	if (waiter->sleep == WAITER_LEADING)
+		eventfd_signal(waiter->ia->progress.leader_fd);
+	else
+		sem_post(&waiter->semaphore);
+}
+
+void waiter_abort(struct waiter *waiter, DAT_RETURN status)
+{
+	waiter->ops->detach(waiter);
+	waiter->aborted = status;
+	waiter_wake(waiter);
+}
+
+static bool finished(const struct waiter *waiter)
+{
+	return waiter->aborted || waiter->ops->satisfied(waiter);
+}
+
+/*
+ * Spinning helps only while the peer runs on another core. Each miss doubles the number of waits
+ * that go straight to sleep, so on a crowded machine it costs almost nothing.
+ */
+static void spin(struct waiter *waiter, uint64_t start, uint64_t deadline)
+{
+	struct ia *ia = waiter->ia;
+	struct progress *progress = &ia->progress;
+	const uint64_t end = MIN(deadline, start + progress->spin_limit);
+
+	if (progress->spins_to_skip) {
+		progress->spins_to_skip--;
+		return;
+	}
+	do {
+		for (int i = 0; i < POLLS_PER_CLOCK_READ; i++) {
+			ia_step_out(ia);
+			ia_step_in(ia);
+			if (!waiter->aborted)
+				waiter->ops->poll(waiter);
+			if (finished(waiter)) {
+				progress->spin_misses = 0;
+				return;
+			}
+		}
+	} while (dapl_now() < end);
+	progress->spin_misses = MIN(progress->spin_misses + 1, SPIN_MISSES_MAX);
+	progress->spins_to_skip = (1U << progress->spin_misses) / 2 - 1;
+}
+
+static void wake_up(struct waiter *waiter)
+{
+	ia_step_in(waiter->ia);
+	if (waiter->woken && waiter->sleep == WAITER_LEADING)
+		eventfd_clear(waiter->ia->progress.leader_fd);
+	waiter->sleep = WAITER_AWAKE;
+	waiter->woken = false;
+}
+
+static void stand_down(struct waiter *waiter)
+{
+	struct ia *ia = waiter->ia;
+
+	if (ia->progress.leader == waiter)
+		progress_lead(ia, NULL);
+	else if (waiter->needs_data)
+		progress_follow(ia, false);
+	sem_destroy(&waiter->semaphore);
+}
+
+static void cancelled(void *argument)
+{
+	struct waiter *waiter = argument;
+
+	wake_up(waiter);
+	if (!waiter->aborted)
+		waiter->ops->detach(waiter);
+	stand_down(waiter);
+	leave_fast(waiter->ia);
+}
+
+/* The one place where a thread can be cancelled. Returns whether wake_fd is readable. */
+static bool doze(struct waiter *waiter, enum waiter_sleep how, uint64_t deadline, int cancel_state)
+{
+	struct ia *ia = waiter->ia;
+	struct pollfd fds[] = { { .fd = ia->pub.wake_fd, .events = POLLIN },
+				{ .fd = ia->progress.leader_fd, .events = POLLIN } };
+	struct timespec time = timespec_of(deadline);
+
+	waiter->sleep = how;
+	ia_step_out(ia);
+	pthread_cleanup_push(cancelled, waiter);
+	pthread_setcancelstate(cancel_state, NULL);
+	if (how == WAITER_FOLLOWING) {
+		sem_clockwait(&waiter->semaphore, CLOCK_MONOTONIC, &time);
+	} else if (deadline == DAPL_NEVER) {
+		ppoll(fds, ARRAY_SIZE(fds), NULL, NULL);
+	} else {
+		const uint64_t now = dapl_now();
+
+		time = timespec_of(deadline > now ? deadline - now : 0);
+		ppoll(fds, ARRAY_SIZE(fds), &time, NULL);
+	}
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, NULL);
+	pthread_cleanup_pop(0);
+	wake_up(waiter);
+	return fds[0].revents;
+}
+
+static void sleep_until(struct waiter *waiter, uint64_t deadline)
+{
+	struct ia *ia = waiter->ia;
+	const bool leading = waiter->needs_data && !ia->progress.leader && ia->pub.wake_fd >= 0;
+	int cancel_state;
+
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+	sem_init(&waiter->semaphore, 0, 0);
+	if (leading)
+		progress_lead(ia, waiter);
+	else if (waiter->needs_data)
+		progress_follow(ia, true);
+	waiter->ops->before_sleep(waiter);
+	while (!finished(waiter) && (deadline == DAPL_NEVER || dapl_now() < deadline)) {
+		const uint64_t again = leading ? progress_arm(ia) : DAPL_NEVER;
+
+		ia_settle(ia);
+		if (finished(waiter))
+			break;
+		if (!again) {
+			ia_step_out(ia);
+			ia_step_in(ia);
+		} else if (doze(waiter, leading ? WAITER_LEADING : WAITER_FOLLOWING,
+				MIN(deadline, again), cancel_state)) {
+			ia->ops.woken(&ia->pub);
+			ia_settle(ia);
+		}
+	}
+	stand_down(waiter);
+	pthread_setcancelstate(cancel_state, NULL);
+}
+
+void waiter_block(struct waiter *waiter, DAT_TIMEOUT timeout)
+{
+	struct ia *ia = waiter->ia;
+	const uint64_t start = dapl_now();
+	const uint64_t deadline =
+		timeout == DAT_TIMEOUT_INFINITE ? DAPL_NEVER : start + DAPL_MICROSECONDS(timeout);
+
+	if (waiter->may_spin && ia->progress.spin_limit)
+		spin(waiter, start, deadline);
+	if (!finished(waiter))
+		sleep_until(waiter, deadline);
+	if (waiter->aborted)
+		return;
+	waiter->ops->detach(waiter);
+	if (waiter->needs_data && ia->progress.earning && dapl_now() - start < BRIEF_WAIT)
+		progress_earn(ia, BRIEF_WAIT_CREDIT);
+}

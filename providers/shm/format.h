@@ -1,0 +1,193 @@
+/*
+ * What two processes share: the handshake's message, each adapter's home, and each link's segment.
+ * Any change here needs a new SHM_VERSION. The peer can write all of it at any time, so a value is
+ * copied before it is checked.
+ */
+#ifndef PROVIDERS_SHM_FORMAT_H
+#define PROVIDERS_SHM_FORMAT_H
+
+#include "providers/soft_common/place.h"
+
+#define SHM_MAGIC 0x6d687344U
+#define SHM_VERSION 1
+
+/* Processors fetch cache lines in pairs, so what different sides write is this far apart. */
+#define APART _Alignas(128)
+
+/* ---- The handshake, over a Unix socket that is closed once the connection stands. */
+
+#define SHM_PRIVATE_DATA 256
+
+enum shm_message_type {
+	SHM_REQUEST = 1,
+	SHM_ACCEPT,
+	SHM_REJECT,
+	SHM_READY,
+	SHM_MISMATCH, /* the first three fields of a message never change, so that this gets through
+		       */
+};
+
+/* A request carries all of these descriptors, an accept all but the link's. */
+enum shm_descriptor {
+	SHM_FD_HOME,
+	SHM_FD_BELL,	/* a socket: a byte wakes the adapter, and it hangs up with it */
+	SHM_FD_PROCESS, /* a pidfd, or the bell again where there are none */
+	SHM_FD_LINK,
+	SHM_FD_COUNT
+};
+
+struct shm_message {
+	uint32_t magic;
+	uint16_t version;
+	uint16_t type;
+	uint32_t link_id; /* the sender's bit among its bells */
+	uint32_t zone;	  /* of its endpoint */
+	uint32_t size;
+	uint8_t data[SHM_PRIVATE_DATA];
+};
+
+/* ---- The home: one for each adapter, mapped by all its peers. */
+
+#define SHM_LINKS 65536
+#define SHM_BELL_WORDS (SHM_LINKS / 64)
+#define SHM_WORDS_PER_GROUP (SHM_BELL_WORDS / 64)
+
+#define SHM_KEY_BITS 18
+#define SHM_KEYS (1U << SHM_KEY_BITS)
+
+enum shm_backing {
+	SHM_BACKING_NONE,
+	SHM_BACKING_FILE, /* `handle` is a descriptor of the owner */
+	SHM_BACKING_SYSV, /* `handle` is a segment's id */
+};
+
+/* A region, at the index in its key's low bits. The rest is stable while `key` is. */
+struct shm_key {
+	_Atomic uint32_t key;
+	_Atomic uint8_t
+		touched; /* a peer has looked at it, so withdrawing it has to wait for peers */
+	uint8_t rights;
+	_Atomic uint8_t backing;
+	uint8_t unused;
+	uint32_t zone;
+	uint32_t link; /* the id of the only link that may use it, plus 1; or 0 */
+	uint64_t address, base, length;
+	int32_t handle;
+	uint32_t serial; /* tells apart the backed regions that have had one key */
+	uint64_t inode, offset;
+};
+
+/* The low bits of `alarm`. The rest counts the times it was set; a peer wakes once for each. */
+enum shm_sleep {
+	SHM_AWAKE,
+	SHM_WAKE_IF_URGENT,
+	SHM_WAKE_ALWAYS,
+};
+#define SHM_SLEEP_BITS 2
+
+struct shm_home {
+	/* Reading this value at this address proves that a process id is the owner's. */
+	uint64_t proof, proof_address;
+	APART _Atomic uint32_t polling;
+	_Atomic uint32_t backed_keys; /* how many there are */
+	APART _Atomic uint32_t alarm;
+	_Atomic uint64_t bell_groups;
+	APART _Atomic uint64_t bells[SHM_BELL_WORDS];
+	APART struct shm_key keys[SHM_KEYS];
+};
+
+/* ---- The link: one for each connection. Index 0 is the active side's, 1 the passive side's. */
+
+#define SHM_SLOTS 128
+#define SHM_INLINE 32
+#define SHM_BULK (256 * 1024)
+#define SHM_BOUNCE (64 * 1024)
+
+enum shm_record_flag {
+	SHM_FIRST = 1 << 0,
+	SHM_LAST = 1 << 1,
+	SHM_LARGE = 1 << 2, /* the bulk area has the initiator's segments, not the data */
+	SHM_SOLICITED = 1 << 3,
+	SHM_ACK_URGENTLY = 1 << 4, /* the initiator has work that waits for this one */
+};
+
+/*
+ * A request or a piece of one. What a read or an atomic returns is written over the place where a
+ * send's data would be, before the record is acknowledged; so no response ever queues behind a
+ * send.
+ */
+struct shm_header {
+	uint16_t ack; /* the low bits of the sender's `acked` */
+	uint8_t op;   /* enum dapl_op */
+	uint8_t flags;
+	uint32_t length; /* of this piece */
+	uint32_t total;
+	uint32_t key;
+	uint32_t immediate;
+	uint32_t address_low, address_high;
+};
+
+struct shm_slot {
+	_Atomic uint32_t stamp; /* the record's number plus 1, once it is whole */
+	struct shm_header header;
+	union {
+		uint8_t data[SHM_INLINE];
+		struct {
+			uint64_t operand, compare; /* an atomic's result replaces the first */
+		};
+		struct {
+			uint32_t bulk_offset, segment_count;
+			uint8_t last_word[LAST_WORD]; /* of a large transfer */
+		};
+	};
+};
+
+enum shm_state {
+	SHM_OPEN,
+	SHM_LEAVING, /* sends no more */
+	SHM_DRAINED, /* has seen that the peer is leaving, and takes no more */
+	SHM_GONE,    /* from here on, nothing may touch its memory */
+	SHM_FLUSHED, /* and it has told its consumer that what is left in its ring failed */
+	SHM_BROKEN,
+};
+
+enum shm_job_state {
+	SHM_JOB_NONE,
+	SHM_JOB_OFFERED, /* the initiator may copy this part, unless the target takes it back */
+	SHM_JOB_BOUNCE,	 /* it must, through the bounce buffer */
+	SHM_JOB_CLAIMED,
+	SHM_JOB_DONE,
+	SHM_JOB_FAILED,
+};
+
+/* A part of the large transfer that the target has reached. */
+struct shm_job {
+	_Atomic uint32_t state;
+	uint32_t offset, length, segment_count;
+	struct dapl_segment segments[SEGMENTS_MAX]; /* the target's */
+};
+
+struct shm_side {
+	APART _Atomic uint32_t acked; /* records of the peer that it has dealt with */
+	APART _Atomic uint32_t state;
+	_Atomic uint32_t
+		refusal;      /* why it refused the next record, as the peer's completion status */
+	_Atomic uint32_t hot; /* it polls this link, and needs no bell */
+	_Atomic uint32_t can_reach;  /* the peer's memory */
+	APART _Atomic uint32_t busy; /* odd while it is in the peer's memory */
+	APART struct shm_job job;
+};
+
+/* An idle link touches only the first five pages. */
+struct shm_segment {
+	struct shm_side sides[2];
+	_Alignas(4096) struct shm_slot slots[2][SHM_SLOTS];
+	uint8_t bulk[2][SHM_BULK];
+	uint8_t bounce[2][SHM_BOUNCE];
+};
+
+_Static_assert(sizeof(struct shm_slot) == 64 && sizeof(struct shm_key) == 64, "one cache line");
+_Static_assert(offsetof(struct shm_segment, slots) == 4096, "the sides share a page");
+_Static_assert(ATOMIC_LLONG_LOCK_FREE == 2, "atomics work between processes");
+
+#endif

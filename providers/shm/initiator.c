@@ -1,0 +1,254 @@
+/* Writing requests into the ring, and completing them as the target acknowledges their records. */
+#include "providers/shm/shm.h"
+
+/* Data goes through the ring in pieces, so that the target copies out while we copy in. */
+#define PIECE 8192U
+/* From this size on, one copy with two system calls beats two copies. */
+#define LARGE (32 * 1024)
+/* A post does no longer a copy than this by itself. */
+#define DIRECT_MAX (8 * 1024 * 1024)
+
+#define CACHE_LINE 64U
+
+_Static_assert(PIECE <= UINT16_MAX, "a note holds its length");
+
+static inline bool returns_data(uint8_t op)
+{
+	return op == DAPL_OP_READ || op == DAPL_OP_FETCH_ADD || op == DAPL_OP_COMPARE_SWAP;
+}
+
+static inline uint32_t whole_lines(uint32_t size)
+{
+	return (size + CACHE_LINE - 1) & ~(CACHE_LINE - 1);
+}
+
+/* Space never wraps around the end. */
+static bool bulk_take(struct link *link, uint32_t size, uint32_t *offset)
+{
+	uint32_t start = link->bulk_head;
+
+	size = whole_lines(size);
+	if (start % SHM_BULK + size > SHM_BULK)
+		start += SHM_BULK - start % SHM_BULK;
+	if (start + size - link->bulk_tail > SHM_BULK)
+		return false;
+	link->bulk_head = start + size;
+	*offset = start % SHM_BULK;
+	return true;
+}
+
+static ALWAYS_INLINE void publish(struct link *link, struct shm_slot *slot,
+				  const struct dapl_work *work, uint32_t length, uint8_t flags,
+				  uint16_t returned)
+{
+	const uint32_t number = link->written++;
+
+	if (work->flags & DAT_COMPLETION_SOLICITED_WAIT_FLAG)
+		flags |= SHM_SOLICITED;
+	/* Whenever work waits for room, the newest record has this flag. */
+	if (number - link->reaped >= SHM_SLOTS / 2 ||
+	    link->bulk_head - link->bulk_tail > SHM_BULK / 2)
+		flags |= SHM_ACK_URGENTLY;
+	slot->header.ack = (uint16_t)link->acked;
+	slot->header.op = work->op;
+	slot->header.flags = flags;
+	slot->header.length = length;
+	slot->header.total = work->length;
+	if (work->op != DAPL_OP_SEND) {
+		slot->header.key = work->remote_key;
+		slot->header.immediate = work->immediate;
+		slot->header.address_low = (uint32_t)work->remote_address;
+		slot->header.address_high = (uint32_t)(work->remote_address >> 32);
+	}
+	/* Pairs with link_has_record(). */
+	store_release(&slot->stamp, number + 1);
+	link->notes[number % SHM_SLOTS] = (struct note){ link->bulk_head, returned, flags };
+	link_notify(link, true);
+}
+
+static bool write_large(struct link *link, struct shm_slot *slot, const struct dapl_work *work,
+			uint8_t flags)
+{
+	const uint32_t size = work->segment_count * (uint32_t)sizeof(work->segments[0]);
+	const bool reading = work->op == DAPL_OP_READ;
+	uint32_t offset;
+
+	if (!bulk_take(link, size, &offset))
+		return false;
+	memcpy(link->out_bulk + offset, work->segments, size);
+	slot->bulk_offset = offset;
+	slot->segment_count = work->segment_count;
+	if (!reading)
+		span_read(span_of(work), work->length - LAST_WORD, slot->last_word, LAST_WORD);
+	link->large_count++;
+	link->next_offset = work->length;
+	publish(link, slot, work, work->length, flags | SHM_LAST | SHM_LARGE,
+		reading ? LAST_WORD : 0);
+	return true;
+}
+
+/* Writes the work's next record, if there is room. */
+static bool write_record(struct link *link, const struct dapl_work *work)
+{
+	struct shm_slot *slot = &link->outbox[link->written % SHM_SLOTS];
+	const uint32_t done = link->next_offset;
+	const bool returning = returns_data(work->op);
+	uint8_t flags = (done ? 0 : SHM_FIRST) | (returning ? SHM_ACK_URGENTLY : 0);
+	uint8_t *data = slot->data;
+
+	if (link->written - link->reaped == SHM_SLOTS)
+		return false;
+	if (!done && work->length >= LARGE && load_relaxed(&link->theirs->can_reach))
+		return write_large(link, slot, work, flags);
+
+	const uint32_t length = piece_length(work->length - done, PIECE);
+	if (length > SHM_INLINE) {
+		uint32_t offset;
+
+		if (!bulk_take(link, length, &offset))
+			return false;
+		data = link->out_bulk + offset;
+		if (!returning)
+			span_read(span_of(work), done, data, length);
+		slot->bulk_offset = offset;
+	} else if (!returning) {
+		span_read(span_of(work), done, data, length);
+	} else if (work->op != DAPL_OP_READ) {
+		slot->operand = work->operand;
+		slot->compare = work->compare;
+	}
+	link->next_offset += length;
+	if (link->next_offset == work->length)
+		flags |= SHM_LAST;
+	publish(link, slot, work, length, flags, returning ? (uint16_t)length : 0);
+	return true;
+}
+
+static inline bool is_one_sided(uint8_t op)
+{
+	return op == DAPL_OP_WRITE || op == DAPL_OP_READ;
+}
+
+/* Whether the ring has nothing that doing the work here and now would overtake. */
+static bool can_act_alone(struct link *link, const struct dapl_work *work)
+{
+	if (work->op != DAPL_OP_BIND &&
+	    (!is_one_sided(work->op) || work->length > DIRECT_MAX || !direct_is_better(link, work)))
+		return false;
+	if (link->reaped != link->written)
+		link_reap(link, load_acquire(&link->theirs->acked));
+	return link->reaped == link->written && link->transmitting;
+}
+
+/* Returns whether all of the work is on its way. */
+static bool start_work(struct link *link, struct dapl_work *work)
+{
+	if (!dapl_work_valid(link->ep, work)) {
+		if (link->ep->requests.head == link->next_work)
+			link_fail_oldest(link, DAT_DTO_ERR_LOCAL_PROTECTION);
+		return false;
+	}
+	if (!link->next_offset) {
+		if ((work->flags & DAT_COMPLETION_BARRIER_FENCE_FLAG) && link->returning_count)
+			return false;
+		if (can_act_alone(link, work) &&
+		    (work->op == DAPL_OP_BIND || direct_perform(link, work))) {
+			dapl_requests_done(link->ep, 1);
+			return true;
+		}
+	}
+	do {
+		if (!link->transmitting || !write_record(link, work))
+			return false;
+		link->returning_count += link->notes[(link->written - 1) % SHM_SLOTS].returned > 0;
+	} while (link->next_offset < work->length);
+	return true;
+}
+
+void link_transmit(struct link *link)
+{
+	const struct dapl_queue *queue = &link->ep->requests;
+
+	while (link->transmitting && link->next_work != queue->tail &&
+	       start_work(link, dapl_queue_at(queue, link->next_work))) {
+		link->next_work++;
+		link->next_offset = 0;
+	}
+}
+
+DAT_RETURN shm_post(struct dapl_ep *ep, struct dapl_work *work)
+{
+	struct link *link = ep->provider;
+
+	/* A short message with nothing in its way. */
+	if (likely(work->length <= SHM_INLINE && link->next_work + 1 == ep->requests.tail &&
+		   link->written - link->reaped < SHM_SLOTS && link->transmitting &&
+		   !(work->flags & DAT_COMPLETION_BARRIER_FENCE_FLAG)) &&
+	    (work->op == DAPL_OP_SEND ||
+	     (work->op == DAPL_OP_WRITE && !direct_is_better(link, work)))) {
+		struct shm_slot *slot = &link->outbox[link->written % SHM_SLOTS];
+
+		span_read(span_of(work), 0, slot->data, work->length);
+		publish(link, slot, work, work->length, SHM_FIRST | SHM_LAST, 0);
+		link->next_work++;
+	} else {
+		link_transmit(link);
+	}
+	return DAT_SUCCESS;
+}
+
+/* Copies what the target returned for a record into the oldest request's buffer. */
+static NOINLINE bool collect(struct link *link, uint32_t number)
+{
+	const struct note *note = &link->notes[number % SHM_SLOTS];
+	const struct shm_slot *slot = &link->outbox[number % SHM_SLOTS];
+	struct dapl_work *work = dapl_queue_at(&link->ep->requests, link->ep->requests.head);
+	const uint8_t *data = slot->data;
+
+	link->returning_count--;
+	if (!dapl_work_valid(link->ep, work)) {
+		link_fail_oldest(link, DAT_DTO_ERR_LOCAL_PROTECTION);
+		return false;
+	}
+	if (note->flags & SHM_FIRST)
+		link->returned = 0;
+	if (note->flags & SHM_LARGE) {
+		link->returned = work->length - LAST_WORD;
+		data = slot->last_word;
+	} else if (note->returned > SHM_INLINE) {
+		data = link->out_bulk + (note->bulk_end - whole_lines(note->returned)) % SHM_BULK;
+	}
+	span_write(span_of(work), link->returned, data, note->returned, note->flags & SHM_LAST);
+	link->returned += note->returned;
+	return true;
+}
+
+void link_reap(struct link *link, uint32_t acked)
+{
+	uint32_t number = link->reaped;
+	uint32_t done = 0;
+
+	/* An acknowledgement that is old, or that makes no sense, completes nothing. */
+	if (acked - number - 1 >= link->written - number)
+		return;
+	for (; number != acked; number++) {
+		const struct note *note = &link->notes[number % SHM_SLOTS];
+
+		if (unlikely(note->returned)) {
+			dapl_requests_done(link->ep, done);
+			done = 0;
+			if (!collect(link, number))
+				return;
+		}
+		done += (note->flags & SHM_LAST) != 0;
+		link->large_count -= (note->flags & SHM_LARGE) != 0;
+	}
+	link->reaped = acked;
+	link->bulk_tail = link->notes[(acked - 1) % SHM_SLOTS].bulk_end;
+	/* Starting over keeps a quiet link in few pages. */
+	if (acked == link->written) {
+		link->bulk_head = 0;
+		link->bulk_tail = 0;
+	}
+	dapl_requests_done(link->ep, done);
+}

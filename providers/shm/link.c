@@ -1,0 +1,205 @@
+/*
+ * A link's life. An orderly end takes two steps on each side, LEAVING and DRAINED, so that each
+ * knows for certain which of its requests the other has taken.
+ */
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/param.h>
+
+#include "base/log.h"
+#include "providers/shm/shm.h"
+
+/* How long a peer that began to leave has to finish. */
+#define GOODBYE_TIME DAPL_MILLISECONDS(500)
+
+static bool assign_id(struct shm *shm, struct link *link)
+{
+	while (shm->first_free_link < shm->link_slots && shm->links[shm->first_free_link])
+		shm->first_free_link++;
+	if (shm->first_free_link == shm->link_slots) {
+		const uint32_t slots = shm->link_slots ? 2 * shm->link_slots : 64;
+		struct link **grown = reallocarray(shm->links, slots, sizeof(void *));
+
+		if (!grown)
+			return false;
+		memset(grown + shm->link_slots, 0, (slots - shm->link_slots) * sizeof(void *));
+		shm->links = grown;
+		shm->link_slots = slots;
+	}
+	link->id = shm->first_free_link;
+	shm->links[link->id] = link;
+	return true;
+}
+
+static void report_end(struct link *link, enum dapl_report report)
+{
+	link->live = false;
+	link->transmitting = false;
+	dapl_connection_report(link->ep, report, NULL);
+}
+
+static void goodbye_overdue(struct dapl_timer *timer)
+{
+	report_end(container_of(timer, struct link, timer), DAPL_CLOSED);
+}
+
+DAT_RETURN link_open(struct dapl_ep *ep)
+{
+	struct link *link = calloc(1, sizeof(*link));
+
+	if (!link || !assign_id(ep->ia->provider, link)) {
+		free(link);
+		return DAPL_NO_MEMORY;
+	}
+	link->ep = ep;
+	link->shm = ep->ia->provider;
+	link->next_work = ep->requests.tail;
+	link->timer.expired = goodbye_overdue;
+	list_init(&link->active_node);
+	ep->provider = link;
+	return DAT_SUCCESS;
+}
+
+void link_use_segment(struct link *link, struct shm_segment *segment, size_t side)
+{
+	link->segment = segment;
+	link->side = side;
+	link->mine = &segment->sides[side];
+	link->theirs = &segment->sides[!side];
+	link->outbox = segment->slots[side];
+	link->inbox = segment->slots[!side];
+	link->out_bulk = segment->bulk[side];
+	link->in_bulk = segment->bulk[!side];
+}
+
+void link_meet(struct link *link, struct peer *peer, const struct shm_message *message)
+{
+	link->peer = peer;
+	link->peer_id = message->link_id;
+	link->peer_zone = message->zone;
+	list_append(&peer->links, &link->peer_node);
+	store_relaxed(&link->mine->can_reach, peer->reachable);
+}
+
+void link_establish(struct link *link, const struct dapl_private_data *data)
+{
+	link->live = true;
+	link->transmitting = true;
+	dapl_connection_report(link->ep, DAPL_ESTABLISHED, data);
+	/* A bell that rang before now was ignored. */
+	if (link_has_record(link) || load_acquire(&link->theirs->state) != SHM_OPEN) {
+		link_schedule(link);
+		dapl_rearm(link->ep->ia);
+	}
+}
+
+static void announce(struct link *link, enum shm_state state)
+{
+	link->state = state;
+	link->transmitting = false;
+	/* Pairs with begin_access() in the peer, and publishes `acked` and `refusal`. */
+	atomic_store(&link->mine->state, state);
+	/* A hot link is polled for records only. */
+	peer_ring(link, true);
+}
+
+void link_disconnect(struct dapl_ep *ep)
+{
+	struct link *link = ep->provider;
+
+	if (link->state == SHM_OPEN)
+		announce(link, SHM_LEAVING);
+}
+
+void link_fail(struct link *link, DAT_DTO_COMPLETION_STATUS refusal)
+{
+	if (!link->live)
+		return;
+	link_acknowledge(link);
+	store_relaxed(&link->mine->refusal, refusal);
+	announce(link, SHM_BROKEN);
+	report_end(link, DAPL_FAILED);
+}
+
+void link_fail_oldest(struct link *link, DAT_DTO_COMPLETION_STATUS status)
+{
+	/* Whatever the peer says of the later ones, they are flushed. */
+	link->reaped = link->written;
+	dapl_request_failed(link->ep, status);
+	link_fail(link, DAT_DTO_SUCCESS);
+}
+
+COLD void link_corrupt(struct link *link)
+{
+	if (link->live)
+		log_error("%s: breaking a connection: the peer wrote nonsense to the ring",
+			  link->ep->ia->name);
+	link_fail(link, DAT_DTO_ERR_REMOTE_RESPONDER);
+}
+
+static void peer_broke(struct link *link)
+{
+	const uint32_t refusal = load_relaxed(&link->theirs->refusal);
+
+	if (refusal && link->reaped != link->written)
+		link_fail_oldest(link, refusal == DAT_DTO_ERR_REMOTE_ACCESS
+					       ? DAT_DTO_ERR_REMOTE_ACCESS
+					       : DAT_DTO_ERR_REMOTE_RESPONDER);
+	link_fail(link, DAT_DTO_SUCCESS);
+}
+
+void link_follow_peer(struct link *link, enum shm_state theirs, bool drained)
+{
+	if (theirs == SHM_BROKEN) {
+		peer_broke(link);
+		return;
+	}
+	link->transmitting = false;
+	if (!drained)
+		return;
+	if (link->state < SHM_DRAINED && theirs < SHM_GONE) {
+		announce(link, SHM_DRAINED);
+		dapl_timer_start(link->ep->ia, &link->timer, dapl_now() + GOODBYE_TIME);
+	}
+	if (theirs >= SHM_DRAINED)
+		report_end(link, DAPL_CLOSED);
+}
+
+void link_peer_died(struct link *link)
+{
+	handshake_check(link);
+	/* What it left in the ring is delivered, and it may have said goodbye. */
+	for (int turns = 0; turns <= SHM_SLOTS && link->live && link_attend(link); turns++)
+		continue;
+	if (link->live || link->handshake)
+		report_end(link, load_acquire(&link->theirs->state) == SHM_OPEN ? DAPL_FAILED
+										: DAPL_CLOSED);
+}
+
+static void part(struct link *link)
+{
+	if (link->state < SHM_GONE)
+		announce(link, link->state == SHM_OPEN ? SHM_GONE : SHM_FLUSHED);
+	direct_wait_for_peer(link);
+	link->live = false;
+	link_reap(link, load_acquire(&link->theirs->acked));
+	list_remove(&link->peer_node);
+	peer_put(link->peer);
+}
+
+void link_close(struct dapl_ep *ep)
+{
+	struct link *link = ep->provider;
+	struct shm *shm = link->shm;
+
+	handshake_end(link);
+	if (link->peer)
+		part(link);
+	link_unschedule(link);
+	dapl_timer_stop(ep->ia, &link->timer);
+	if (link->segment)
+		munmap(link->segment, sizeof(*link->segment));
+	shm->links[link->id] = NULL;
+	shm->first_free_link = MIN(shm->first_free_link, link->id);
+	free(link);
+}

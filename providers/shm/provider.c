@@ -1,0 +1,113 @@
+/* The shm provider: its adapter and its table of operations. */
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/random.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/log.h"
+#include "base/settings.h"
+#include "providers/shm/shm.h"
+#include "providers/socket_common/listener.h"
+#include "providers/soft_common/soft.h"
+
+static void shm_close(struct dapl_ia *ia)
+{
+	struct shm *shm = ia->provider;
+
+	if (shm->home)
+		munmap(shm->home, sizeof(*shm->home));
+	for (size_t i = 0; i < ARRAY_SIZE(shm->fds); i++)
+		dapl_fd_close(&shm->fds[i]);
+	dapl_fd_close(&ia->wake_fd);
+	free(shm->links);
+	free(shm->keys);
+	free(shm);
+}
+
+static bool open_descriptors(struct shm *shm)
+{
+	int *fds = shm->fds;
+	int pair[2];
+
+	fds[SHM_FD_HOME] = memory_create("nudapl-home", sizeof(*shm->home));
+	if (fds[SHM_FD_HOME] < 0 ||
+	    socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, pair) != 0)
+		return false;
+	shm->ia->wake_fd = dapl_fd_own(pair[0]);
+	fds[SHM_FD_BELL] = dapl_fd_own(pair[1]);
+	if (shm->ia->wake_fd < 0 || fds[SHM_FD_BELL] < 0)
+		return false;
+	/* The bell outlives us in a child that ran no fork handlers; a pidfd does not. */
+	fds[SHM_FD_PROCESS] = dapl_fd_own((int)syscall(SYS_pidfd_open, getpid(), 0));
+	if (fds[SHM_FD_PROCESS] < 0)
+		fds[SHM_FD_PROCESS] = dapl_fd_own(fcntl(fds[SHM_FD_BELL], F_DUPFD_CLOEXEC, 0));
+	return fds[SHM_FD_PROCESS] >= 0;
+}
+
+static DAT_RETURN shm_open_adapter(struct dapl_ia *ia)
+{
+	struct shm *shm = malloc(sizeof(*shm));
+
+	if (!shm)
+		return DAPL_NO_MEMORY;
+	*shm = (struct shm){ .ia = ia,
+			     .fds = { -1, -1, -1 },
+			     .direct = setting_number(SETTING_SHM_DIRECT) };
+	list_init(&shm->active);
+	list_init(&shm->peers);
+	ia->provider = shm;
+	if (open_descriptors(shm) && getrandom(&shm->proof, sizeof(shm->proof), 0) > 0)
+		shm->home = memory_map(shm->fds[SHM_FD_HOME], sizeof(*shm->home));
+	if (!shm->home) {
+		log_error("%s: cannot create the adapter's shared memory and descriptors: %m",
+			  ia->name);
+		shm_close(ia);
+		return DAPL_NO_RESOURCE;
+	}
+	shm->home->proof = shm->proof;
+	shm->home->proof_address = (uintptr_t)&shm->proof;
+
+	host_loopback_address(&ia->address);
+	ia->features = SOFT_FEATURES | DAPL_FEATURE_REMOTE_ERRORS;
+	ia->max_request_data = SHM_PRIVATE_DATA;
+	ia->max_accept_data = SHM_PRIVATE_DATA;
+	ia->max_reject_data = SHM_PRIVATE_DATA;
+	ia->attr.max_eps = SHM_LINKS;
+	ia->attr.max_iov_segments_per_dto = SEGMENTS_MAX;
+	ia->attr.max_lmrs = SHM_KEYS / 2;
+	ia->attr.max_rmrs = SHM_KEYS / 4;
+	return DAT_SUCCESS;
+}
+
+static const struct dapl_transport transport = {
+	.version = DAPL_TRANSPORT_VERSION,
+	.size = sizeof(transport),
+	.name = "SHM",
+	.ia_open = shm_open_adapter,
+	.ia_close = shm_close,
+	.ep_open = link_open,
+	.ep_close = link_close,
+	.listen = shm_listen,
+	.unlisten = listener_close,
+	.connect = shm_connect,
+	.accept = shm_accept,
+	.reject = shm_reject,
+	.post = shm_post,
+	.disconnect = link_disconnect,
+	.recv_ready = shm_recv_ready,
+	.poll = shm_poll,
+	.woken = shm_woken,
+	.attend = shm_attend,
+	.arm = shm_arm,
+	.key_open = shm_key_open,
+	.key_close = shm_key_close,
+};
+
+DAPL_PROVIDER(transport)
+
+void dat_provider_discover(DAT_ADAPTER_FOUND_FUNC found, void *context)
+{
+	found(context, "shm", "");
+}

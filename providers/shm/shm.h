@@ -1,0 +1,262 @@
+/* The shm provider's own state, all of it under the adapter's lock. docs/shm.md has the design. */
+#ifndef PROVIDERS_SHM_SHM_H
+#define PROVIDERS_SHM_SHM_H
+
+#include <sys/types.h>
+
+#include "base/list.h"
+#include "providers/shm/format.h"
+
+#define MAPPINGS_PER_PEER 16
+
+/* The private half of a key's slot. */
+struct key_record {
+	uint32_t next_free;
+	uint32_t generation;
+	bool backed;
+	int fd; /* of the object behind shared memory, or -1 */
+};
+
+struct shm {
+	struct dapl_ia *ia;
+	struct shm_home *home;
+	struct list active; /* links that each poll looks at */
+	uint32_t polls, hot_count;
+	bool polling;
+	uint32_t alarms; /* set so far */
+
+	int fds[SHM_FD_LINK]; /* as peers get them */
+	bool direct;	      /* may touch its peers' memory */
+	uint64_t proof;
+	struct list peers;
+	struct link **links; /* by id */
+	uint32_t link_slots, first_free_link;
+
+	struct key_record *keys;
+	uint32_t key_slots, keys_used;
+	uint32_t oldest_free_key, newest_free_key, free_keys;
+	uint32_t last_serial;
+};
+
+/* A peer's shared memory, mapped here. */
+struct mapping {
+	uint32_t key, serial;
+	uint8_t *start; /* the region's first byte */
+	void *base;
+	size_t size;
+	uint64_t length;
+};
+
+/* Another adapter, shared by all links to it. */
+struct peer {
+	struct shm *shm;
+	struct shm_home *home;
+	uint32_t woken_for; /* the value of its alarm */
+	pid_t pid;	    /* 0 if it has none here, or is dead */
+	bool reachable;	    /* by process_vm_writev */
+	bool dead;
+	struct dapl_watch bell, process;
+	ino_t identity;
+	unsigned int users;
+	struct list node, links;
+	struct mapping mappings[MAPPINGS_PER_PEER];
+	unsigned int next_mapping;
+};
+
+enum heat {
+	HEAT_COLD,    /* the peer rings a bell for each record */
+	HEAT_HOT,     /* it does not, and every poll looks */
+	HEAT_COOLING, /* it may not have noticed yet that it has to */
+};
+
+/* What the initiator remembers of a record, since it cannot trust the slot. */
+struct note {
+	uint32_t bulk_end;
+	uint16_t returned; /* bytes to copy out when it is acknowledged */
+	uint8_t flags;
+};
+
+struct link {
+	struct dapl_ep *ep;
+	struct shm *shm;
+	struct peer *peer;
+	struct shm_side *mine, *theirs;
+	struct list active_node;
+	bool live;	   /* established, and not yet reported as ended */
+	bool transmitting; /* live and not leaving */
+	bool due;	   /* something other than a new record needs looking at */
+	enum heat heat;
+
+	/* As target. */
+	struct shm_slot *inbox;
+	uint8_t *in_bulk;
+	uint32_t received, acked;
+	uint32_t placed; /* bytes of the transfer in progress */
+	bool ack_urgently;
+	uint32_t job_offset, job_length; /* the part that the initiator has, if any */
+	bool job_bounces;
+	bool bouncing;	  /* the large transfer in progress cannot go directly */
+	bool invalidated; /* the send in progress has done that */
+
+	/* As initiator. */
+	struct shm_slot *outbox;
+	uint8_t *out_bulk;
+	uint32_t written, reaped; /* records */
+	uint32_t next_work, next_offset;
+	uint32_t bulk_head, bulk_tail;
+	uint32_t returning_count, large_count; /* among the records not yet reaped */
+	uint32_t returned;		       /* bytes of the oldest read */
+	uint32_t busy;
+
+	uint32_t id, peer_id, peer_zone;
+	enum shm_state state;
+	uint32_t bells, alarm_at_bell;
+	uint32_t traffic_at_sweep, idle_sweeps;
+	uint64_t cooled_at;
+	struct dapl_timer timer;
+	struct list peer_node;
+	struct shm_segment *segment;
+	size_t side;
+	struct handshake *handshake;
+	struct note notes[SHM_SLOTS];
+};
+
+static inline uint64_t header_address(const struct shm_header *header)
+{
+	return (uint64_t)header->address_high << 32 | header->address_low;
+}
+
+/* memory.c: sealed shared memory. Mapping checks that the peer cannot shrink it under us. */
+int memory_create(const char *name, size_t size);
+void *memory_map(int fd, size_t size);
+
+/* peer.c */
+
+/* Finds or makes the peer that sent these descriptors, taking those it needs. NULL on failure. */
+struct peer *peer_get(struct shm *shm, int *fds, pid_t pid);
+void peer_put(struct peer *peer);
+/* Waits a moment, and returns whether the peer is dead. */
+bool peer_wait(struct peer *peer);
+void peer_ring(const struct link *link, bool urgent);
+
+/* Tells the peer that the link has changed. */
+static inline void link_notify(const struct link *link, bool urgent)
+{
+	/* No fence: a link that has ceased to be hot is still polled for a while. See poll.c. */
+	atomic_signal_fence(memory_order_seq_cst);
+	if (unlikely(!load_relaxed(&link->theirs->hot)))
+		peer_ring(link, urgent);
+}
+
+/* handshake.c */
+
+DAT_RETURN shm_listen(struct dapl_ia *ia, struct dapl_sp *sp);
+DAT_RETURN shm_connect(struct dapl_ep *ep, const union dapl_address *to, DAT_CONN_QUAL qual,
+		       struct dapl_private_data data);
+void shm_accept(struct dapl_ep *ep, void *request, struct dapl_private_data data);
+void shm_reject(struct dapl_ia *ia, void *request, const struct dapl_private_data *data);
+/* Reads an answer that has come but not yet been noticed. */
+void handshake_check(struct link *link);
+void handshake_end(struct link *link);
+
+/* link.c */
+
+DAT_RETURN link_open(struct dapl_ep *ep);
+void link_close(struct dapl_ep *ep);
+void link_disconnect(struct dapl_ep *ep);
+void link_use_segment(struct link *link, struct shm_segment *segment, size_t side);
+/* Takes over the caller's use of the peer. */
+void link_meet(struct link *link, struct peer *peer, const struct shm_message *message);
+void link_establish(struct link *link, const struct dapl_private_data *data);
+/* Follows a peer that is no longer open. `drained` says that none of its records can be taken. */
+void link_follow_peer(struct link *link, enum shm_state theirs, bool drained);
+void link_peer_died(struct link *link);
+/* Breaks the link. `refusal` is what the peer's oldest request completes with, or 0. */
+void link_fail(struct link *link, DAT_DTO_COMPLETION_STATUS refusal);
+/* The same, because of our own oldest request. */
+void link_fail_oldest(struct link *link, DAT_DTO_COMPLETION_STATUS status);
+void link_corrupt(struct link *link);
+
+/* poll.c */
+
+bool shm_poll(struct dapl_ia *ia, struct dapl_evd *evd);
+void shm_woken(struct dapl_ia *ia);
+void shm_attend(struct dapl_ia *ia, bool polling);
+uint64_t shm_arm(struct dapl_ia *ia, bool eager);
+void shm_recv_ready(struct dapl_ep *ep);
+/* Looks at everything about a live link. Returns whether there is more to do at once. */
+bool link_attend(struct link *link);
+/* Has the next poll do that. */
+void link_schedule(struct link *link);
+void link_unschedule(struct link *link);
+
+/* initiator.c */
+
+DAT_RETURN shm_post(struct dapl_ep *ep, struct dapl_work *work);
+void link_transmit(struct link *link);
+/* Completes the records before number `acked`. */
+void link_reap(struct link *link, uint32_t acked);
+
+/* target.c */
+
+enum outcome {
+	OUTCOME_DONE,
+	OUTCOME_MORE,	 /* call again soon */
+	OUTCOME_WAITING, /* for the initiator's part of a large transfer; it will ring */
+	OUTCOME_STUCK,	 /* no receive is posted, or the link has failed */
+};
+
+/* Takes records. DONE means that there is none left. */
+enum outcome link_receive(struct link *link);
+void link_acknowledge(struct link *link);
+
+static inline bool link_has_record(const struct link *link)
+{
+	/* Pairs with the store in publish(). */
+	return load_acquire(&link->inbox[link->received % SHM_SLOTS].stamp) == link->received + 1;
+}
+
+/* large.c: transfers that go straight from one process to the other, each side copying half. */
+
+enum outcome large_serve(struct link *link, const struct shm_header *header, struct shm_slot *slot,
+			 struct span local);
+void large_help(struct link *link);
+
+/* keys.c */
+
+DAT_RETURN shm_key_open(struct dapl_ia *ia, struct dapl_region *region);
+void shm_key_close(struct dapl_ia *ia, struct dapl_region *region, enum dapl_key_end why);
+
+/* direct.c: access to the peer's memory. Each returns false if the ring has to do instead. */
+
+static inline struct shm_key *peer_key(const struct link *link, uint32_t key)
+{
+	return &link->peer->home->keys[key % SHM_KEYS];
+}
+
+/* A guess, without any check: a target that polls is quicker than a system call. */
+static inline bool direct_is_better(const struct link *link, const struct dapl_work *work)
+{
+	const struct shm_home *home = link->peer->home;
+
+	if (!load_relaxed(&home->polling))
+		return true;
+	return load_relaxed(&home->backed_keys) &&
+	       load_relaxed(&peer_key(link, work->remote_key)->backing);
+}
+
+bool direct_perform(struct link *link, const struct dapl_work *work);
+bool direct_copy(struct link *link, bool to_peer, struct span local, struct span remote,
+		 size_t offset, size_t length);
+/* Returns when the peer is no longer in an access to our memory that it has begun. */
+void direct_wait_for_peer(const struct link *link);
+
+/* backing.c: the object behind DAT_MEM_TYPE_SHARED_VIRTUAL memory. */
+
+/* Fills in the entry's backing, if it can be found. Returns a descriptor to keep open, or -1. */
+int backing_find(const struct dapl_region *region, struct shm_key *entry);
+/* Maps the peer's region here. A mapping that failed has length 0, and is not tried again. */
+const struct mapping *backing_map(struct peer *peer, uint32_t key, const struct shm_key *entry);
+void backing_unmap(struct mapping *mapping);
+
+#endif

@@ -1,0 +1,188 @@
+/* Taking the peer's records: checking each, placing its data, and acknowledging it. */
+#include "providers/shm/shm.h"
+#include "providers/soft_common/soft.h"
+
+/* One turn takes no more than this, so that other links and the consumer get theirs. */
+#define RECORDS_PER_TURN 32
+
+void link_acknowledge(struct link *link)
+{
+	if (link->acked == link->received)
+		return;
+	link->acked = link->received;
+	/* Pairs with the loads that feed link_reap(): the slots are free, and hold any results. */
+	store_release(&link->mine->acked, link->acked);
+	link_notify(link, link->ack_urgently);
+	link->ack_urgently = false;
+}
+
+static COLD enum outcome refuse(struct link *link, DAT_DTO_COMPLETION_STATUS status)
+{
+	link_fail(link, status);
+	return OUTCOME_STUCK;
+}
+
+static COLD enum outcome nonsense(struct link *link)
+{
+	link_corrupt(link);
+	return OUTCOME_STUCK;
+}
+
+static COLD enum outcome fail_receive(struct link *link, struct dapl_work *receive,
+				      DAT_DTO_COMPLETION_STATUS status)
+{
+	dapl_recv_done(link->ep, receive, &(struct dapl_arrival){ .status = status });
+	return refuse(link, DAT_DTO_ERR_REMOTE_RESPONDER);
+}
+
+/* Moves a record's data into `local`, which holds the whole transfer; for a read, out of it. */
+static ALWAYS_INLINE enum outcome move(struct link *link, const struct shm_header *header,
+				       struct shm_slot *slot, struct span local)
+{
+	const uint32_t offset = link->placed;
+	const bool last = header->flags & SHM_LAST;
+	uint8_t *data = slot->data;
+
+	if (unlikely(offset > header->total))
+		return nonsense(link);
+	if (unlikely(header->flags & SHM_LARGE))
+		return large_serve(link, header, slot, local);
+	if (unlikely(header->length > header->total - offset ||
+		     last != (header->length == header->total - offset)))
+		return nonsense(link);
+	if (header->length > SHM_INLINE) {
+		const uint32_t bulk_offset = *(volatile uint32_t *)&slot->bulk_offset;
+
+		if (unlikely((uint64_t)bulk_offset + header->length > SHM_BULK))
+			return nonsense(link);
+		data = link->in_bulk + bulk_offset;
+	}
+	if (unlikely(header->op == DAPL_OP_READ))
+		span_read(local, offset, data, header->length);
+	else
+		span_write(local, offset, data, header->length, last);
+	link->placed = last ? 0 : offset + header->length;
+	return OUTCOME_DONE;
+}
+
+static ALWAYS_INLINE void complete_receive(struct link *link, struct dapl_work *receive,
+					   const struct shm_header *header, uint32_t value)
+{
+	const struct dapl_arrival arrival = {
+		.op = header->op,
+		.length = header->total,
+		.value = value,
+		.solicited = header->flags & SHM_SOLICITED,
+	};
+
+	dapl_recv_done(link->ep, receive, &arrival);
+}
+
+static ALWAYS_INLINE enum outcome take_send(struct link *link, const struct shm_header *header,
+					    struct shm_slot *slot)
+{
+	struct dapl_work *receive = dapl_recv_next(link->ep);
+
+	if (unlikely(!receive))
+		return OUTCOME_STUCK;
+	if (unlikely(header->total > receive->length))
+		return fail_receive(link, receive, DAT_DTO_ERR_LOCAL_LENGTH);
+	if (unlikely(!dapl_work_valid(link->ep, receive)))
+		return fail_receive(link, receive, DAT_DTO_ERR_LOCAL_PROTECTION);
+	/* Before the data, which the consumer may be watching. */
+	if (unlikely(header->op == DAPL_OP_SEND_INVALIDATE) && !link->invalidated) {
+		if (!dapl_window_invalidate(link->ep, header->key))
+			return refuse(link, DAT_DTO_ERR_REMOTE_ACCESS);
+		link->invalidated = true;
+	}
+
+	const enum outcome outcome = move(link, header, slot, span_of(receive));
+	if (likely(outcome == OUTCOME_DONE && (header->flags & SHM_LAST))) {
+		link->invalidated = false;
+		complete_receive(link, receive, header, header->key);
+	}
+	return outcome;
+}
+
+/* Every piece is checked for the whole range, so the first refuses what any would. */
+static ALWAYS_INLINE enum outcome take_rdma(struct link *link, const struct shm_header *header,
+					    struct shm_slot *slot)
+{
+	const uint32_t right = header->op == DAPL_OP_READ ? DAT_MEM_PRIV_REMOTE_READ_FLAG
+							  : DAT_MEM_PRIV_REMOTE_WRITE_FLAG;
+	struct dapl_segment range = { .length = header->total, .key = header->key };
+	struct dapl_work *receive = NULL;
+
+	if (likely(header->total)) {
+		range.address = (uintptr_t)dapl_remote_access(
+			link->ep, header->key, header_address(header), header->total, right);
+		if (unlikely(!range.address))
+			return refuse(link, DAT_DTO_ERR_REMOTE_ACCESS);
+	}
+	if (header->op == DAPL_OP_WRITE_IMMEDIATE && (header->flags & SHM_LAST)) {
+		receive = dapl_recv_next(link->ep);
+		if (!receive)
+			return OUTCOME_STUCK;
+	}
+
+	const enum outcome outcome =
+		move(link, header, slot, (struct span){ &range, header->total > 0 });
+	if (receive && outcome == OUTCOME_DONE)
+		complete_receive(link, receive, header, header->immediate);
+	return outcome;
+}
+
+static NOINLINE enum outcome take_atomic(struct link *link, const struct shm_header *header,
+					 struct shm_slot *slot)
+{
+	_Atomic uint64_t *word = soft_atomic_target(link->ep, header->key, header_address(header));
+	uint64_t before = slot->compare;
+
+	if (!word)
+		return refuse(link, DAT_DTO_ERR_REMOTE_ACCESS);
+	if (header->op == DAPL_OP_FETCH_ADD)
+		before = atomic_fetch_add(word, slot->operand);
+	else
+		atomic_compare_exchange_strong(word, &before, slot->operand);
+	slot->operand = before;
+	return OUTCOME_DONE;
+}
+
+static ALWAYS_INLINE enum outcome take(struct link *link, const struct shm_header *header,
+				       struct shm_slot *slot)
+{
+	if (likely(header->op <= DAPL_OP_SEND_INVALIDATE))
+		return take_send(link, header, slot);
+	if (header->op <= DAPL_OP_READ)
+		return take_rdma(link, header, slot);
+	if (header->op <= DAPL_OP_COMPARE_SWAP)
+		return take_atomic(link, header, slot);
+	return header->op == DAPL_OP_BIND ? OUTCOME_DONE : nonsense(link);
+}
+
+enum outcome link_receive(struct link *link)
+{
+	enum outcome outcome = OUTCOME_DONE;
+
+	for (unsigned int taken = 0; link_has_record(link); taken++) {
+		struct shm_slot *slot = &link->inbox[link->received % SHM_SLOTS];
+		const struct shm_header header = slot->header;
+
+		/* Keeps the compiler from reading the header again after it has been checked. */
+		atomic_signal_fence(memory_order_seq_cst);
+		if (header.ack != (uint16_t)link->reaped)
+			link_reap(link, link->reaped + (uint16_t)(header.ack - link->reaped));
+		if (unlikely(!link->live))
+			return OUTCOME_STUCK;
+		outcome = taken < RECORDS_PER_TURN ? take(link, &header, slot) : OUTCOME_MORE;
+		if (unlikely(outcome != OUTCOME_DONE))
+			break;
+		link->received++;
+		link->ack_urgently |= (header.flags & SHM_ACK_URGENTLY) != 0;
+		/* It counts as a whole turn. */
+		if (unlikely(header.flags & SHM_LARGE))
+			taken = RECORDS_PER_TURN;
+	}
+	link_acknowledge(link);
+	return outcome;
+}

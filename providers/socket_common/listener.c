@@ -1,0 +1,164 @@
+#include "providers/socket_common/listener.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <sys/epoll.h>
+
+#include "base/log.h"
+
+#define ACCEPTS_PER_TURN 32
+#define PAUSE DAPL_MILLISECONDS(20)
+
+struct dapl_sp *caller_done(struct caller *caller)
+{
+	struct listener *listener = caller->listener;
+
+	dapl_watch_stop(caller->ia, &caller->watch);
+	dapl_timer_stop(caller->ia, &caller->timer);
+	list_remove(&caller->node);
+	listener->caller_count--;
+	caller->listener = NULL;
+	return listener->sp;
+}
+
+void caller_drop(struct caller *caller)
+{
+	if (caller->listener)
+		caller_done(caller);
+	dapl_fd_close(&caller->watch.fd);
+	free(caller);
+}
+
+static void caller_ready(struct dapl_watch *watch, uint32_t events)
+{
+	struct caller *caller = container_of(watch, struct caller, watch);
+
+	(void)events;
+	caller->listener->read(caller);
+}
+
+static void caller_expired(struct dapl_timer *timer)
+{
+	struct caller *caller = container_of(timer, struct caller, timer);
+
+	log_info("%s: dropping a caller that sent no complete request in time", caller->ia->name);
+	caller_drop(caller);
+}
+
+static void admit(struct listener *listener, int fd)
+{
+	struct caller *caller = calloc(1, listener->size);
+
+	if (!caller) {
+		log_error("%s: refusing a connection request: %m", listener->ia->name);
+		dapl_fd_close(&fd);
+		return;
+	}
+	if (listener->caller_count == CALLERS_MAX)
+		caller_drop(container_of(listener->callers.next, struct caller, node));
+	caller->ia = listener->ia;
+	caller->listener = listener;
+	caller->watch = (struct dapl_watch){ .ready = caller_ready, .fd = fd };
+	caller->timer.expired = caller_expired;
+	list_append(&listener->callers, &caller->node);
+	listener->caller_count++;
+	if (dapl_watch_start(caller->ia, &caller->watch, EPOLLIN)) {
+		caller_drop(caller);
+		return;
+	}
+	dapl_timer_start(caller->ia, &caller->timer, dapl_now() + CALLER_TIME);
+	listener->read(caller);
+}
+
+static void resume(struct dapl_timer *timer)
+{
+	struct listener *listener = container_of(timer, struct listener, pause);
+
+	dapl_watch_start(listener->ia, &listener->watch, EPOLLIN);
+}
+
+static void listener_ready(struct dapl_watch *watch, uint32_t events)
+{
+	struct listener *listener = container_of(watch, struct listener, watch);
+
+	(void)events;
+	for (int i = 0; i < ACCEPTS_PER_TURN; i++) {
+		const int fd =
+			dapl_fd_own(accept4(watch->fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK));
+
+		if (fd >= 0) {
+			listener->starved = false;
+			admit(listener, fd);
+		} else if (errno == EAGAIN) {
+			return;
+		} else if (errno != ECONNABORTED) {
+			/* The request stays in the backlog, and would wake the thread without end.
+			 */
+			if (!listener->starved)
+				log_warn("%s: connection requests have to wait: %m",
+					 listener->ia->name);
+			listener->starved = true;
+			dapl_watch_start(listener->ia, watch, 0);
+			dapl_timer_start(listener->ia, &listener->pause, dapl_now() + PAUSE);
+			return;
+		}
+	}
+}
+
+static DAT_RETURN bind_and_listen(struct listener *listener, int type,
+				  const struct sockaddr *address, socklen_t address_size)
+{
+	const int fd =
+		dapl_fd_own(socket(address->sa_family, type | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+	const int on = 1;
+
+	listener->watch.fd = fd;
+	if (fd >= 0 && setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on)) == 0 &&
+	    bind(fd, address, address_size) == 0 && listen(fd, SOMAXCONN) == 0)
+		return dapl_watch_start(listener->ia, &listener->watch, EPOLLIN);
+	if (errno == EADDRINUSE)
+		return DAPL_ERROR(DAT_CONN_QUAL_IN_USE, DAT_NO_SUBTYPE);
+
+	const bool forbidden = errno == EACCES;
+	log_error("%s: cannot listen on qualifier %" PRIu64 ": %m", listener->ia->name,
+		  listener->sp->qual);
+	return forbidden ? DAPL_ERROR(DAT_CONN_QUAL_UNAVAILABLE, DAT_NO_SUBTYPE) : DAPL_NO_RESOURCE;
+}
+
+DAT_RETURN listener_open(struct dapl_ia *ia, struct dapl_sp *sp, int type,
+			 const struct sockaddr *address, socklen_t address_size, size_t size,
+			 void (*read)(struct caller *caller))
+{
+	struct listener *listener = malloc(sizeof(*listener));
+
+	if (!listener)
+		return DAPL_NO_MEMORY;
+	*listener = (struct listener){
+		.ia = ia,
+		.sp = sp,
+		.size = size,
+		.read = read,
+		.watch.ready = listener_ready,
+		.pause.expired = resume,
+	};
+	list_init(&listener->callers);
+	sp->provider = listener;
+
+	const DAT_RETURN status = bind_and_listen(listener, type, address, address_size);
+	if (status)
+		listener_close(ia, sp);
+	return status;
+}
+
+void listener_close(struct dapl_ia *ia, struct dapl_sp *sp)
+{
+	struct listener *listener = sp->provider;
+
+	list_for_each (node, &listener->callers)
+		caller_drop(container_of(node, struct caller, node));
+	dapl_timer_stop(ia, &listener->pause);
+	dapl_watch_stop(ia, &listener->watch);
+	dapl_fd_close(&listener->watch.fd);
+	free(listener);
+}

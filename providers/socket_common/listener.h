@@ -1,0 +1,48 @@
+/* A listening socket, and the connections it has taken whose request is not yet complete. */
+#ifndef PROVIDERS_SOCKET_COMMON_LISTENER_H
+#define PROVIDERS_SOCKET_COMMON_LISTENER_H
+
+#include <dapl/transport.h>
+
+#include "base/list.h"
+
+/* A caller is dropped after this long, or when it is the oldest of this many. */
+#define CALLER_TIME DAPL_MILLISECONDS(10000)
+#define CALLERS_MAX 512
+
+/* The first member of a provider's request. It is allocated zeroed, with `size` bytes. */
+struct caller {
+	struct dapl_ia *ia;
+	struct listener *listener; /* NULL once the request is complete */
+	struct dapl_watch watch;
+	struct dapl_timer timer;
+	struct list node;
+};
+
+struct listener {
+	struct dapl_ia *ia;
+	struct dapl_sp *sp;
+	size_t size;
+	/* Reads what has come. It ends, in this call or a later one, in caller_done or caller_drop.
+	 */
+	void (*read)(struct caller *caller);
+
+	struct dapl_watch watch;
+	struct dapl_timer pause;
+	struct list callers;
+	size_t caller_count;
+	bool starved; /* of descriptors */
+};
+
+/* Binds a new socket of this type and becomes the service point's provider part. */
+DAT_RETURN listener_open(struct dapl_ia *ia, struct dapl_sp *sp, int type,
+			 const struct sockaddr *address, socklen_t address_size, size_t size,
+			 void (*read)(struct caller *caller));
+void listener_close(struct dapl_ia *ia, struct dapl_sp *sp);
+
+/* The request is complete: stops watching the socket, and returns the service point. */
+struct dapl_sp *caller_done(struct caller *caller);
+/* Closes the socket, unless it has been taken, and frees the request. */
+void caller_drop(struct caller *caller);
+
+#endif

@@ -1,0 +1,10 @@
+#include "providers/soft_common/soft.h"
+
+_Atomic uint64_t *soft_atomic_target(const struct dapl_ep *ep, uint32_t key, uint64_t address)
+{
+	void *word =
+		dapl_remote_access(ep, key, address, sizeof(uint64_t),
+				   DAT_IB_MEM_PRIV_REMOTE_ATOMIC | DAT_MEM_PRIV_REMOTE_WRITE_FLAG);
+
+	return (uintptr_t)word % sizeof(uint64_t) ? NULL : word;
+}

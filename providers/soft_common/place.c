@@ -1,0 +1,68 @@
+#include "providers/soft_common/place.h"
+
+#include <sys/param.h>
+
+typedef uint32_t __attribute__((aligned(1), may_alias)) unaligned_32;
+typedef uint16_t __attribute__((aligned(1), may_alias)) unaligned_16;
+
+/* No store has an odd width, so the widest that fits comes last. */
+void place_short(uint8_t *to, const uint8_t *from, size_t length)
+{
+	if (length & 1) {
+		release_fence();
+		*(volatile uint8_t *)to++ = *from++;
+	}
+	if (length & 2) {
+		release_fence();
+		*(volatile unaligned_16 *)to = *(const unaligned_16 *)from;
+		to += 2;
+		from += 2;
+	}
+	if (length & 4) {
+		release_fence();
+		*(volatile unaligned_32 *)to = *(const unaligned_32 *)from;
+	}
+}
+
+size_t span_vector(struct span span, size_t offset, size_t length, struct iovec *vector)
+{
+	size_t used = 0;
+
+	for (size_t i = 0; i < span.count && length; i++) {
+		const struct dapl_segment *segment = &span.segments[i];
+
+		if (offset >= segment->length) {
+			offset -= segment->length;
+			continue;
+		}
+
+		const size_t part = MIN(segment->length - offset, length);
+		vector[used++] = (struct iovec){ segment_bytes(segment) + offset, part };
+		length -= part;
+		offset = 0;
+	}
+	return used;
+}
+
+void span_read_general(struct span span, size_t offset, void *to, size_t length)
+{
+	struct iovec parts[SEGMENTS_MAX];
+	const size_t count = span_vector(span, offset, length, parts);
+
+	for (size_t i = 0; i < count; i++)
+		to = mempcpy(to, parts[i].iov_base, parts[i].iov_len);
+}
+
+void span_write_general(struct span span, size_t offset, const void *from, size_t length, bool last)
+{
+	struct iovec parts[SEGMENTS_MAX];
+	const size_t count = span_vector(span, offset, length, parts);
+	const uint8_t *bytes = from;
+
+	for (size_t i = 0; i < count; bytes += parts[i++].iov_len) {
+		if (last && i == count - 1)
+			place_last(parts[i].iov_base, bytes, parts[i].iov_len);
+		else
+			memcpy(parts[i].iov_base, bytes, parts[i].iov_len);
+	}
+}

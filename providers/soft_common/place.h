@@ -1,0 +1,100 @@
+/*
+ * Moving bytes into and out of a consumer's memory. Programs spin on the end of a buffer and then
+ * overwrite it, so the last 8 bytes of a transfer are stored last, together and only once.
+ */
+#ifndef PROVIDERS_SOFT_COMMON_PLACE_H
+#define PROVIDERS_SOFT_COMMON_PLACE_H
+
+#include <dapl/transport.h>
+#include <string.h>
+#include <sys/uio.h>
+
+#include "base/compiler.h"
+
+#define LAST_WORD 8U
+
+/* No software provider takes more segments in one post. */
+#define SEGMENTS_MAX 16
+
+/* A list of segments, seen as one run of bytes. */
+struct span {
+	const struct dapl_segment *segments;
+	size_t count;
+};
+
+static inline struct span span_of(const struct dapl_work *work)
+{
+	return (struct span){ work->segments, work->segment_count };
+}
+
+static inline uint8_t *segment_bytes(const struct dapl_segment *segment)
+{
+	return (uint8_t *)(uintptr_t)segment->address;
+}
+
+/* memcpy, without the call for the sizes where it would cost more than the copy. */
+static ALWAYS_INLINE void copy_bytes(void *to, const void *from, size_t length)
+{
+	if (length >= 8 && length <= 16) {
+		memcpy(to, from, 8);
+		memcpy((uint8_t *)to + length - 8, (const uint8_t *)from + length - 8, 8);
+	} else if (length) {
+		memcpy(to, from, length);
+	}
+}
+
+void place_short(uint8_t *to, const uint8_t *from, size_t length);
+
+/* Copies the end of a transfer. */
+static ALWAYS_INLINE void place_last(uint8_t *to, const uint8_t *from, size_t length)
+{
+	typedef uint64_t __attribute__((aligned(1), may_alias)) unaligned_word;
+	uint64_t word;
+
+	if (length < LAST_WORD) {
+		place_short(to, from, length);
+		return;
+	}
+	length -= LAST_WORD;
+	copy_bytes(to, from, length);
+	memcpy(&word, from + length, sizeof(word));
+	/* Pairs with the consumer's read of this word. */
+	release_fence();
+	*(volatile unaligned_word *)(to + length) = word;
+}
+
+void span_read_general(struct span span, size_t offset, void *to, size_t length);
+void span_write_general(struct span span, size_t offset, const void *from, size_t length,
+			bool last);
+
+/* In all of these, the range lies inside the span. */
+static ALWAYS_INLINE void span_read(struct span span, size_t offset, void *to, size_t length)
+{
+	if (likely(span.count == 1))
+		copy_bytes(to, segment_bytes(span.segments) + offset, length);
+	else
+		span_read_general(span, offset, to, length);
+}
+
+/* `last` says that the range ends the transfer. It then holds the whole last word. */
+static ALWAYS_INLINE void span_write(struct span span, size_t offset, const void *from,
+				     size_t length, bool last)
+{
+	if (likely(span.count == 1 && last))
+		place_last(segment_bytes(span.segments) + offset, from, length);
+	else
+		span_write_general(span, offset, from, length, last);
+}
+
+/* Describes a range in `vector`, which has room for the span's count. Returns how many it used. */
+size_t span_vector(struct span span, size_t offset, size_t length, struct iovec *vector);
+
+/* The next piece of a transfer that has `left` bytes to go: it never splits the last word. */
+static inline uint32_t piece_length(uint32_t left, uint32_t limit)
+{
+	if (left <= limit)
+		return left;
+	return left - limit < LAST_WORD ? limit - LAST_WORD : limit;
+}
+
+#endif

@@ -1,0 +1,30 @@
+/* What the providers without a device have in common, beyond placing bytes. */
+#ifndef PROVIDERS_SOFT_COMMON_SOFT_H
+#define PROVIDERS_SOFT_COMMON_SOFT_H
+
+#include <dapl/transport.h>
+
+#define SOFT_FEATURES                                                                              \
+	(DAPL_FEATURE_ATOMICS | DAPL_FEATURE_IMMEDIATE | DAPL_FEATURE_SRQ |                        \
+	 DAPL_FEATURE_SRQ_GROWS | DAPL_FEATURE_ZONE_WINDOWS | DAPL_FEATURE_EP_WINDOWS |            \
+	 DAPL_FEATURE_ZERO_BASED | DAPL_FEATURE_EXACT_PRIVATE_DATA | DAPL_FEATURE_SEND_WAITS)
+
+/* Debian's tools connect a moment before they listen, so a missing listener is tried again. */
+#define LISTENER_GRACE DAPL_MILLISECONDS(100)
+#define LISTENER_RETRY DAPL_MILLISECONDS(5)
+
+/* The word that a peer's atomic may work on, or NULL. */
+_Atomic uint64_t *soft_atomic_target(const struct dapl_ep *ep, uint32_t key, uint64_t address);
+
+/*
+ * Consumers pass adapter addresses between hosts, and 127.0.0.1 would lead each to itself. So a
+ * loopback address carries a mark of its host and network namespace in sin_zero, with a check
+ * value.
+ */
+void host_loopback_address(union dapl_address *address);
+/* Whether `address` has a mark, and one that differs from that of `own`. */
+bool host_is_other(const union dapl_address *own, const union dapl_address *address);
+/* Whether the address belongs to an interface here. */
+bool host_has_address(const union dapl_address *address);
+
+#endif
