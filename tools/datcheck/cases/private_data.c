@@ -29,10 +29,11 @@ static void expect_data(enum message message, const uint8_t *bytes, DAT_COUNT si
 	else if (adapter->has_nudapl_attributes)
 		EQUAL(size, limit);
 	CHECK(size >= sent);
-	if (size == 0)
-		return;
-	CHECK(bytes && holds(bytes, (size_t)sent, message));
-	CHECK(is_blank(bytes + sent, (size_t)(size - sent)));
+	if (size > 0) {
+		CHECK(bytes && holds(bytes, (size_t)sent, message));
+		CHECK(is_blank(bytes + sent, (size_t)(size - sent)));
+	}
+	check_context("%s", "");
 }
 
 /* The data has to be copied by the call: it is spoiled as soon as that returns. */
