@@ -1,0 +1,2 @@
+$(call executable,$(BUILD)/examples/demo,examples/demo/demo.c $(LIBDAT))
+all: $(BUILD)/examples/demo

@@ -1,0 +1,1 @@
+$(call test_library,corrupt.so,test/tools/corrupt.c,-ldl)
