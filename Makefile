@@ -21,5 +21,7 @@ include mk/rules.mk
 include $(wildcard base/build.mk dat/build.mk dapl_common/build.mk)
 include $(wildcard providers/build.mk tools/*/build.mk examples/*/build.mk test/*/build.mk)
 
+include mk/install.mk mk/check.mk
+
 clean:
 	rm -rf $(BUILD)

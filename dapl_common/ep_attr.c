@@ -5,7 +5,9 @@
 #include "base/log.h"
 #include "dapl_common/ep.h"
 
-#define DEFAULT_DEPTH 64
+#define DEFAULT_DEPTH 128
+/* Without a device, a deep queue pins no memory and touches none until it is used. */
+#define DEFAULT_SOFTWARE_RECEIVES 1024
 #define DEFAULT_SEGMENTS 4
 #define DEFAULT_READS 4
 
@@ -21,7 +23,9 @@ DAT_EP_ATTR ep_default_attributes(const struct ia *ia)
 		.max_rdma_size = limits->max_rdma_size,
 		.recv_completion_flags = DAT_COMPLETION_EVD_THRESHOLD_FLAG,
 		.request_completion_flags = DAT_COMPLETION_EVD_THRESHOLD_FLAG,
-		.max_recv_dtos = depth,
+		.max_recv_dtos = ia->ops.post_recv
+					 ? depth
+					 : MIN(DEFAULT_SOFTWARE_RECEIVES, limits->max_dto_per_ep),
 		.max_request_dtos = depth,
 		.max_recv_iov = segments,
 		.max_request_iov = segments,

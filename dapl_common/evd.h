@@ -44,6 +44,11 @@ static inline struct evd *evd_of(const struct dapl_evd *pub)
 	return container_of(pub, struct evd, pub);
 }
 
+static inline DAT_EVENT *evd_event_at(const struct evd *evd, uint32_t position)
+{
+	return &evd->events[(evd->first + position) % evd->capacity];
+}
+
 DAT_RETURN evd_new(struct ia *ia, DAT_COUNT length, DAT_EVD_FLAGS flags, struct evd **out);
 void evd_destroy(struct evd *evd);
 

@@ -10,11 +10,6 @@
 /* An EVD that nobody reads stops growing here. */
 #define OVERFLOW_CAPACITY_MAX (1U << 22)
 
-static DAT_EVENT *event_at(const struct evd *evd, uint32_t position)
-{
-	return &evd->events[(evd->first + position) % evd->capacity];
-}
-
 bool evd_reallocate(struct evd *evd, uint32_t capacity)
 {
 	DAT_EVENT *events = reallocarray(NULL, capacity, sizeof(*events));
@@ -22,7 +17,7 @@ bool evd_reallocate(struct evd *evd, uint32_t capacity)
 	if (!events)
 		return false;
 	for (uint32_t i = 0; i < evd->count; i++)
-		events[i] = *event_at(evd, i);
+		events[i] = *evd_event_at(evd, i);
 	free(evd->events);
 	evd->events = events;
 	evd->capacity = capacity;
@@ -48,7 +43,7 @@ void evd_post_async(struct ia *ia, DAT_EVENT_NUMBER number, DAT_HANDLE handle, i
 	ia->counters[DCNT_IA_ASYNC_ERROR]++;
 	if (!evd || !grow_if_full(evd))
 		return;
-	*event_at(evd, evd->count) = (DAT_EVENT){
+	*evd_event_at(evd, evd->count) = (DAT_EVENT){
 		.event_number = number,
 		.event_data.asynch_error_event_data = { .dat_handle = handle, .reason = reason },
 	};
@@ -109,9 +104,9 @@ void evd_withdraw(struct evd *evd, bool (*unwanted)(const DAT_EVENT *event, void
 	uint32_t waking = 0;
 
 	for (uint32_t i = 0; i < evd->count; i++) {
-		if (unwanted(event_at(evd, i), context))
+		if (unwanted(evd_event_at(evd, i), context))
 			continue;
-		*event_at(evd, kept++) = *event_at(evd, i);
+		*evd_event_at(evd, kept++) = *evd_event_at(evd, i);
 		waking += i < evd->waking;
 	}
 	evd->count = kept;

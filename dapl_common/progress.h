@@ -13,8 +13,6 @@
 #ifndef DAPL_COMMON_PROGRESS_H
 #define DAPL_COMMON_PROGRESS_H
 
-#include <semaphore.h>
-
 #include "dapl_common/object.h"
 
 struct waiter;
@@ -58,8 +56,7 @@ struct waiter {
 	bool counted;	    /* among the sleepers of its CNO */
 	DAT_RETURN aborted; /* once this is set, the object may be gone */
 	enum waiter_sleep sleep;
-	bool woken;
-	sem_t semaphore;
+	uint32_t woken; /* a follower's futex */
 };
 
 struct waiter_ops {

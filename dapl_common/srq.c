@@ -224,6 +224,39 @@ DAT_RETURN srq_free(DAT_SRQ_HANDLE handle)
 	return leave(ia, DAT_SUCCESS);
 }
 
+static bool is_receive_of(const struct srq *srq, const DAT_EVENT *event)
+{
+	const DAT_DTO_COMPLETION_EVENT_DATA *data = &event->event_data.dto_completion_event_data;
+	const int number = event->event_number;
+	const int operation = data->operation;
+
+	if (number != DAT_DTO_COMPLETION_EVENT && number != DAT_IB_DTO_EVENT)
+		return false;
+	if (operation != DAT_DTO_RECEIVE && operation != DAT_DTO_RECEIVE_WITH_INVALIDATE &&
+	    operation != DAT_IB_DTO_RECV_IMMED && operation != DAT_IB_DTO_RECV_UD)
+		return false;
+
+	const struct ep *ep = object_of(srq->object.ia, data->ep_handle, DAT_HANDLE_TYPE_EP);
+	return ep && ep->pub.srq == &srq->pub;
+}
+
+/* DAT counts a receive as outstanding until it is reaped. Only this query pays for knowing that. */
+static uint32_t count_unreaped(struct ia *ia, const struct srq *srq)
+{
+	uint32_t count = 0;
+
+	list_for_each (node, &ia->objects[DAT_HANDLE_TYPE_EVD]) {
+		struct evd *evd = container_of(node, struct evd, object.node);
+
+		if (!evd->streams)
+			continue;
+		evd_poll(ia, &evd->pub);
+		for (uint32_t i = 0; i < evd->count; i++)
+			count += is_receive_of(srq, evd_event_at(evd, i));
+	}
+	return count;
+}
+
 DAT_RETURN srq_query(DAT_SRQ_HANDLE handle, DAT_SRQ_PARAM_MASK mask, DAT_SRQ_PARAM *param)
 {
 	const struct srq *srq = handle;
@@ -234,6 +267,8 @@ DAT_RETURN srq_query(DAT_SRQ_HANDLE handle, DAT_SRQ_PARAM_MASK mask, DAT_SRQ_PAR
 		return BAD_HANDLE(_SRQ);
 	if (!param)
 		return leave(ia, BAD_ARGUMENT(3));
+
+	const uint32_t unreaped = count_unreaped(ia, srq);
 	*param = (DAT_SRQ_PARAM){
 		.ia_handle = ia_consumer_handle(ia),
 		.srq_state = ia->failed ? DAT_SRQ_STATE_ERROR : DAT_SRQ_STATE_OPERATIONAL,
@@ -242,7 +277,7 @@ DAT_RETURN srq_query(DAT_SRQ_HANDLE handle, DAT_SRQ_PARAM_MASK mask, DAT_SRQ_PAR
 		.max_recv_iov = (DAT_COUNT)srq->pub.max_segments,
 		.low_watermark = (DAT_COUNT)srq->low_watermark,
 		.available_dto_count = (DAT_COUNT)srq->posted_count,
-		.outstanding_dto_count = (DAT_COUNT)outstanding(srq),
+		.outstanding_dto_count = (DAT_COUNT)(outstanding(srq) + unreaped),
 	};
 	return leave(ia, DAT_SUCCESS);
 }

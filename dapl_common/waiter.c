@@ -1,4 +1,5 @@
 /* Blocking waits: poll for a moment if that has been paying off, then sleep. */
+#include <linux/futex.h>
 #include <poll.h>
 #include <sys/param.h>
 #include <sys/syscall.h>
@@ -35,7 +36,7 @@ void waiter_wake(struct waiter *waiter)
 	if (waiter->sleep == WAITER_LEADING)
 		eventfd_signal(waiter->ia->progress.leader_fd);
 	else
-		sem_post(&waiter->semaphore);
+		syscall(SYS_futex, &waiter->woken, FUTEX_WAKE_PRIVATE, 1);
 }
 
 void waiter_abort(struct waiter *waiter, DAT_RETURN status)
@@ -97,7 +98,6 @@ static void stand_down(struct waiter *waiter)
 		progress_lead(ia, NULL);
 	else if (waiter->needs_data)
 		progress_follow(ia, false);
-	sem_destroy(&waiter->semaphore);
 }
 
 static void cancelled(void *argument)
@@ -111,29 +111,45 @@ static void cancelled(void *argument)
 	leave_fast(waiter->ia);
 }
 
-/* The one place where a thread can be cancelled. Returns whether wake_fd is readable. */
+/*
+ * The one place where a thread can be cancelled. A futex has no cancellable wrapper, so this does
+ * what those do: it allows cancellation for the length of the system call.
+ */
+static NOINLINE void sleep_cancellably(struct waiter *waiter, struct pollfd *fds, size_t count,
+				       struct timespec *time, int cancel_state)
+{
+	int type;
+
+	pthread_setcancelstate(cancel_state, NULL);
+	pthread_setcanceltype(PTHREAD_CANCEL_ASYNCHRONOUS, &type); /* NOLINT(cert-pos47-c) */
+	if (count)
+		syscall(SYS_ppoll, fds, count, time, NULL, 0);
+	else
+		syscall(SYS_futex, &waiter->woken, FUTEX_WAIT_PRIVATE, 0, time);
+	pthread_setcanceltype(type, NULL);
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, NULL);
+}
+
+static struct timespec time_until(uint64_t deadline)
+{
+	const uint64_t now = dapl_now();
+
+	return timespec_of(deadline > now ? deadline - now : 0);
+}
+
+/* Returns whether wake_fd is readable. */
 static bool doze(struct waiter *waiter, enum waiter_sleep how, uint64_t deadline, int cancel_state)
 {
 	struct ia *ia = waiter->ia;
 	struct pollfd fds[] = { { .fd = ia->pub.wake_fd, .events = POLLIN },
 				{ .fd = ia->progress.leader_fd, .events = POLLIN } };
-	struct timespec time = timespec_of(deadline);
+	struct timespec time = time_until(deadline);
 
 	waiter->sleep = how;
 	ia_step_out(ia);
 	pthread_cleanup_push(cancelled, waiter);
-	pthread_setcancelstate(cancel_state, NULL);
-	if (how == WAITER_FOLLOWING) {
-		sem_clockwait(&waiter->semaphore, CLOCK_MONOTONIC, &time);
-	} else if (deadline == DAPL_NEVER) {
-		ppoll(fds, ARRAY_SIZE(fds), NULL, NULL);
-	} else {
-		const uint64_t now = dapl_now();
-
-		time = timespec_of(deadline > now ? deadline - now : 0);
-		ppoll(fds, ARRAY_SIZE(fds), &time, NULL);
-	}
-	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, NULL);
+	sleep_cancellably(waiter, fds, how == WAITER_LEADING ? ARRAY_SIZE(fds) : 0,
+			  deadline == DAPL_NEVER ? NULL : &time, cancel_state);
 	pthread_cleanup_pop(0);
 	wake_up(waiter);
 	return fds[0].revents;
@@ -146,7 +162,6 @@ static void sleep_until(struct waiter *waiter, uint64_t deadline)
 	int cancel_state;
 
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
-	sem_init(&waiter->semaphore, 0, 0);
 	if (leading)
 		progress_lead(ia, waiter);
 	else if (waiter->needs_data)

@@ -318,6 +318,9 @@ struct dapl_transport {
 		dapl_provider_remove(&(transport), info);                                          \
 	}
 
+/* A provider may define this too: see <dat2/dat_nudapl.h>. */
+void dat_provider_discover(DAT_ADAPTER_FOUND_FUNC found, void *context);
+
 void dapl_provider_add(const struct dapl_transport *transport, const DAT_PROVIDER_INFO *info,
 		       const char *params);
 void dapl_provider_remove(const struct dapl_transport *transport, const DAT_PROVIDER_INFO *info);

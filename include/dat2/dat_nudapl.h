@@ -33,7 +33,6 @@ extern "C" {
 #define DAT_PROVIDER_DISCOVER_FUNC_STR "dat_provider_discover"
 typedef void (*DAT_ADAPTER_FOUND_FUNC)(void *context, const char *name, const char *params);
 typedef void (*DAT_PROVIDER_DISCOVER_FUNC)(DAT_ADAPTER_FOUND_FUNC found, void *context);
-void dat_provider_discover(DAT_ADAPTER_FOUND_FUNC found, void *context);
 
 #ifdef __cplusplus
 }

@@ -36,8 +36,8 @@ configure_sides "$(realpath "$1")" "$(realpath "$2")" "$3" "${settings[@]}"
 
 # An address other than loopback may belong to an emulated guest, which is slow and small.
 # Elsewhere a test must last a millisecond, or dapltest prints no statistics.
-iterations=50
-[[ $host != 127.0.0.1 ]] || iterations=500
+iterations=200
+[[ $host != 127.0.0.1 ]] || iterations=5000
 # dtest, dtestcm and dtestx exchange addresses on this TCP port.
 readonly side_port=15828
 # Not dtest's WARNING: it prints that whenever its CNO names the other of its two EVDs first.
@@ -117,11 +117,12 @@ total() {
 
 # transactions THREADS ENDPOINTS OPTIONS...: each operation has its own size, to tell the totals apart.
 transactions() {
-	local rounds=$((iterations * $1 * $2)) added=0
+	local count=$iterations added=0 rounds
 
 	# To validate, dapltest adds a send of this size from the client and two from the server.
-	[[ $* != *-V* ]] || added=4096
-	dapltest T -i $iterations -t "$1" -w "$2" "${@:3}" \
+	[[ $* != *-V* ]] || added=4096 count=$((count / 10))
+	rounds=$((count * $1 * $2))
+	dapltest T -i "$count" -t "$1" -w "$2" "${@:3}" \
 		client RW 4096 1 client RR 2048 1 client SR 1024 3 server SR 512 2
 	expect client "Stats ---- : $1 threads, $2 EPs" \
 		"$(total 'RDMA Write' $((rounds * 4096)))" "$(total 'RDMA Read' $((rounds * 2048)))" \

@@ -224,8 +224,11 @@ void start_peer(void (*body)(void));
 void connect_to_peer(void (*body)(void));
 void kill_peer(void);
 void freeze_peer(void);
+void thaw_peer(void);
 /* Lets a living peer close its adapter, and checks how it ended. */
 void finish_peer(void);
+/* For a process that the case has forked by itself: the socket of the next three. */
+void use_channel(int socket);
 void tell(const void *data, size_t size);
 void hear(void *data, size_t size);
 /* Returns when both processes have called it. */

@@ -11,6 +11,11 @@
 static pid_t peer;
 static int channel = -1;
 
+void use_channel(int socket)
+{
+	channel = socket;
+}
+
 void tell(const void *data, size_t size)
 {
 	EQUAL(send(channel, data, size, MSG_NOSIGNAL), size);
@@ -103,6 +108,11 @@ void freeze_peer(void)
 {
 	CHECK(peer > 0 && kill(peer, SIGSTOP) == 0);
 	EQUAL(await_peer(WUNTRACED), W_STOPCODE(SIGSTOP));
+}
+
+void thaw_peer(void)
+{
+	CHECK(peer > 0 && kill(peer, SIGCONT) == 0);
 }
 
 void finish_peer(void)

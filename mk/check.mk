@@ -1,0 +1,49 @@
+# The targets that get what they need and run something.
+
+JOBS ?= $(shell nproc)
+SUBMAKE = $(MAKE) --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,-j$(JOBS))
+DEBIAN := $(BUILD)/debian
+
+.PHONY: demo test check bench lint format tidy
+demo:
+	@scripts/packages.sh build
+	@$(SUBMAKE) all
+	@examples/demo/run.sh $(BUILD)
+
+# Everything. `make test SUITES="unit shm"` picks from those in test/run.sh.
+test:
+	@scripts/packages.sh build test
+	@scripts/debian-dapl.sh $(DEBIAN)
+	@$(SUBMAKE) all tests
+	@test/run.sh $(BUILD) $(DEBIAN) $(SUITES)
+
+# For the edit loop.
+check:
+	@$(SUBMAKE) all tests
+	@test/run.sh $(BUILD) $(DEBIAN) unit registry shm
+
+bench:
+	@scripts/packages.sh build bench
+	@$(SUBMAKE) all
+	@bench/run.sh $(BUILD)
+
+SOURCE_DIRS := $(wildcard base bench dapl_common dat examples include providers scripts test tools .ci)
+C_FILES = $(shell find $(SOURCE_DIRS) -name '*.[ch]')
+SCRIPTS = $(shell grep -rlE '^(\#!/.*sh$$|\# shellcheck shell)' $(SOURCE_DIRS))
+
+lint:
+	@scripts/packages.sh build lint
+	clang-format --dry-run --Werror $(C_FILES)
+	shellcheck -x $(SCRIPTS)
+	@$(SUBMAKE) BUILD=$(BUILD)/clang CC=clang WERROR=1 all tests
+	@$(SUBMAKE) tidy
+
+format:
+	clang-format -i $(C_FILES)
+
+# The object file stands for the headers that the source includes.
+tidy: $(patsubst %.c,$(BUILD)/obj/%.tidy,$(filter %.c,$(C_FILES)))
+$(BUILD)/obj/%.tidy: %.c $(BUILD)/obj/%.o .clang-tidy
+	$(call say,TIDY)
+	$(Q)clang-tidy --quiet $< -- $(OUR_CPPFLAGS) -std=c11 2>$@.log || { cat $@.log; exit 1; }
+	@touch $@

@@ -1,0 +1,22 @@
+# make install and make uninstall. Programs find the libraries in ../lib, wherever PREFIX is.
+
+INSTALL ?= install
+HEADERS := $(wildcard include/*/*.h)
+LINK_NAMES := libdat2.so:libdat2.so.2 libdaplcommon.so:libdaplcommon.so.1
+
+.PHONY: install uninstall
+install: all
+	$(INSTALL) -D -t '$(DESTDIR)$(bindir)' $(TOOLS)
+	$(INSTALL) -D -m 644 -t '$(DESTDIR)$(libdir)' $(LIBRARIES)
+	for pair in $(LINK_NAMES); do ln -sf $${pair#*:} '$(DESTDIR)$(libdir)'/$${pair%:*} || exit; done
+	for header in $(HEADERS:include/%=%); do \
+		$(INSTALL) -D -m 644 include/$$header '$(DESTDIR)$(includedir)'/$$header || exit; done
+	test -e '$(DESTDIR)$(sysconfdir)/dat.conf' || \
+		$(INSTALL) -D -m 644 dat.conf '$(DESTDIR)$(sysconfdir)/dat.conf'
+
+# A dat.conf that has been edited stays.
+uninstall:
+	rm -f $(foreach tool,$(notdir $(TOOLS)),'$(DESTDIR)$(bindir)/$(tool)')
+	rm -f $(foreach library,$(notdir $(LIBRARIES)) $(subst :, ,$(LINK_NAMES)),'$(DESTDIR)$(libdir)/$(library)')
+	rm -f $(foreach header,$(HEADERS:include/%=%),'$(DESTDIR)$(includedir)/$(header)')
+	! cmp -s dat.conf '$(DESTDIR)$(sysconfdir)/dat.conf' || rm '$(DESTDIR)$(sysconfdir)/dat.conf'

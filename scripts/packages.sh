@@ -1,0 +1,37 @@
+#!/bin/bash
+# Installs the Debian packages that a job needs and the machine lacks.
+set -euo pipefail
+
+declare -A needs=(
+	[build]="gcc libc6-dev make libcunit1-dev libjson-c-dev"
+	[test]="g++ binutils universal-ctags jq iproute2 procps util-linux pkgconf"
+	[lint]="clang clang-format clang-tidy shellcheck"
+	[bench]="jq ucx-utils util-linux iproute2"
+)
+
+wanted=()
+for job; do
+	[[ ${needs[$job]-} ]] || {
+		echo "usage: $0 [${!needs[*]}]..." >&2
+		exit 2
+	}
+	read -ra more <<<"${needs[$job]//$'\n'/ }"
+	wanted+=("${more[@]}")
+done
+if ! command -v dpkg-query >/dev/null; then
+	echo "This is not Debian. Make sure that you have the likes of: ${wanted[*]}" >&2
+	exit 0
+fi
+
+missing=()
+for package in "${wanted[@]}"; do
+	[[ $(dpkg-query -W -f='${db:Status-Status}' "$package" 2>/dev/null) == installed ]] ||
+		missing+=("$package")
+done
+((${#missing[@]})) || exit 0
+
+echo "Installing: ${missing[*]}"
+as_root=(env DEBIAN_FRONTEND=noninteractive)
+((EUID == 0)) || as_root=(sudo "${as_root[@]}")
+"${as_root[@]}" apt-get update -qq
+"${as_root[@]}" apt-get install -qq --no-install-recommends "${missing[@]}" >/dev/null

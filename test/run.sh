@@ -1,0 +1,53 @@
+#!/bin/bash
+# Runs the named suites, or all. Each prints its own results, and is shown in full if it fails.
+# shellcheck disable=SC2317 # the suites are called by name
+set -u
+
+build=${1:?usage: $0 BUILD_DIR DEBIAN_ROOT [SUITE]...}
+debian=${2:?usage: $0 BUILD_DIR DEBIAN_ROOT [SUITE]...}
+shift 2
+all=(unit registry abi shm shm-ring tools debian install sanitizers)
+
+# behaviour BUILD_DIR ADAPTER: datcheck, with exactly the skips that test/skips/ADAPTER lists.
+behaviour() {
+	test/behaviour.sh "$1/bin/datcheck" "$2" "test/skips/$2"
+}
+
+suite_unit() { "$build/test/unit"; }
+suite_registry() { "$build/test/registry"; }
+suite_abi() { test/abi/run.sh "$build" "$debian"; }
+suite_tools() { test/tools/run.sh "$build"; }
+suite_debian() { test/debian/run.sh "$build" "$debian" shm; }
+suite_install() { test/install/run.sh "$build"; }
+suite_shm() { behaviour "$build" shm && "$build/test/shmcheck" shm; }
+suite_shm-ring() { NUDAPL_SHM_DIRECT=0 behaviour "$build" shm; }
+
+suite_sanitizers() {
+	local build=$build/asan
+
+	make -s -j"$(nproc)" BUILD="$build" SANITIZE=address,undefined all tests &&
+		suite_unit && suite_registry && suite_shm
+}
+
+(($#)) || set -- "${all[@]}"
+log=$(mktemp) || exit
+trap 'rm -f "$log"' EXIT
+passed=0
+failed=0
+for suite; do
+	began=$SECONDS
+	if [[ $(type -t "suite_$suite") != function ]]; then
+		echo "there is no suite '$suite': choose from ${all[*]}" >&2
+		exit 2
+	elif "suite_$suite" >"$log" 2>&1 </dev/null; then
+		echo "ok    $suite ($((SECONDS - began)) s)"
+		grep -aE '^[0-9]+ passed|^ +tests +[0-9]' "$log" | sed -E 's/^ *(tests +[0-9]+ +[0-9]+ +([0-9]+) +([0-9]+).*)/\2 passed, \3 failed/; s/^/        cases: /'
+		passed=$((passed + 1))
+	else
+		grep -av '^ok ' "$log"
+		echo "FAIL  $suite ($((SECONDS - began)) s)"
+		failed=$((failed + 1))
+	fi
+done
+echo "suites: $passed passed, $failed failed"
+((failed == 0))

@@ -1,0 +1,17 @@
+/* Checked transfers between a case and its peer, large enough to leave the ring if they can. */
+#ifndef TEST_SHM_TRAFFIC_H
+#define TEST_SHM_TRAFFIC_H
+
+#include "tools/datcheck/fixture.h"
+
+#define LARGE ((1U << 20) + 3)
+
+/* The peer's and the case's part of a write, a read and a send. The peer makes no call meanwhile.
+ */
+void serve_transfers(void);
+void make_transfers(void);
+
+/* Has process_vm_readv and process_vm_writev fail in every thread of this process from now on. */
+void forbid_cross_memory(void);
+
+#endif

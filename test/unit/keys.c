@@ -1,0 +1,36 @@
+#include "dapl_common/keys.h"
+#include "base/compiler.h"
+#include "test/unit/unit.h"
+
+static void a_key_is_found_just_while_it_is_in_the_table(void)
+{
+	static struct dapl_region regions[500];
+	bool present[ARRAY_SIZE(regions)] = { false };
+	struct key_table table = { 0 };
+
+	/* The first key is 0, which is also what an empty slot holds. */
+	for (uint32_t i = 0; i < ARRAY_SIZE(regions); i++)
+		regions[i].local_key = i ? draw(1U << 20) << 9 | i : 0;
+	for (int turn = 0; turn < 5000; turn++) {
+		const uint32_t i = draw(ARRAY_SIZE(regions));
+
+		CU_ASSERT_FATAL(keys_reserve(&table, table.count + 1));
+		if (present[i])
+			keys_remove(&table, regions[i].local_key, &regions[i]);
+		else
+			keys_insert(&table, regions[i].local_key, &regions[i]);
+		present[i] = !present[i];
+
+		size_t right = 0;
+		for (size_t j = 0; j < ARRAY_SIZE(regions); j++)
+			right += keys_find(&table, regions[j].local_key) ==
+				 (present[j] ? &regions[j] : NULL);
+		CU_ASSERT_EQUAL_FATAL(right, ARRAY_SIZE(regions));
+	}
+	keys_free(&table);
+}
+
+CU_TestInfo key_tests[] = {
+	TEST(a_key_is_found_just_while_it_is_in_the_table),
+	CU_TEST_INFO_NULL,
+};

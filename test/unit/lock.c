@@ -1,0 +1,59 @@
+#include <unistd.h>
+
+#include "dapl_common/lock.h"
+#include "test/unit/unit.h"
+
+#define INTRUSIONS 300
+
+pthread_mutex_t process_mutex = PTHREAD_MUTEX_INITIALIZER;
+
+static struct lock lock;
+static volatile uint64_t counter;
+static atomic_bool finished;
+
+struct tally {
+	uint64_t turns, as_owner;
+};
+
+static void take_turn(struct tally *tally)
+{
+	lock_acquire(&lock);
+	tally->as_owner += load_relaxed(&lock_self->inside) != 0;
+	tally->turns++;
+
+	const uint64_t before = counter;
+	cpu_relax();
+	counter = before + 1;
+	lock_release(&lock);
+}
+
+static void *hammer(void *tally)
+{
+	while (!finished)
+		take_turn(tally);
+	return NULL;
+}
+
+static void ownership_is_granted_and_revoked_without_losing_exclusion(void)
+{
+	struct tally busy = { 0 }, intruder = { 0 };
+	pthread_t thread;
+
+	lock_init(&lock);
+	CU_ASSERT_EQUAL_FATAL(pthread_create(&thread, NULL, hammer, &busy), 0);
+	for (int i = 0; i < INTRUSIONS; i++) {
+		usleep(200);
+		/* Now and then for long enough to become the owner itself. */
+		for (uint32_t turns = draw(10) ? 1 : 1000; turns; turns--)
+			take_turn(&intruder);
+	}
+	finished = true;
+	pthread_join(thread, NULL);
+	CU_ASSERT_EQUAL(counter, busy.turns + intruder.turns);
+	CU_ASSERT(busy.as_owner > 0 && busy.as_owner < busy.turns);
+}
+
+CU_TestInfo lock_tests[] = {
+	TEST(ownership_is_granted_and_revoked_without_losing_exclusion),
+	CU_TEST_INFO_NULL,
+};
