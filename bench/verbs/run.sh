@@ -1,0 +1,97 @@
+#!/bin/bash
+# Compares the cma provider with Debian's, each under its own libdat2, in alternating runs: on this
+# machine's RDMA device if it has an active one, and otherwise in one guest. See docs/guest.md.
+set -u
+
+here=$(realpath "$(dirname "$0")")
+: "${TEST_TIMEOUT:=200}" "${BENCH_ROUNDS:=5}"
+# shellcheck source=test/lib.sh
+. "$here/../../test/lib.sh"
+# shellcheck source=test/debian/sides.sh
+. "$here/../../test/debian/sides.sh"
+# shellcheck source=test/verbs/common.sh
+. "$here/../../test/verbs/common.sh"
+
+(($# == 2)) || die "usage: $0 BUILD_DIR DEBIAN_ROOT"
+[[ $BENCH_ROUNDS =~ ^[1-9][0-9]*$ ]] || die "BENCH_ROUNDS=$BENCH_ROUNDS: not a number of rounds"
+take_directories "$1" "$2" test/verbsbench
+valgrind=$(command -v valgrind) || die "valgrind is not installed"
+if ! find_device; then
+	[[ -z ${GUEST_DEVICE-} ]] || die "the guest's device is not active"
+	"$top/test/guest/run" --env BENCH_ROUNDS --timeout 1200 "$here/run.sh" "$build" "$debian"
+	exit
+fi
+write_cma_confs
+readonly connections=200
+
+# use ours|debian
+use() {
+	local settings
+
+	mapfile -t settings < <(stack server "$1" && stack client "$1")
+	configure_sides "$build" "$debian" cma "${settings[@]}"
+}
+
+# Every thread counts, except the program's own while it waits.
+instructions() {
+	local last
+
+	programs=$(dirname "$valgrind")
+	launch count client valgrind --tool=callgrind --callgrind-out-file=dump --compress-strings=no \
+		--compress-pos=no --toggle-collect=uncounted_pause --collect-atstart=yes \
+		--zero-before=counted_round --dump-after=counted_round "$build/test/verbsbench" cma
+	conclude count client
+	last=$(printf '%s\n' dump.* | sort --version-sort | tail -n 1)
+	awk -f "$here/count.awk" "$last" || die "$last shows no write through a driver"
+}
+
+connection_rate() {
+	local options=(-P cma -c "$connections" -b 20 -w) role
+
+	launch server server dtestcm "${options[@]}"
+	await server listens_on 15828
+	launch client client dtestcm "${options[@]}" -h "$address"
+	for role in client server; do
+		conclude $role $role
+		expect $role "ALL $connections CONNECTED" 'Connection Test Complete'
+	done
+	sed -n 's/.* CPS *\([0-9.]*\) .*/\1/p' client.out | grep . || die "dtestcm printed no rate"
+}
+
+# measure FUNCTION ours|debian: adds a line to the file FUNCTION.STACK.
+measure() {
+	local directory
+
+	directory=$(mktemp -d -p "$scratch")
+	(
+		trap stop_started EXIT
+		cd "$directory" && use "$2" && "$1"
+	) >>"$scratch/$1.$2" || die "$(tail -v -n 20 "$directory"/*.out)"
+}
+
+# median FILE EXPRESSION: of an awk expression over the file's lines.
+median() {
+	awk "{ print $2 }" "$scratch/$1" | sort -g | awk '{ v[NR] = $1 } END { print v[int((NR + 1) / 2)] }'
+}
+
+# row LABEL FUNCTION EXPRESSION
+row() {
+	awk -v label="$1" -v ours="$(median "$2.ours" "$3")" -v debian="$(median "$2.debian" "$3")" \
+		'BEGIN { printf "%-46s %8.0f %8.0f %7.2f\n", label, ours, debian, ours / debian }'
+}
+
+measure instructions ours
+measure instructions debian
+for ((round = 0; round < BENCH_ROUNDS; round++)); do
+	measure connection_rate ours
+	measure connection_rate debian
+done
+
+printf '%-46s %8s %8s %7s\n' "cma on $device${GUEST_DEVICE:+, in an emulated guest}" NuDAPL Debian ratio
+# shellcheck disable=SC2016 # awk's fields
+{
+	row "instructions, 8-byte write posted and reaped" instructions '$1'
+	row "  in the device's driver" instructions '$2'
+	row "  above it" instructions '$1 - $2'
+	row "dtestcm connections a second, median of $BENCH_ROUNDS" connection_rate '$1'
+}

@@ -1,0 +1,102 @@
+# shellcheck shell=bash
+# The cases that make and break devices. Each has interfaces and a subnet of its own.
+# shellcheck disable=SC2154,SC2317 # groups.sh sets the variables, and `check` calls the functions
+
+[[ ${GUEST_DEVICE-} ]] || die "faults.sh changes network interfaces: it runs only in a guest"
+
+# number_netdev NETDEV: brings it up as host 1 of a /28 that no other case has, and sets `subnet`.
+number_netdev() {
+	subnet=$(($(ip -4 -brief address show to 198.51.100.0/24 | wc -l) * 16))
+	ip address add "198.51.100.$((subnet + 1))/28" dev "$1" && ip link set "$1" up
+}
+
+# new_device NETDEV: a dummy interface with the RDMA device rxe_NETDEV.
+new_device() {
+	ip link add "$1" type dummy || exit
+	number_netdev "$1" || exit
+	rdma link add "rxe_$1" type rxe netdev "$1" || exit
+}
+
+# trouble NETDEV CASE
+trouble() {
+	run trouble 0 "$build/test/verbscheck" "ofa-v2-$1" --filter "trouble.$2*"
+	expect trouble '^1 passed'
+}
+
+# removal NETDEV CASE
+removal() {
+	new_device "$1"
+	TROUBLE="rdma link del rxe_$1" REPAIR="rdma link add rxe_new type rxe netdev $1" \
+		DEVICE_BEFORE=rxe_$1 DEVICE_AFTER=rxe_new trouble "$@"
+}
+
+# port_down NETDEV CASE
+port_down() {
+	new_device "$1"
+	TROUBLE="ip link set $1 down" REPAIR="ip link set $1 up" \
+		DEVICE_BEFORE=rxe_$1 DEVICE_AFTER=rxe_$1 trouble "$@"
+}
+
+# failover BOND CASE. The kernel reports an address change only if the bond's MAC address changes.
+failover() {
+	local slave
+
+	ip link add "$1" type bond mode active-backup fail_over_mac active || return
+	for slave in "$1"{a,b}; do
+		ip link add "$slave" master "$1" type dummy &&
+			rdma link add "rxe_$slave" type rxe netdev "$slave" || return
+	done
+	number_netdev "$1" && ip link set "$1" type bond active_slave "$1a" || return
+	# The kernel moves the GIDs in the background.
+	TROUBLE="ip link set $1 type bond active_slave $1b" \
+		REPAIR="until grep -qsx $1 /sys/class/infiniband/rxe_$1b/ports/1/gid_attrs/ndevs/*
+			do sleep 0.1; done" \
+		DEVICE_BEFORE=rxe_$1a DEVICE_AFTER=rxe_$1b trouble "$@"
+}
+
+# Nobody answers ARP on the other end of the veth. The defaults would try for a minute.
+silent_address() {
+	ip link add quiet type veth peer name deaf && ip link set deaf up && number_netdev quiet &&
+		rdma link add rxe_quiet type rxe netdev quiet || return
+	SILENT_ADDRESS=198.51.100.$((subnet + 2)) DAPL_CM_ARP_TIMEOUT_MS=200 DAPL_CM_ARP_RETRY_COUNT=2 \
+		trouble quiet of_a_silent_address
+}
+
+# refuses_to_open NETDEV PATTERN: by the built-in name and by a line of dat.conf. Nor is it listed.
+refuses_to_open() {
+	write_conf dat.conf named libdaplofa.so.2 "$1 0"
+	complains "$2" env DAT_OVERRIDE=dat.conf "$build/bin/datperf" --loopback --adapter named
+	complains "$2" "$build/bin/datperf" --loopback --adapter "ofa-v2-$1"
+	run datinfo 0 "$build/bin/datinfo"
+	expect datinfo "^adapter ofa-v2-$netdev\$"
+	refuse datinfo "^adapter ofa-v2-$1\b"
+}
+
+down_at_open() {
+	new_device off
+	ip link set off down
+	refuses_to_open off '\b(rxe_)?off\b.*\b(down|DOWN)\b'
+}
+
+no_rdma_device() {
+	ip link add plain type dummy && number_netdev plain || return
+	refuses_to_open plain 'plain.*no RDMA device|no RDMA device.*plain'
+}
+
+# This name is in Debian's file, and is not one that discovery gives.
+stock_dat_conf() {
+	new_device eth2
+	transfer ofa-v2-cma-roe-eth2 write env DAT_OVERRIDE="$debian/etc/dat.conf"
+}
+
+check stock-dat-conf stock_dat_conf
+check error-port-down down_at_open
+check error-no-rdma-device no_rdma_device
+check silent-address silent_address
+check port-down-under-traffic port_down down0 ends_connections
+check port-down-when-idle port_down down1 reaches_an_idle
+check failover-under-traffic failover pair0 ends_connections
+check failover-when-idle failover pair1 reaches_an_idle
+# Last, because a removal that hangs holds up every later change to a device.
+check removal-under-traffic removal gone0 ends_connections
+check removal-when-idle removal gone1 reaches_an_idle

@@ -1,0 +1,54 @@
+#!/bin/bash
+# loss.sh BUILD_DIR SHARED_DIR server|client: one guest's part in verified transfers over a link
+# that drops packets. The server leaves a file in SHARED_DIR for each port that it listens on.
+# shellcheck disable=SC2317 # `check` calls the functions
+set -u
+
+# shellcheck source=test/lib.sh
+. "$(dirname "$0")/../lib.sh"
+
+datperf=$1/bin/datperf
+ready=$2
+role=$3
+read -ra adapters <<<"${VERBS_ADAPTERS:-ofa-v2-%s}"
+# Each is four packets, so the chance that 1% loss spares them all is 2 in a billion.
+readonly messages=500
+
+dropped() {
+	tc -statistics qdisc show dev "$GUEST_NETDEV" | sed -n 's/.*(dropped \([0-9]*\),.*/\1/p'
+}
+
+server() {
+	start server "$datperf" --port "$port"
+	await server listens_on "$port"
+	touch "$ready/$port"
+	finish server
+}
+
+# client ADAPTER OPERATION
+client() {
+	# shellcheck disable=SC2016
+	run ready 0 sh -c 'until [ -e "$0" ]; do sleep 0.1; done' "$ready/$port"
+	run client 0 "$datperf" --port "$port" --adapter "$1" --operation "$2" --measure bandwidth \
+		--size 4096 --window 16 --iterations $messages --warmup 0 --wait block --verify --json \
+		"$GUEST_PEER"
+	expect client "\"verified\": *$messages\b"
+}
+
+# lossy ADAPTER OPERATION SENDER: the end that sends the data must have lost some.
+lossy() {
+	local before
+
+	before=$(dropped)
+	"$role" "$@" || return
+	[[ $role != "$3" ]] || (($(dropped) > before)) || die "no packet was dropped"
+}
+
+port=18516
+for adapter in "${adapters[@]//%s/$GUEST_NETDEV}"; do
+	for test in send:client write:client read:server; do
+		port=$((port + 1))
+		check "$adapter-${test%:*}-$role" lossy "$adapter" "${test%:*}" "${test#*:}"
+	done
+done
+summary

@@ -1,0 +1,33 @@
+#!/bin/bash
+# Tests the verbs providers: on this machine's RDMA device if it has an active one, and otherwise in
+# a guest. What harms a device or a link always runs in guests. See docs/guest.md.
+set -u
+
+here=$(realpath "$(dirname "$0")")
+: "${TEST_TIMEOUT:=120}"
+# shellcheck source=test/lib.sh
+. "$here/../lib.sh"
+# shellcheck source=test/verbs/common.sh
+. "$here/common.sh"
+
+(($# == 2)) || die "usage: $0 BUILD_DIR DEBIAN_ROOT"
+take_directories "$1" "$2" test/verbscheck
+export TEST_FILTER TEST_TIMEOUT
+options=(--env TEST_FILTER --env TEST_TIMEOUT --env VERBS_ADAPTERS --env NUDAPL_LOG)
+
+in_guest=(device faults)
+if find_device; then
+	echo "using $device port $port ($netdev, $address)"
+	tally "" "$here/groups.sh" "$build" "$debian" device
+	in_guest=(faults)
+fi
+tally "" "$top/test/guest/run" "${options[@]}" --timeout 3000 \
+	"$here/groups.sh" "$build" "$debian" "${in_guest[@]}"
+
+if [[ loss =~ $TEST_FILTER ]]; then
+	mkdir "$scratch/ports"
+	printf -v lossy '%q ' "$here/loss.sh" "$build" "$scratch/ports"
+	tally loss/ "$top/test/guest/pair" "${options[@]:2}" --timeout 600 --share "$scratch/ports" \
+		--loss 1 "$lossy server" "$lossy client"
+fi
+summary
