@@ -17,7 +17,7 @@ CFLAGS ?= -O2 -g
 .PHONY: all tests clean
 all:
 
-include mk/rules.mk
+include mk/rules.mk mk/probe.mk
 include $(wildcard base/build.mk dat/build.mk dapl_common/build.mk)
 include $(wildcard providers/build.mk tools/*/build.mk examples/*/build.mk test/*/build.mk)
 

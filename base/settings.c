@@ -29,6 +29,30 @@ const struct setting settings[SETTING_COUNT] = {
 				   "microseconds that a blocking wait may poll before it sleeps"),
 	[SETTING_SHM_DIRECT] = NUMBER("NUDAPL_SHM_DIRECT", "shm", 1, 0, 1,
 				      "0 never touches a peer's memory: all data takes the ring"),
+	[SETTING_MAX_INLINE] =
+		NUMBER("DAPL_MAX_INLINE", "verbs", 64, 0, 4096,
+		       "bytes of a send or write that are copied into the request itself"),
+	[SETTING_IB_MTU] = NUMBER("DAPL_IB_MTU", "verbs", 4096, 256, 4096,
+				  "caps the MTU; on cma only the one that is reported"),
+	[SETTING_ACK_TIMER] = NUMBER("DAPL_ACK_TIMER", "verbs", -1, 0, 31,
+				     "a packet is resent after 4.096 us times 2 to this power"),
+	[SETTING_ACK_RETRY] = NUMBER("DAPL_ACK_RETRY", "verbs", 7, 0, 7,
+				     "times that a packet is resent before the connection breaks"),
+	[SETTING_RNR_TIMER] =
+		NUMBER("DAPL_RNR_TIMER", "verbs", 12, 0, 31,
+		       "InfiniBand's code for the pause after a send found no receive"),
+	[SETTING_RNR_RETRY] = NUMBER("DAPL_RNR_RETRY", "verbs", 7, 0, 7,
+				     "times that such a send is tried again; 7 is without end"),
+	[SETTING_CM_TOS] = NUMBER("DAPL_CM_TOS", "cma", -1, 0, 255,
+				  "type of service, which picks a RoCE priority"),
+	[SETTING_CM_ARP_TIMEOUT] = NUMBER("DAPL_CM_ARP_TIMEOUT_MS", "cma", 4000, 1, INT32_MAX,
+					  "time for one try at resolving an address"),
+	[SETTING_CM_ARP_RETRIES] = NUMBER("DAPL_CM_ARP_RETRY_COUNT", "cma", 15, 0, INT32_MAX,
+					  "tries at resolving an address"),
+	[SETTING_CM_ROUTE_TIMEOUT] = NUMBER("DAPL_CM_ROUTE_TIMEOUT_MS", "cma", 4000, 1, INT32_MAX,
+					    "time for one try at resolving a route"),
+	[SETTING_CM_ROUTE_RETRIES] = NUMBER("DAPL_CM_ROUTE_RETRY_COUNT", "cma", 15, 0, INT32_MAX,
+					    "tries at resolving a route"),
 };
 
 const char *setting_text(enum setting_id id)

@@ -99,8 +99,8 @@ void dapl_connection_report(struct dapl_ep *pub, enum dapl_report report,
 	}
 	if (report == DAPL_FAILED)
 		connection_break(ep);
-	else
-		connection_input(ep, (enum input)report);
+	else if (connection_input(ep, (enum input)report) && report == DAPL_ESTABLISHED)
+		ep_check_watermarks(ep, queue_length(&pub->receives));
 }
 
 void connection_timer_expired(struct dapl_timer *timer)
@@ -123,7 +123,9 @@ static void finish(struct ia *ia, struct ep *ep)
 	const struct dapl_arrival flushed = { .status = DAT_DTO_ERR_FLUSHED };
 
 	ep->taken = NULL;
+	ep->pub.broken = ep->outcome == DAT_CONNECTION_EVENT_BROKEN;
 	ep_close_transport(ep);
+	ep->pub.broken = false;
 	ep->taken = taken;
 	if (taken)
 		dapl_recv_done(&ep->pub, taken, &flushed);

@@ -1,6 +1,7 @@
 /* Events going into an EVD and coming out. */
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "base/log.h"
 #include "dapl_common/calls.h"
@@ -12,6 +13,8 @@
 
 bool evd_reallocate(struct evd *evd, uint32_t capacity)
 {
+	capacity = MAX(capacity, DAPL_POLL_BATCH);
+
 	DAT_EVENT *events = reallocarray(NULL, capacity, sizeof(*events));
 
 	if (!events)
@@ -70,14 +73,18 @@ void evd_report_overflow(struct evd *evd)
 
 bool evd_make_room(struct evd *evd)
 {
-	evd_report_overflow(evd);
+	/* A device's completions come in batches, out of a queue that had room for them. */
+	if (!evd->object.ia->ops.evd_watch)
+		evd_report_overflow(evd);
 	return grow_if_full(evd);
 }
 
 void evd_post(struct evd *evd, const DAT_EVENT *event)
 {
-	DAT_EVENT *slot = evd_reserve(evd);
+	if (evd->count >= evd->pub.length)
+		evd_report_overflow(evd);
 
+	DAT_EVENT *slot = evd_reserve(evd);
 	if (slot) {
 		*slot = *event;
 		evd_commit(evd, true);
@@ -91,10 +98,13 @@ static bool reached_threshold(const struct evd *evd)
 
 void evd_announce(struct evd *evd)
 {
-	if (!evd->waiter)
+	if (!evd->waiter) {
 		cno_notice(evd, true);
-	else if (reached_threshold(evd))
+	} else if (reached_threshold(evd)) {
+		/* So that a device is not armed for a waiter that is about to leave. */
+		evd->pub.watched = false;
 		waiter_wake(evd->waiter);
+	}
 }
 
 void evd_withdraw(struct evd *evd, bool (*unwanted)(const DAT_EVENT *event, void *context),
@@ -208,10 +218,10 @@ static void detach(struct waiter *waiter)
 	struct evd *evd = waiter->object;
 
 	evd->waiter = NULL;
-	if (evd->pub.watched)
+	evd->pub.watched = false;
+	if (evd->cno)
 		evd_update_watched(evd);
-	/* The first event is about to be taken by the waiter, if all went well. */
-	cno_notice(evd, evd->waking > 1);
+	cno_notice(evd, true);
 }
 
 static NOINLINE DAT_RETURN block(struct ia *ia, struct evd *evd, DAT_TIMEOUT timeout,

@@ -33,6 +33,8 @@ void dapl_ia_failed(struct dapl_ia *pub)
 	if (ia->failed)
 		return;
 	ia->failed = true;
+	dapl_watch_stop(pub, &ia->progress.wake);
+	pub->wake_fd = -1;
 	dapl_async_report(pub, NULL, DAT_ASYNC_ERROR_IA_CATASTROPHIC, DAT_IA_CATASTROPHIC_ERROR);
 	list_for_each (node, &ia->objects[DAT_HANDLE_TYPE_EP])
 		connection_break(container_of(node, struct ep, object.node));

@@ -81,20 +81,31 @@ static bool make_room(size_t fd)
 	return true;
 }
 
-int dapl_fd_own(int fd)
+bool dapl_fd_adopt(int fd)
 {
-	if (fd < 0)
-		return -1;
 	pthread_mutex_lock(&process_mutex);
 	const bool recorded = make_room((size_t)fd);
 	if (recorded)
 		owned[fd] = true;
 	pthread_mutex_unlock(&process_mutex);
-	if (recorded)
+	return recorded;
+}
+
+int dapl_fd_own(int fd)
+{
+	if (fd < 0 || dapl_fd_adopt(fd))
 		return fd;
 	close(fd);
 	errno = ENOMEM;
 	return -1;
+}
+
+void dapl_fd_disown(int fd)
+{
+	pthread_mutex_lock(&process_mutex);
+	if (fd >= 0 && (size_t)fd < owned_size)
+		owned[fd] = false;
+	pthread_mutex_unlock(&process_mutex);
 }
 
 void dapl_fd_close(int *fd)

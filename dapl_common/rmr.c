@@ -141,7 +141,7 @@ static DAT_RETURN bind_locked(struct ia *ia, struct rmr *rmr, struct lmr *lmr,
 	if (ep->phase != PHASE_CONNECTED)
 		return request_submit(ia, ep, work);
 
-	rmr_unbind(rmr, range->segment_length ? DAPL_KEY_REBOUND : DAPL_KEY_WITHDRAWN);
+	rmr_unbind(rmr, DAPL_KEY_REBOUND);
 	rmr->va_type = va_type;
 	if (range->segment_length)
 		status = open_window(ia, rmr, lmr, range, rights, ep);

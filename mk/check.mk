@@ -45,5 +45,5 @@ format:
 tidy: $(patsubst %.c,$(BUILD)/obj/%.tidy,$(filter %.c,$(C_FILES)))
 $(BUILD)/obj/%.tidy: %.c $(BUILD)/obj/%.o .clang-tidy
 	$(call say,TIDY)
-	$(Q)clang-tidy --quiet $< -- $(OUR_CPPFLAGS) -std=c11 2>$@.log || { cat $@.log; exit 1; }
+	$(Q)clang-tidy --quiet $< -- $(OUR_CPPFLAGS) $(PROBED) -std=c11 2>$@.log || { cat $@.log; exit 1; }
 	@touch $@

@@ -37,6 +37,8 @@ extern "C" {
 
 /* No provider's limit on private data may be higher. */
 #define DAPL_PRIVATE_DATA_MAX 512
+/* An empty EVD takes this many completions without allocating, however short it is. */
+#define DAPL_POLL_BATCH 16
 #define DAPL_NEVER UINT64_MAX
 
 /* ---- Objects. In each, `provider` is the provider's own; the rest is read-only unless noted. */
@@ -108,7 +110,7 @@ enum dapl_region_kind {
 	DAPL_REGION_EP_WINDOW,
 };
 
-/* An LMR, or a window on one. */
+/* An LMR, or a window on one. An operation may get a copy: keep the fields, not the pointer. */
 struct dapl_region {
 	void *provider;
 	enum dapl_region_kind kind;
@@ -186,6 +188,7 @@ struct dapl_ep {
 	struct dapl_srq *srq;
 	uint32_t reads_in, reads_out; /* the depths that the consumer asked for */
 	bool datagram;
+	bool broken;		  /* for ep_close: the connection ends with a failure */
 	DAT_PORT_QUAL local_port; /* the provider may set it when it connects */
 };
 
@@ -204,7 +207,7 @@ struct dapl_private_data {
 };
 
 enum dapl_key_end {
-	DAPL_KEY_REBOUND,     /* a bind follows at once */
+	DAPL_KEY_REBOUND,     /* a bind follows at once, to something or to nothing */
 	DAPL_KEY_INVALIDATED, /* by the peer */
 	DAPL_KEY_WITHDRAWN,
 };
@@ -235,7 +238,7 @@ struct dapl_transport {
 
 	/* Both end in a dapl_connection_report, unless `connect` fails. The common layer keeps the
 	 * timeout. */
-	DAT_RETURN (*connect)
+	DAT_RETURN(*connect)
 	(struct dapl_ep *ep, const union dapl_address *to, DAT_CONN_QUAL qual,
 	 struct dapl_private_data data);
 	void (*accept)(struct dapl_ep *ep, void *request, struct dapl_private_data data);
@@ -262,7 +265,7 @@ struct dapl_transport {
 	 * and timers.
 	 */
 	bool (*poll)(struct dapl_ia *ia, struct dapl_evd *evd);
-	/* wake_fd was readable, or may have been: clear it, and do the work. */
+	/* wake_fd was readable, or may have been: clear it, and do the work. Required with it. */
 	void (*woken)(struct dapl_ia *ia);
 
 	/*
@@ -352,7 +355,8 @@ void dapl_connection_report(struct dapl_ep *ep, enum dapl_report report,
 
 /* The `count` oldest requests succeeded. */
 void dapl_requests_done(struct dapl_ep *ep, uint32_t count);
-/* The oldest request failed. Any status but DAT_DTO_ERR_FLUSHED breaks the connection. */
+/* The oldest request failed. Any status but DAT_DTO_ERR_FLUSHED breaks the connection. A bind
+ * that fails is undone, through key_close. */
 void dapl_request_failed(struct dapl_ep *ep, DAT_DTO_COMPLETION_STATUS status);
 
 /* Software: the receive for the next message, the same until it is done; NULL if none is posted. */
@@ -366,7 +370,7 @@ void dapl_srq_low(struct dapl_srq *srq);
 
 /* Puts an event on the async EVD. It names the endpoint, or the adapter if `ep` is NULL. */
 void dapl_async_report(struct dapl_ia *ia, struct dapl_ep *ep, DAT_EVENT_NUMBER number, int reason);
-/* The adapter cannot go on: reports that, and breaks every connection. */
+/* The adapter cannot go on: reports that, breaks every connection, and gives up wake_fd. */
 void dapl_ia_failed(struct dapl_ia *ia);
 
 /* ---- Keys, for providers without a device. */
@@ -422,6 +426,9 @@ void dapl_rearm(struct dapl_ia *ia);
 
 /* Has a new descriptor closed in forked children. Returns it, or -1 if it was -1 or that fails. */
 int dapl_fd_own(int fd);
+/* The same for a descriptor that a library closes, and that is disowned just before. */
+bool dapl_fd_adopt(int fd);
+void dapl_fd_disown(int fd);
 /* Closes an owned descriptor, unless it is -1, and sets it to -1. */
 void dapl_fd_close(int *fd);
 

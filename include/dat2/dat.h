@@ -274,7 +274,7 @@ typedef struct dat_ep_attr {
 	DAT_NAMED_ATTR *ep_provider_specific;
 } DAT_EP_ATTR;
 
-/* An UNCONFIGURED endpoint still lacks its PZ or an EVD. */
+/* An UNCONFIGURED endpoint still has no PZ. */
 typedef enum dat_ep_state {
 	DAT_EP_STATE_UNCONNECTED,
 	DAT_EP_STATE_UNCONFIGURED_UNCONNECTED,

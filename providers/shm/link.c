@@ -178,7 +178,9 @@ void link_peer_died(struct link *link)
 
 static void part(struct link *link)
 {
-	if (link->state < SHM_GONE)
+	if (link->state < SHM_GONE && link->ep->broken)
+		announce(link, SHM_BROKEN);
+	else if (link->state < SHM_GONE)
 		announce(link, link->state == SHM_OPEN ? SHM_GONE : SHM_FLUSHED);
 	direct_wait_for_peer(link);
 	link->live = false;

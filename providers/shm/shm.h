@@ -93,6 +93,7 @@ struct link {
 	uint32_t received, acked;
 	uint32_t placed; /* bytes of the transfer in progress */
 	bool ack_urgently;
+	bool stalled; /* records have had to wait, so the 16 bits of their `ack` may have wrapped */
 	uint32_t job_offset, job_length; /* the part that the initiator has, if any */
 	bool job_bounces;
 	bool bouncing;	  /* the large transfer in progress cannot go directly */

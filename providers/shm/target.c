@@ -170,7 +170,7 @@ enum outcome link_receive(struct link *link)
 
 		/* Keeps the compiler from reading the header again after it has been checked. */
 		atomic_signal_fence(memory_order_seq_cst);
-		if (header.ack != (uint16_t)link->reaped)
+		if (header.ack != (uint16_t)link->reaped && !link->stalled)
 			link_reap(link, link->reaped + (uint16_t)(header.ack - link->reaped));
 		if (unlikely(!link->live))
 			return OUTCOME_STUCK;
@@ -183,6 +183,8 @@ enum outcome link_receive(struct link *link)
 		if (unlikely(header.flags & SHM_LARGE))
 			taken = RECORDS_PER_TURN;
 	}
+	if (outcome == OUTCOME_DONE || outcome == OUTCOME_STUCK)
+		link->stalled = outcome == OUTCOME_STUCK;
 	link_acknowledge(link);
 	return outcome;
 }

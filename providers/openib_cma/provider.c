@@ -1,0 +1,158 @@
+/* The cma provider: its adapters and its table of operations. */
+#include <net/if.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/epoll.h>
+
+#include "base/log.h"
+#include "base/settings.h"
+#include "providers/openib_cma/cma.h"
+#include "providers/socket_common/address.h"
+
+/* What InfiniBand's CM messages have room for after librdmacm's header. */
+#define IB_REQUEST_DATA 56
+#define IB_ACCEPT_DATA 196
+#define IB_REJECT_DATA 148
+
+#define NOT_THERE DAPL_ERROR(DAT_INVALID_ADDRESS, DAT_INVALID_ADDRESS_UNREACHABLE)
+
+static void cma_close(struct dapl_ia *ia)
+{
+	struct cma *cma = cma_of(ia);
+
+	list_for_each (node, &cma->orphans)
+		connection_free(container_of(node, struct connection, orphan_node));
+	if (cma->anchor)
+		connection_free(cma->anchor);
+	dapl_timer_stop(ia, &cma->pause);
+	dapl_watch_stop(ia, &cma->watch);
+	if (cma->channel) {
+		dapl_fd_disown(cma->channel->fd);
+		rdma_destroy_event_channel(cma->channel);
+	}
+	device_close(&cma->device);
+	free(cma);
+}
+
+static DAT_RETURN find_device(struct cma *cma, struct dapl_ia *ia)
+{
+	char text[ADDRESS_TEXT_SIZE];
+
+	cma->channel = rdma_create_event_channel();
+	if (!cma->channel || !descriptor_adopt(cma->channel->fd)) {
+		log_error("%s: cannot reach the RDMA connection manager; is there a device, and is "
+			  "rdma_ucm loaded? %m",
+			  ia->name);
+		return NOT_THERE;
+	}
+	cma->anchor = connection_new(cma, ROLE_ANCHOR);
+	if (!cma->anchor)
+		return DAPL_NO_RESOURCE;
+
+	struct rdma_cm_id *id = cma->anchor->id;
+	if (rdma_bind_addr(id, &ia->address.any) != 0 || !id->verbs) {
+		log_error("%s: no RDMA device has the address %s (\"%s\")", ia->name,
+			  address_text(&ia->address, text), ia->params);
+		return NOT_THERE;
+	}
+
+	const DAT_RETURN status =
+		device_open(&cma->device, ia, ibv_get_device_name(id->verbs->device), id->port_num);
+	if (!status)
+		device_describe_gid(&cma->device, &id->route.addr.addr.ibaddr.sgid);
+	return status;
+}
+
+static void describe_private_data(const struct cma *cma, struct dapl_ia *ia)
+{
+	const bool iwarp = cma->device.iwarp;
+
+	/* On iWARP the limit is librdmacm's, which counts in 8 bits. */
+	ia->max_request_data = iwarp ? UINT8_MAX : IB_REQUEST_DATA;
+	ia->max_accept_data = iwarp ? UINT8_MAX : IB_ACCEPT_DATA;
+	ia->max_reject_data = (iwarp ? UINT8_MAX : IB_REJECT_DATA) - REJECT_HEADER_SIZE;
+	if (iwarp)
+		ia->features |= DAPL_FEATURE_EXACT_PRIVATE_DATA;
+}
+
+static DAT_RETURN cma_open(struct dapl_ia *ia)
+{
+	DAT_RETURN status = address_of_adapter(ia, &ia->address);
+
+	if (status)
+		return status;
+
+	struct cma *cma = malloc(sizeof(*cma));
+	if (!cma)
+		return DAPL_NO_MEMORY;
+	*cma = (struct cma){
+		.device.ia = ia,
+		.pause.expired = events_resume,
+		.address = { (int)setting_number(SETTING_CM_ARP_TIMEOUT),
+			     (int)setting_number(SETTING_CM_ARP_RETRIES) },
+		.route = { (int)setting_number(SETTING_CM_ROUTE_TIMEOUT),
+			   (int)setting_number(SETTING_CM_ROUTE_RETRIES) },
+		.tos = (int)setting_number(SETTING_CM_TOS),
+	};
+	list_init(&cma->orphans);
+	ia->provider = cma;
+	status = find_device(cma, ia);
+	if (!status) {
+		describe_private_data(cma, ia);
+		cma->watch = (struct dapl_watch){ .ready = events_ready, .fd = cma->channel->fd };
+		status = dapl_watch_start(ia, &cma->watch, EPOLLIN);
+	}
+	if (status)
+		cma_close(ia);
+	return status;
+}
+
+static DAT_RETURN cma_ep_open(struct dapl_ep *ep)
+{
+	return qp_open(ep, sizeof(struct cma_ep));
+}
+
+static const struct dapl_transport transport = {
+	OPENIB_OPERATIONS,	.name = "CMA",
+	.ia_open = cma_open,	.ia_close = cma_close,
+	.ep_open = cma_ep_open, .ep_close = cma_ep_close,
+	.listen = cma_listen,	.unlisten = cma_unlisten,
+	.connect = cma_connect, .accept = cma_accept,
+	.reject = cma_reject,	.disconnect = cma_disconnect,
+};
+
+DAPL_PROVIDER(transport)
+
+struct search {
+	struct rdma_event_channel *channel;
+	DAT_ADAPTER_FOUND_FUNC found;
+	void *context;
+};
+
+static void try_interface(void *context, const char *interface, const union dapl_address *address)
+{
+	const struct search *search = context;
+	union dapl_address bound = *address;
+	char name[sizeof("ofa-v2-") + IF_NAMESIZE];
+	struct ibv_port_attr port;
+	struct rdma_cm_id *id;
+
+	if (rdma_create_id(search->channel, &id, NULL, RDMA_PS_TCP) != 0)
+		return;
+	if (rdma_bind_addr(id, &bound.any) == 0 && id->verbs &&
+	    ibv_query_port(id->verbs, id->port_num, &port) == 0 && port.state == IBV_PORT_ACTIVE) {
+		snprintf(name, sizeof(name), "ofa-v2-%s", interface);
+		search->found(search->context, name, interface);
+	}
+	rdma_destroy_id(id);
+}
+
+void dat_provider_discover(DAT_ADAPTER_FOUND_FUNC found, void *context)
+{
+	struct search search = { rdma_create_event_channel(), found, context };
+
+	if (!search.channel)
+		return;
+	interfaces_each(try_interface, &search);
+	rdma_destroy_event_channel(search.channel);
+}

@@ -1,0 +1,109 @@
+/* A device's asynchronous events. Each is acknowledged before anything is reported. */
+#include <errno.h>
+
+#include "base/log.h"
+#include "providers/openib_common/openib.h"
+
+/* Breaks the connections that use the CQ, or all if it is NULL. */
+static void break_connections(const struct device *device, const struct cq *cq)
+{
+	for (uint32_t bucket = 0; bucket <= device->qp_mask; bucket++) {
+		for (const struct qp *qp = device->qps[bucket]; qp; qp = qp->next_in_bucket) {
+			if (!cq || qp->send_cq == cq || qp->recv_cq == cq)
+				dapl_connection_report(qp->ep, DAPL_FAILED, NULL);
+		}
+	}
+}
+
+void device_lost(struct device *device, const char *why)
+{
+	if (device->dead)
+		return;
+	log_error("%s: %s: close the adapter and open it again", device->ia->name, why);
+	device->dead = true;
+	dapl_watch_stop(device->ia, &device->async);
+	dapl_ia_failed(device->ia);
+}
+
+static void qp_failed(struct device *device, const struct qp *qp, enum ibv_event_type type)
+{
+	log_warn("%s: a connection broke: %s", device->ia->name, ibv_event_type_str(type));
+	dapl_count(device->ia, DCNT_IA_ASYNC_QP_ERROR);
+	/* An endpoint with an SRQ gets this event whenever its connection ends. */
+	if (!qp->ep->srq && !qp->closing)
+		dapl_async_report(device->ia, qp->ep, DAT_ASYNC_ERROR_EP_BROKEN,
+				  DAT_EP_OTHER_ERROR);
+	dapl_connection_report(qp->ep, DAPL_FAILED, NULL);
+}
+
+static void cq_failed(struct device *device, struct cq *cq)
+{
+	log_error("%s: a completion queue failed, and its connections with it", device->ia->name);
+	cq->failed = true;
+	dapl_count(device->ia, DCNT_IA_ASYNC_CQ_ERROR);
+	dapl_async_report(device->ia, NULL, DAT_ASYNC_ERROR_PROVIDER_INTERNAL_ERROR,
+			  DAT_IA_OTHER_ERROR);
+	break_connections(device, cq);
+}
+
+/* The adapter stays usable, since the port may come back. */
+static void port_down(struct device *device)
+{
+	log_error("%s: port %u of %s went down", device->ia->name, device->port,
+		  ibv_get_device_name(device->context->device));
+	dapl_async_report(device->ia, NULL, DAT_ASYNC_ERROR_IA_CATASTROPHIC, DAT_IA_OTHER_ERROR);
+	break_connections(device, NULL);
+}
+
+static void handle(struct device *device, const struct ibv_async_event *event)
+{
+	switch (event->event_type) {
+	case IBV_EVENT_QP_FATAL:
+	case IBV_EVENT_QP_REQ_ERR:
+	case IBV_EVENT_QP_ACCESS_ERR:
+		qp_failed(device, event->element.qp->qp_context, event->event_type);
+		break;
+	case IBV_EVENT_QP_LAST_WQE_REACHED:
+		((struct qp *)event->element.qp->qp_context)->last_receive_reached = true;
+		break;
+	case IBV_EVENT_CQ_ERR:
+		cq_failed(device, event->element.cq->cq_context);
+		break;
+	case IBV_EVENT_SRQ_LIMIT_REACHED:
+		dapl_srq_low(event->element.srq->srq_context);
+		break;
+	case IBV_EVENT_SRQ_ERR:
+		/* Each of its QPs gets an error of its own. */
+		log_error("%s: a shared receive queue failed", device->ia->name);
+		dapl_async_report(device->ia, NULL, DAT_ASYNC_ERROR_PROVIDER_INTERNAL_ERROR,
+				  DAT_IA_OTHER_ERROR);
+		break;
+	case IBV_EVENT_PORT_ERR:
+		if (event->element.port_num == device->port)
+			port_down(device);
+		break;
+	case IBV_EVENT_DEVICE_FATAL:
+		device_lost(device, "the device has failed or was removed");
+		break;
+	default:
+		log_info("%s: %s", device->ia->name, ibv_event_type_str(event->event_type));
+		break;
+	}
+}
+
+void device_events_ready(struct dapl_watch *watch, uint32_t events)
+{
+	struct device *device = container_of(watch, struct device, async);
+	struct ibv_async_event event;
+
+	(void)events;
+	while (!device->dead) {
+		if (ibv_get_async_event(device->context, &event) != 0) {
+			if (errno != EAGAIN && errno != EINTR)
+				device_lost(device, "the device's events cannot be read");
+			return;
+		}
+		ibv_ack_async_event(&event);
+		handle(device, &event);
+	}
+}

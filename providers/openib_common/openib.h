@@ -1,0 +1,189 @@
+/*
+ * What the providers on libibverbs share: everything but setting up connections. Each embeds a
+ * `device` at the start of its adapter and a `qp` at the start of its endpoint. All of it is under
+ * the adapter's lock.
+ */
+#ifndef PROVIDERS_OPENIB_COMMON_OPENIB_H
+#define PROVIDERS_OPENIB_COMMON_OPENIB_H
+
+#include <dapl/transport.h>
+#include <infiniband/verbs.h>
+
+#include "base/compiler.h"
+#include "base/list.h"
+
+/* Room in each send queue for what we post besides the consumer's requests. */
+#define MARKERS_MAX 2
+#define INVALIDATIONS_MAX 8
+
+/* The low bits of a wr_id. A request's number, or how many came before a marker, is above them. */
+enum work_kind {
+	WORK_SHARED_RECEIVE, /* the wr_id is the address of the work */
+	WORK_REQUEST,
+	WORK_RECEIVE,
+	WORK_MARKER,
+};
+#define WORK_KIND_BITS 2
+
+struct device {
+	struct dapl_ia *ia;
+	struct ibv_context *context; /* our own, so that nobody else reads its events */
+	struct ibv_comp_channel *channel;
+	struct qp **qps; /* hashed by number */
+	uint32_t qp_mask, qp_count;
+	struct dapl_evd no_evd; /* stands in for endpoints that have none */
+	struct dapl_watch async;
+	struct list cqs;
+
+	uint8_t port;
+	struct ibv_device_attr attr;
+	struct ibv_port_attr port_attr;
+	enum ibv_mtu mtu;
+	bool iwarp, dead;
+	uint16_t pkey_index;
+	uint32_t max_inline;
+	int ack_timer; /* or -1, for the provider's default */
+	uint8_t ack_retries, rnr_timer, rnr_retries;
+};
+
+enum arming {
+	ARMED_NOT,
+	ARMED_SOLICITED, /* which includes every error */
+	ARMED_ALL,
+};
+
+/*
+ * An EVD has a chain of these, nearly always one. Each queue reserves room for all that it can have
+ * outstanding, so a CQ never overflows.
+ */
+struct cq {
+	struct ibv_cq *verbs;
+	struct cq *next;
+	struct dapl_evd *evd;
+	struct dapl_srq *srq; /* if it serves that alone */
+	uint32_t reserved;
+	unsigned int users;
+	enum arming armed;
+	bool failed;
+	struct list node;
+};
+
+struct srq {
+	struct ibv_srq *verbs;
+	struct device *device;
+	uint32_t capacity;
+};
+
+struct qp {
+	struct ibv_qp *verbs;
+	struct dapl_ep *ep;
+	struct qp *next_in_bucket;
+	uint32_t number;
+	uint32_t max_inline;
+
+	uint32_t unsignalled, signal_interval;
+	uint32_t posted; /* the number of the next request */
+	unsigned int markers;
+	unsigned int invalidations; /* posted before request `invalidations_end` */
+	uint32_t invalidations_end;
+	bool requests_failed;
+	uint32_t receives; /* that the device has */
+	bool receives_failed;
+
+	bool started, closing, last_receive_reached;
+	struct device *device;
+	struct cq *send_cq, *recv_cq;
+};
+
+static inline struct device *device_of(const struct dapl_ia *ia)
+{
+	return ia->provider;
+}
+
+static inline struct qp **qp_bucket(const struct device *device, uint32_t number)
+{
+	return &device->qps[number & device->qp_mask];
+}
+
+/* device.c */
+
+/* Opens a port of the named device, and describes it in the adapter's attributes. */
+DAT_RETURN device_open(struct device *device, struct dapl_ia *ia, const char *name, uint8_t port);
+void device_close(struct device *device);
+/* Logs that `what` failed with errno, naming the limit on locked memory if that may be the cause.
+ */
+DAT_RETURN device_error(const struct device *device, const char *what);
+void device_describe_gid(const struct device *device, const union ibv_gid *gid);
+/* Makes a library's descriptor non-blocking, and closed in forked children. */
+bool descriptor_adopt(int fd);
+
+/* async.c */
+
+void device_events_ready(struct dapl_watch *watch, uint32_t events);
+void device_lost(struct device *device, const char *why);
+
+/* cq.c */
+
+/* Finds a CQ of the EVD, which may be NULL, with room for `count` more, or for that SRQ. */
+DAT_RETURN cq_reserve(struct device *device, struct dapl_evd *evd, uint32_t count,
+		      struct dapl_srq *srq, struct cq **out);
+void cq_release(struct cq *cq, uint32_t count);
+DAT_RETURN cq_grow_for_srq(struct device *device, const struct dapl_srq *srq, uint32_t depth);
+void cq_drain(struct device *device, struct cq *cq);
+bool openib_poll(struct dapl_ia *ia, struct dapl_evd *evd);
+void openib_woken(struct dapl_ia *ia);
+void openib_evd_watch(struct dapl_ia *ia, struct dapl_evd *evd);
+void openib_evd_close(struct dapl_ia *ia, struct dapl_evd *evd);
+
+/* qp.c */
+
+/* Allocates `size` zeroed bytes as the endpoint's provider part, with a QP in the INIT state. */
+DAT_RETURN qp_open(struct dapl_ep *ep, size_t size);
+/* Stops the QP, reports what it completed, and frees it all. */
+void qp_close(struct qp *qp);
+/* Takes a step towards RTS with the settings applied. `depth` is of reads in (RTR) or out (RTS). */
+bool qp_advance(struct qp *qp, struct ibv_qp_attr *attr, int mask, uint8_t depth);
+uint8_t qp_reads_in(const struct qp *qp);
+uint8_t qp_reads_out(const struct qp *qp);
+/* How a connection ended that the peer has closed: in good order, unless the QP had failed. */
+enum dapl_report qp_verdict(struct qp *qp);
+
+/* post.c */
+
+DAT_RETURN openib_post(struct dapl_ep *ep, struct dapl_work *work);
+DAT_RETURN openib_post_recv(struct dapl_ep *ep, struct dapl_work *work);
+void openib_drain(struct dapl_ep *ep);
+DAT_RETURN post_error(const struct device *device, int error);
+/* An empty write, which does nothing but complete in its turn. Returns an errno. */
+int post_nothing(struct qp *qp, uint64_t id, unsigned int flags);
+
+/* memory.c */
+
+DAT_RETURN openib_pz_open(struct dapl_ia *ia, struct dapl_pz *pz);
+void openib_pz_close(struct dapl_ia *ia, struct dapl_pz *pz);
+DAT_RETURN openib_region_open(struct dapl_ia *ia, struct dapl_region *region);
+void openib_region_close(struct dapl_ia *ia, struct dapl_region *region);
+void openib_key_close(struct dapl_ia *ia, struct dapl_region *region, enum dapl_key_end why);
+/* Posts what a bind needs. Returns an errno. */
+int window_post(struct qp *qp, struct dapl_region *region, uint64_t id, unsigned int flags);
+
+/* srq.c */
+
+DAT_RETURN openib_srq_open(struct dapl_ia *ia, struct dapl_srq *srq);
+void openib_srq_close(struct dapl_ia *ia, struct dapl_srq *srq);
+DAT_RETURN openib_srq_post(struct dapl_srq *srq, struct dapl_work *work);
+DAT_RETURN openib_srq_resize(struct dapl_ia *ia, struct dapl_srq *srq, uint32_t depth);
+void openib_srq_watch(struct dapl_srq *srq, uint32_t level);
+
+/* The part of a table of operations that is the same for all. */
+#define OPENIB_OPERATIONS                                                                          \
+	.version = DAPL_TRANSPORT_VERSION, .size = sizeof(struct dapl_transport),                  \
+	.post = openib_post, .post_recv = openib_post_recv, .drain = openib_drain,                 \
+	.poll = openib_poll, .woken = openib_woken, .evd_watch = openib_evd_watch,                 \
+	.evd_close = openib_evd_close, .pz_open = openib_pz_open, .pz_close = openib_pz_close,     \
+	.region_open = openib_region_open, .region_close = openib_region_close,                    \
+	.key_close = openib_key_close, .srq_open = openib_srq_open, .srq_close = openib_srq_close, \
+	.srq_post = openib_srq_post, .srq_resize = openib_srq_resize,                              \
+	.srq_watch = openib_srq_watch
+
+#endif

@@ -1,0 +1,131 @@
+/* Handing work to the device. */
+#include <errno.h>
+
+#include "providers/openib_common/openib.h"
+
+_Static_assert(sizeof(struct dapl_segment) == sizeof(struct ibv_sge) &&
+		       offsetof(struct dapl_segment, length) == offsetof(struct ibv_sge, length) &&
+		       offsetof(struct dapl_segment, key) == offsetof(struct ibv_sge, lkey),
+	       "segments go to the device as they are");
+
+static const enum ibv_wr_opcode opcodes[] = {
+	[DAPL_OP_SEND] = IBV_WR_SEND,
+	[DAPL_OP_SEND_INVALIDATE] = IBV_WR_SEND_WITH_INV,
+	[DAPL_OP_WRITE] = IBV_WR_RDMA_WRITE,
+	[DAPL_OP_WRITE_IMMEDIATE] = IBV_WR_RDMA_WRITE_WITH_IMM,
+	[DAPL_OP_READ] = IBV_WR_RDMA_READ,
+	[DAPL_OP_FETCH_ADD] = IBV_WR_ATOMIC_FETCH_AND_ADD,
+	[DAPL_OP_COMPARE_SWAP] = IBV_WR_ATOMIC_CMP_AND_SWP,
+};
+
+COLD DAT_RETURN post_error(const struct device *device, int error)
+{
+	/* Some drivers return -1, or a negated errno. */
+	if (error != -1)
+		errno = error < 0 ? -error : error;
+	return device_error(device, "post to the device");
+}
+
+int post_nothing(struct qp *qp, uint64_t id, unsigned int flags)
+{
+	struct ibv_send_wr wr = { .wr_id = id, .opcode = IBV_WR_RDMA_WRITE, .send_flags = flags };
+	struct ibv_send_wr *refused;
+
+	return ibv_post_send(qp->verbs, &wr, &refused);
+}
+
+/* One place stays free for the marker that closing needs. */
+void openib_drain(struct dapl_ep *ep)
+{
+	struct qp *qp = ep->provider;
+	const uint64_t id = (uint64_t)qp->posted << WORK_KIND_BITS | WORK_MARKER;
+
+	if (!qp->unsignalled || qp->markers >= (qp->closing ? MARKERS_MAX : MARKERS_MAX - 1) ||
+	    post_nothing(qp, id, IBV_SEND_SIGNALED) != 0)
+		return;
+	qp->markers++;
+	qp->unsignalled = 0;
+}
+
+static NOINLINE void describe_rare(struct ibv_send_wr *wr, const struct dapl_work *work)
+{
+	if (work->op == DAPL_OP_SEND_INVALIDATE) {
+		wr->invalidate_rkey = work->remote_key;
+	} else if (work->op == DAPL_OP_WRITE_IMMEDIATE) {
+		wr->imm_data = work->immediate;
+	} else if (work->op != DAPL_OP_READ) {
+		const bool adding = work->op == DAPL_OP_FETCH_ADD;
+
+		wr->wr.atomic.remote_addr = work->remote_address;
+		wr->wr.atomic.rkey = work->remote_key;
+		wr->wr.atomic.compare_add = adding ? work->operand : work->compare;
+		wr->wr.atomic.swap = adding ? 0 : work->operand;
+	}
+}
+
+static NOINLINE unsigned int rare_flags(struct qp *qp, const struct dapl_work *work)
+{
+	unsigned int flags = IBV_SEND_SIGNALED;
+
+	if ((work->flags & DAT_COMPLETION_SUPPRESS_FLAG) && qp->unsignalled < qp->signal_interval)
+		flags = 0;
+	if ((work->flags & DAT_COMPLETION_SOLICITED_WAIT_FLAG) &&
+	    work->op <= DAPL_OP_WRITE_IMMEDIATE && work->op != DAPL_OP_WRITE)
+		flags |= IBV_SEND_SOLICITED;
+	if (work->flags &
+	    (DAT_COMPLETION_BARRIER_FENCE_FLAG | DAT_COMPLETION_LMR_INVALIDATE_FENCE_FLAG))
+		flags |= IBV_SEND_FENCE;
+	return flags;
+}
+
+DAT_RETURN openib_post(struct dapl_ep *ep, struct dapl_work *work)
+{
+	struct qp *qp = ep->provider;
+	const unsigned int flags = work->flags ? rare_flags(qp, work) : IBV_SEND_SIGNALED;
+	struct ibv_send_wr *refused;
+	struct ibv_send_wr wr; /* a driver reads only what the opcode uses */
+	int error;
+
+	wr.wr_id = (uint64_t)qp->posted << WORK_KIND_BITS | WORK_REQUEST;
+	if (unlikely(work->op == DAPL_OP_BIND)) {
+		error = window_post(qp, work->window, wr.wr_id, flags);
+	} else {
+		wr.next = NULL;
+		wr.sg_list = (struct ibv_sge *)work->segments;
+		wr.num_sge = work->segment_count;
+		wr.opcode = opcodes[work->op];
+		wr.send_flags = flags;
+		wr.imm_data = 0;
+		wr.wr.rdma.remote_addr = work->remote_address;
+		wr.wr.rdma.rkey = work->remote_key;
+		if (unlikely(work->op != DAPL_OP_SEND && work->op != DAPL_OP_WRITE))
+			describe_rare(&wr, work);
+		/* Inline data is read now, which a fence forbids. */
+		if (work->length - 1 < qp->max_inline && work->op <= DAPL_OP_WRITE_IMMEDIATE &&
+		    !(flags & IBV_SEND_FENCE))
+			wr.send_flags |= IBV_SEND_INLINE;
+		error = ibv_post_send(qp->verbs, &wr, &refused);
+	}
+	if (unlikely(error))
+		return post_error(qp->device, error);
+	qp->posted++;
+	qp->unsignalled = flags & IBV_SEND_SIGNALED ? 0 : qp->unsignalled + 1;
+	return DAT_SUCCESS;
+}
+
+DAT_RETURN openib_post_recv(struct dapl_ep *ep, struct dapl_work *work)
+{
+	struct qp *qp = ep->provider;
+	struct ibv_recv_wr *refused;
+	struct ibv_recv_wr wr = {
+		.wr_id = WORK_RECEIVE,
+		.sg_list = (struct ibv_sge *)work->segments,
+		.num_sge = work->segment_count,
+	};
+	const int error = ibv_post_recv(qp->verbs, &wr, &refused);
+
+	if (unlikely(error))
+		return post_error(qp->device, error);
+	qp->receives++;
+	return DAT_SUCCESS;
+}

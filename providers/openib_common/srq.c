@@ -1,0 +1,77 @@
+/* Shared receive queues on a device. */
+#include <errno.h>
+#include <stdlib.h>
+
+#include "base/log.h"
+#include "providers/openib_common/openib.h"
+
+DAT_RETURN openib_srq_open(struct dapl_ia *ia, struct dapl_srq *pub)
+{
+	struct ibv_srq_init_attr attr = {
+		.srq_context = pub,
+		.attr = { .max_wr = pub->depth, .max_sge = pub->max_segments },
+	};
+	struct srq *srq = malloc(sizeof(*srq));
+
+	if (!srq)
+		return DAPL_NO_MEMORY;
+	*srq = (struct srq){ ibv_create_srq(pub->pz->provider, &attr), device_of(ia), pub->depth };
+	if (!srq->verbs) {
+		const DAT_RETURN status =
+			device_error(srq->device, "create a shared receive queue");
+
+		free(srq);
+		return status;
+	}
+	pub->provider = srq;
+	return DAT_SUCCESS;
+}
+
+void openib_srq_close(struct dapl_ia *ia, struct dapl_srq *pub)
+{
+	struct srq *srq = pub->provider;
+
+	(void)ia;
+	ibv_destroy_srq(srq->verbs);
+	free(srq);
+}
+
+DAT_RETURN openib_srq_post(struct dapl_srq *pub, struct dapl_work *work)
+{
+	const struct srq *srq = pub->provider;
+	struct ibv_recv_wr *refused;
+	struct ibv_recv_wr wr = {
+		.wr_id = (uintptr_t)work | WORK_SHARED_RECEIVE,
+		.sg_list = (struct ibv_sge *)work->segments,
+		.num_sge = work->segment_count,
+	};
+	const int error = ibv_post_srq_recv(srq->verbs, &wr, &refused);
+
+	return unlikely(error) ? post_error(srq->device, error) : DAT_SUCCESS;
+}
+
+DAT_RETURN openib_srq_resize(struct dapl_ia *ia, struct dapl_srq *pub, uint32_t depth)
+{
+	struct srq *srq = pub->provider;
+	struct ibv_srq_attr attr = { .max_wr = depth };
+	const DAT_RETURN status = cq_grow_for_srq(device_of(ia), pub, depth);
+
+	if (status)
+		return status;
+	errno = ibv_modify_srq(srq->verbs, &attr, IBV_SRQ_MAX_WR);
+	if (errno)
+		return device_error(srq->device, "enlarge a shared receive queue");
+	srq->capacity = depth;
+	return DAT_SUCCESS;
+}
+
+/* If the device cannot, the watermark still fires when the completions are polled. */
+void openib_srq_watch(struct dapl_srq *pub, uint32_t level)
+{
+	const struct srq *srq = pub->provider;
+	struct ibv_srq_attr attr = { .srq_limit = level };
+
+	errno = ibv_modify_srq(srq->verbs, &attr, IBV_SRQ_LIMIT);
+	if (errno)
+		log_info("%s: the device cannot watch an SRQ's level: %m", srq->device->ia->name);
+}

@@ -1,0 +1,162 @@
+#include "providers/socket_common/address.h"
+
+#include <arpa/inet.h>
+#include <ifaddrs.h>
+#include <limits.h>
+#include <net/if.h>
+#include <netdb.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/log.h"
+
+#define FOLDED_PORT_FIRST 33534
+#define FOLDED_PORT_COUNT 32001
+
+socklen_t address_size(const union dapl_address *address)
+{
+	return address->any.sa_family == AF_INET ? sizeof(address->in) : sizeof(address->in6);
+}
+
+uint16_t address_port(const union dapl_address *address)
+{
+	return ntohs(address->any.sa_family == AF_INET ? address->in.sin_port
+						       : address->in6.sin6_port);
+}
+
+union dapl_address address_with_port(const union dapl_address *address, uint16_t port)
+{
+	union dapl_address result = *address;
+
+	if (address->any.sa_family == AF_INET) {
+		result.in.sin_port = htons(port);
+		memset(result.in.sin_zero, 0, sizeof(result.in.sin_zero));
+	} else {
+		result.in6.sin6_port = htons(port);
+	}
+	return result;
+}
+
+union dapl_address address_from(const struct sockaddr *address)
+{
+	union dapl_address result;
+
+	memset(&result, 0, sizeof(result));
+	if (address && address->sa_family == AF_INET)
+		memcpy(&result, address, sizeof(result.in));
+	else if (address && address->sa_family == AF_INET6)
+		memcpy(&result, address, sizeof(result.in6));
+	return result;
+}
+
+const char *address_text(const union dapl_address *address, char text[ADDRESS_TEXT_SIZE])
+{
+	if (address->any.sa_family == AF_INET)
+		return inet_ntop(AF_INET, &address->in.sin_addr, text, ADDRESS_TEXT_SIZE);
+	return inet_ntop(AF_INET6, &address->in6.sin6_addr, text, ADDRESS_TEXT_SIZE);
+}
+
+uint16_t port_of_qualifier(DAT_CONN_QUAL qual)
+{
+	return (uint16_t)(qual <= UINT16_MAX ? qual : FOLDED_PORT_FIRST + qual % FOLDED_PORT_COUNT);
+}
+
+static int merit(const union dapl_address *address)
+{
+	if (address->any.sa_family == AF_INET6)
+		return IN6_IS_ADDR_LINKLOCAL(&address->in6.sin6_addr) ? 1 : 2;
+	return address->any.sa_family == AF_INET ? 3 : 0;
+}
+
+static const struct ifaddrs *best_of(const struct ifaddrs *all, const char *name)
+{
+	const struct ifaddrs *best = NULL;
+	int best_merit = 0;
+
+	for (; all; all = all->ifa_next) {
+		const union dapl_address address = address_from(all->ifa_addr);
+
+		if (merit(&address) > best_merit && strcmp(all->ifa_name, name) == 0) {
+			best = all;
+			best_merit = merit(&address);
+		}
+	}
+	return best;
+}
+
+void interfaces_each(void (*found)(void *context, const char *name,
+				   const union dapl_address *address),
+		     void *context)
+{
+	struct ifaddrs *all;
+
+	if (getifaddrs(&all) != 0)
+		return;
+	for (const struct ifaddrs *each = all; each; each = each->ifa_next) {
+		const union dapl_address address = address_from(each->ifa_addr);
+
+		if ((each->ifa_flags & IFF_UP) && merit(&address) &&
+		    best_of(all, each->ifa_name) == each)
+			found(context, each->ifa_name, &address);
+	}
+	freeifaddrs(all);
+}
+
+/* Returns what is wrong, or NULL. */
+static const char *from_interface(const char *name, union dapl_address *address)
+{
+	const char *problem = "there is no such network interface";
+	struct ifaddrs *all;
+
+	if (getifaddrs(&all) != 0)
+		return "the network interfaces cannot be listed";
+
+	const struct ifaddrs *best = best_of(all, name);
+	for (const struct ifaddrs *each = all; each; each = each->ifa_next) {
+		if (strcmp(each->ifa_name, name) != 0)
+			continue;
+		if (!(each->ifa_flags & IFF_UP))
+			problem = "the interface is down";
+		else
+			problem = best ? NULL : "the interface has no IP address";
+	}
+	if (best)
+		*address = address_from(best->ifa_addr);
+	freeifaddrs(all);
+	return problem;
+}
+
+static bool is_this_host(const char *name)
+{
+	char host[HOST_NAME_MAX + 1] = "";
+
+	return gethostname(host, sizeof(host) - 1) == 0 && strcasecmp(host, name) == 0;
+}
+
+DAT_RETURN address_of_adapter(const struct dapl_ia *ia, union dapl_address *address)
+{
+	char name[NI_MAXHOST];
+	struct addrinfo *found;
+
+	snprintf(name, sizeof(name), "%.*s", (int)strcspn(ia->params, " \t"), ia->params);
+
+	const char *problem = from_interface(name, address);
+	const struct addrinfo hints = { .ai_flags = is_this_host(name) ? 0 : AI_NUMERICHOST,
+					.ai_socktype = SOCK_STREAM };
+	if (!problem)
+		return DAT_SUCCESS;
+	if (getaddrinfo(name, NULL, &hints, &found) != 0) {
+		log_error("%s: cannot use \"%s\": %s", ia->name, name, problem);
+		return DAPL_ERROR(DAT_INVALID_ADDRESS, DAT_INVALID_ADDRESS_UNREACHABLE);
+	}
+	*address = address_from(NULL);
+	for (const struct addrinfo *each = found; each; each = each->ai_next) {
+		const union dapl_address candidate = address_from(each->ai_addr);
+
+		if (merit(&candidate) > merit(address))
+			*address = candidate;
+	}
+	freeaddrinfo(found);
+	return DAT_SUCCESS;
+}

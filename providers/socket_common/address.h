@@ -1,0 +1,30 @@
+/* Socket addresses, and the interfaces that have them. */
+#ifndef PROVIDERS_SOCKET_COMMON_ADDRESS_H
+#define PROVIDERS_SOCKET_COMMON_ADDRESS_H
+
+#include <dapl/transport.h>
+
+#define ADDRESS_TEXT_SIZE INET6_ADDRSTRLEN
+
+socklen_t address_size(const union dapl_address *address);
+uint16_t address_port(const union dapl_address *address);
+union dapl_address address_with_port(const union dapl_address *address, uint16_t port);
+/* An address of any other family comes out as AF_UNSPEC. */
+union dapl_address address_from(const struct sockaddr *address);
+const char *address_text(const union dapl_address *address, char text[ADDRESS_TEXT_SIZE]);
+
+/* The port that a qualifier stands for on the wire, as Debian's cma provider has it. */
+uint16_t port_of_qualifier(DAT_CONN_QUAL qual);
+
+/*
+ * The local address that the first word of a dat.conf line's "ia params" names: an interface, a
+ * numeric address, or this host. Nothing else is looked up, so a stale line fails at once.
+ */
+DAT_RETURN address_of_adapter(const struct dapl_ia *ia, union dapl_address *address);
+
+/* Calls `found` for each interface that is up, with its best address. IPv4 is preferred. */
+void interfaces_each(void (*found)(void *context, const char *name,
+				   const union dapl_address *address),
+		     void *context);
+
+#endif
