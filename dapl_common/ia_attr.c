@@ -100,6 +100,8 @@ static void name_attributes(struct ia *ia)
 	for (size_t i = 0; i < ARRAY_SIZE(features); i++)
 		dapl_ia_describe(pub, features[i].name, "%s",
 				 has(ia, features[i].feature) ? "TRUE" : "FALSE");
+	dapl_ia_describe(pub, NUDAPL_ATTR_LAST_WORD_LAST, "TRUE");
+	dapl_ia_describe(pub, NUDAPL_ATTR_WINDOW_BOUNDS, "TRUE");
 	dapl_ia_describe(pub, NUDAPL_ATTR_MAX_ACCEPT_DATA, "%u", pub->max_accept_data);
 	dapl_ia_describe(pub, NUDAPL_ATTR_MAX_REJECT_DATA, "%u", pub->max_reject_data);
 }
@@ -110,8 +112,7 @@ void ia_finish_attributes(struct ia *ia)
 	const DAT_COUNT cap = (DAT_COUNT)setting_number(SETTING_WR_MAX);
 
 	name_attributes(ia);
-	if (!attr->adapter_name[0])
-		snprintf(attr->adapter_name, sizeof(attr->adapter_name), "%s", ia->pub.name);
+	snprintf(attr->adapter_name, sizeof(attr->adapter_name), "%s", ia->pub.name);
 	attr->ia_address_ptr = &ia->pub.address.any;
 	ia->max_depth = attr->max_dto_per_ep;
 	if (cap)

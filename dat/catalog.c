@@ -165,8 +165,11 @@ static void collect_built_in(const struct built_in *row, const char *name, struc
 	const DAT_PROVIDER_DISCOVER_FUNC discover =
 		(DAT_PROVIDER_DISCOVER_FUNC)dlsym(library, DAT_PROVIDER_DISCOVER_FUNC_STR);
 
-	if (discover)
-		discover(keep_discovered, &discovery);
+	errno = discover ? discover(name, keep_discovered, &discovery) : 0;
+	if (errno) {
+		log_error("%s cannot look for its adapters: %m", discovery.path);
+		entries->incomplete = true;
+	}
 	dlclose(library);
 }
 

@@ -42,5 +42,6 @@ void *library_open(const char *name)
 		dlclose(self);
 	if (!strchr(name, '/') && library_beside(name, path))
 		name = path;
-	return dlopen(name, RTLD_NOW | RTLD_LOCAL);
+	/* Debian's providers do not join their threads, which may still run after the last close. */
+	return dlopen(name, RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
 }

@@ -10,7 +10,7 @@ struct provider;
 
 /* Takes a reference to the entry's provider, which is loaded if need be. Logs why it cannot be. */
 DAT_RETURN provider_get(const struct entry *entry, struct provider **provider);
-/* The last reference to a loaded provider unloads it. */
+/* The last reference to a loaded provider ends it with dat_provider_fini. */
 void provider_put(struct provider *provider);
 
 const DAT_PROVIDER *provider_table(const struct provider *provider);

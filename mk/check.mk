@@ -12,7 +12,7 @@ demo:
 
 # Everything. `make test SUITES="unit shm"` picks from those in test/run.sh.
 test:
-	@scripts/packages.sh build test
+	@scripts/packages.sh build test guest
 	@scripts/debian-dapl.sh $(DEBIAN)
 	@$(SUBMAKE) all tests
 	@test/run.sh $(BUILD) $(DEBIAN) $(SUITES)
@@ -23,9 +23,11 @@ check:
 	@test/run.sh $(BUILD) $(DEBIAN) unit registry shm
 
 bench:
-	@scripts/packages.sh build bench
-	@$(SUBMAKE) all
+	@scripts/packages.sh build bench guest
+	@scripts/debian-dapl.sh $(DEBIAN)
+	@$(SUBMAKE) all tests
 	@bench/run.sh $(BUILD)
+	@bench/verbs/run.sh $(BUILD) $(DEBIAN)
 
 SOURCE_DIRS := $(wildcard base bench dapl_common dat examples include providers scripts test tools .ci)
 C_FILES = $(shell find $(SOURCE_DIRS) -name '*.[ch]')

@@ -6,7 +6,7 @@ set -u
 build=${1:?usage: $0 BUILD_DIR DEBIAN_ROOT [SUITE]...}
 debian=${2:?usage: $0 BUILD_DIR DEBIAN_ROOT [SUITE]...}
 shift 2
-all=(unit registry abi shm shm-ring tools debian install sanitizers)
+all=(unit registry abi shm shm-ring tools debian install sanitizers verbs)
 
 # behaviour BUILD_DIR ADAPTER: datcheck, with exactly the skips that test/skips/ADAPTER lists.
 behaviour() {
@@ -18,6 +18,7 @@ suite_registry() { "$build/test/registry"; }
 suite_abi() { test/abi/run.sh "$build" "$debian"; }
 suite_tools() { test/tools/run.sh "$build"; }
 suite_debian() { test/debian/run.sh "$build" "$debian" shm; }
+suite_verbs() { test/verbs/run.sh "$build" "$debian"; }
 suite_install() { test/install/run.sh "$build"; }
 suite_shm() { behaviour "$build" shm && "$build/test/shmcheck" shm; }
 suite_shm-ring() { NUDAPL_SHM_DIRECT=0 behaviour "$build" shm; }

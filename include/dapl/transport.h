@@ -322,7 +322,7 @@ struct dapl_transport {
 	}
 
 /* A provider may define this too: see <dat2/dat_nudapl.h>. */
-void dat_provider_discover(DAT_ADAPTER_FOUND_FUNC found, void *context);
+int dat_provider_discover(const char *wanted, DAT_ADAPTER_FOUND_FUNC found, void *context);
 
 void dapl_provider_add(const struct dapl_transport *transport, const DAT_PROVIDER_INFO *info,
 		       const char *params);

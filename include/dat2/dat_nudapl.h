@@ -21,6 +21,10 @@
 #define NUDAPL_ATTR_SEND_WAITS "NUDAPL_SEND_WAITS"
 /* dat_srq_resize can make an SRQ larger than it was created. */
 #define NUDAPL_ATTR_SRQ_GROWS "NUDAPL_SRQ_GROWS"
+/* The last 8 bytes of a transfer land last, together and once. No RDMA device promises that. */
+#define NUDAPL_ATTR_LAST_WORD_LAST "NUDAPL_LAST_WORD_LAST"
+/* A window's key opens only its range. Soft-RoCE lets it reach the whole LMR. */
+#define NUDAPL_ATTR_WINDOW_BOUNDS "NUDAPL_WINDOW_BOUNDS"
 
 #ifdef __cplusplus
 extern "C" {
@@ -29,10 +33,14 @@ extern "C" {
 /*
  * A provider library may export dat_provider_discover to offer adapters that need no dat.conf
  * line. It calls `found` once for each, with the name and the "ia params" that a line would give.
+ * `wanted` is NULL for a listing. Otherwise it is the name being opened, which the provider may
+ * offer even if it is not usable, so that opening it says why.
+ * It returns 0, or an errno if a lack of memory or descriptors kept it from looking.
  */
 #define DAT_PROVIDER_DISCOVER_FUNC_STR "dat_provider_discover"
 typedef void (*DAT_ADAPTER_FOUND_FUNC)(void *context, const char *name, const char *params);
-typedef void (*DAT_PROVIDER_DISCOVER_FUNC)(DAT_ADAPTER_FOUND_FUNC found, void *context);
+typedef int (*DAT_PROVIDER_DISCOVER_FUNC)(const char *wanted, DAT_ADAPTER_FOUND_FUNC found,
+					  void *context);
 
 #ifdef __cplusplus
 }

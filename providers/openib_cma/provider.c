@@ -14,7 +14,7 @@
 #define IB_ACCEPT_DATA 196
 #define IB_REJECT_DATA 148
 
-#define NOT_THERE DAPL_ERROR(DAT_INVALID_ADDRESS, DAT_INVALID_ADDRESS_UNREACHABLE)
+#define PREFIX "ofa-v2-"
 
 static void cma_close(struct dapl_ia *ia)
 {
@@ -43,14 +43,16 @@ static DAT_RETURN find_device(struct cma *cma, struct dapl_ia *ia)
 		log_error("%s: cannot reach the RDMA connection manager; is there a device, and is "
 			  "rdma_ucm loaded? %m",
 			  ia->name);
-		return NOT_THERE;
+		return is_shortage() ? DAPL_NO_RESOURCE : NOT_THERE;
 	}
 	cma->anchor = connection_new(cma, ROLE_ANCHOR);
 	if (!cma->anchor)
 		return DAPL_NO_RESOURCE;
 
 	struct rdma_cm_id *id = cma->anchor->id;
-	if (rdma_bind_addr(id, &ia->address.any) != 0 || !id->verbs) {
+	if (rdma_bind_addr(id, &ia->address.any) != 0 && is_shortage())
+		return device_error(&cma->device, "bind to its address");
+	if (!id->verbs) {
 		log_error("%s: no RDMA device has the address %s (\"%s\")", ia->name,
 			  address_text(&ia->address, text), ia->params);
 		return NOT_THERE;
@@ -127,32 +129,46 @@ struct search {
 	struct rdma_event_channel *channel;
 	DAT_ADAPTER_FOUND_FUNC found;
 	void *context;
+	int shortage;
 };
 
 static void try_interface(void *context, const char *interface, const union dapl_address *address)
 {
-	const struct search *search = context;
+	struct search *search = context;
 	union dapl_address bound = *address;
-	char name[sizeof("ofa-v2-") + IF_NAMESIZE];
+	char name[sizeof(PREFIX) + IF_NAMESIZE];
 	struct ibv_port_attr port;
 	struct rdma_cm_id *id;
 
-	if (rdma_create_id(search->channel, &id, NULL, RDMA_PS_TCP) != 0)
+	if (rdma_create_id(search->channel, &id, NULL, RDMA_PS_TCP) != 0) {
+		search->shortage = errno;
 		return;
-	if (rdma_bind_addr(id, &bound.any) == 0 && id->verbs &&
-	    ibv_query_port(id->verbs, id->port_num, &port) == 0 && port.state == IBV_PORT_ACTIVE) {
-		snprintf(name, sizeof(name), "ofa-v2-%s", interface);
+	}
+	if (rdma_bind_addr(id, &bound.any) != 0 && is_shortage())
+		search->shortage = errno;
+	if (id->verbs && ibv_query_port(id->verbs, id->port_num, &port) == 0 &&
+	    port.state == IBV_PORT_ACTIVE) {
+		snprintf(name, sizeof(name), PREFIX "%s", interface);
 		search->found(search->context, name, interface);
 	}
 	rdma_destroy_id(id);
 }
 
-void dat_provider_discover(DAT_ADAPTER_FOUND_FUNC found, void *context)
+int dat_provider_discover(const char *wanted, DAT_ADAPTER_FOUND_FUNC found, void *context)
 {
-	struct search search = { rdma_create_event_channel(), found, context };
+	if (wanted) {
+		const char *interface = wanted + strlen(PREFIX);
 
+		if (interface_may_exist(interface))
+			found(context, wanted, interface);
+		return 0;
+	}
+
+	struct search search = { rdma_create_event_channel(), found, context, 0 };
 	if (!search.channel)
-		return;
-	interfaces_each(try_interface, &search);
+		return is_shortage() ? errno : 0;
+	if (!interfaces_each(try_interface, &search))
+		search.shortage = errno;
 	rdma_destroy_event_channel(search.channel);
+	return search.shortage;
 }

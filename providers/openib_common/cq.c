@@ -13,6 +13,9 @@
 #define SMALLEST_CQ 256U
 #define GROWTH 4
 
+/* Soft-RoCE passes on the kernel's flag, whose bit has another name here and no use on RC. */
+#define WITH_INVALIDATE (IBV_WC_WITH_INV | IBV_WC_IP_CSUM_OK)
+
 static DAT_DTO_COMPLETION_STATUS status_of(enum ibv_wc_status status)
 {
 	switch (status) {
@@ -85,6 +88,12 @@ static ALWAYS_INLINE void receive_completed(struct qp *qp, const struct ibv_wc *
 	if (unlikely(wc->status != IBV_WC_SUCCESS)) {
 		note_failure(qp, wc);
 		arrival.status = status_of(wc->status);
+		/* Some devices give no more than this. The post was checked, so two causes are
+		 * left. */
+		if (arrival.status == DAT_DTO_ERR_LOCAL_EP)
+			arrival.status = dapl_work_valid(qp->ep, work)
+						 ? DAT_DTO_ERR_LOCAL_LENGTH
+						 : DAT_DTO_ERR_LOCAL_PROTECTION;
 		qp->receives_failed |= arrival.status == DAT_DTO_ERR_FLUSHED;
 	} else if (unlikely(qp->ep->datagram)) {
 		arrival.op = DAPL_OP_SEND_DATAGRAM;
@@ -92,7 +101,7 @@ static ALWAYS_INLINE void receive_completed(struct qp *qp, const struct ibv_wc *
 		/* Not byte-swapped, because Debian's provider does not. */
 		arrival.op = DAPL_OP_WRITE_IMMEDIATE;
 		arrival.value = wc->imm_data;
-	} else if (unlikely(wc->wc_flags & IBV_WC_WITH_INV)) {
+	} else if (unlikely(wc->wc_flags & WITH_INVALIDATE)) {
 		arrival.op = DAPL_OP_SEND_INVALIDATE;
 		arrival.value = wc->invalidated_rkey;
 		dapl_window_invalidate(qp->ep, wc->invalidated_rkey);

@@ -15,7 +15,7 @@
 #include "providers/openib_common/openib.h"
 
 #define FIRST_BUCKETS 64
-#define NOT_THERE DAPL_ERROR(DAT_INVALID_ADDRESS, DAT_INVALID_ADDRESS_UNREACHABLE)
+#define SOFT_ROCE_VENDOR 0xffffff
 
 /* Connection messages carry a depth in 8 bits, and librdmacm gives the last value a meaning. */
 #define READS_MAX 254
@@ -43,6 +43,8 @@ bool descriptor_adopt(int fd)
 
 static DAT_RETURN open_context(struct device *device, const char *name)
 {
+	errno = 0;
+
 	struct ibv_device **list = ibv_get_device_list(NULL);
 	DAT_RETURN status = NOT_THERE;
 	size_t i = 0;
@@ -52,6 +54,8 @@ static DAT_RETURN open_context(struct device *device, const char *name)
 	if (list && list[i]) {
 		device->context = ibv_open_device(list[i]);
 		status = device->context ? DAT_SUCCESS : device_error(device, "open the device");
+	} else if (is_shortage()) {
+		status = device_error(device, "list the RDMA devices");
 	} else {
 		log_error("%s: there is no RDMA device %s", device->ia->name, name);
 	}
@@ -124,8 +128,6 @@ static void describe_limits(const struct device *device, DAT_IA_ATTR *limits)
 		device->port_attr.max_msg_sz ? device->port_attr.max_msg_sz : INT32_MAX;
 	char *minor;
 
-	snprintf(limits->adapter_name, sizeof(limits->adapter_name), "%s",
-		 ibv_get_device_name(device->context->device));
 	snprintf(limits->vendor_name, sizeof(limits->vendor_name), "0x%06x", attr->vendor_id);
 	limits->hardware_version_major = attr->hw_ver;
 	limits->firmware_version_major = (DAT_UINT32)strtoul(attr->fw_ver, &minor, 10);
@@ -162,6 +164,9 @@ static void describe(const struct device *device, const char *name)
 	ia->mtu = 128U << device->mtu;
 	ia->wake_fd = device->channel->fd;
 	describe_limits(device, &ia->attr);
+	dapl_ia_describe(ia, NUDAPL_ATTR_LAST_WORD_LAST, "FALSE");
+	if (device->attr.vendor_id == SOFT_ROCE_VENDOR)
+		dapl_ia_describe(ia, NUDAPL_ATTR_WINDOW_BOUNDS, "FALSE");
 	dapl_ia_describe(ia, "DAT_IB_DEVICE_NAME", "%s", name);
 	dapl_ia_describe(ia, "DAT_IB_PORT_NUMBER", "%u", device->port);
 	dapl_ia_describe(ia, "DAT_IB_PORT_STATUS", "%s",

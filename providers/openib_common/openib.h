@@ -7,6 +7,7 @@
 #define PROVIDERS_OPENIB_COMMON_OPENIB_H
 
 #include <dapl/transport.h>
+#include <errno.h>
 #include <infiniband/verbs.h>
 
 #include "base/compiler.h"
@@ -104,6 +105,14 @@ static inline struct qp **qp_bucket(const struct device *device, uint32_t number
 {
 	return &device->qps[number & device->qp_mask];
 }
+
+/* Whether errno says that the process is short of something, and not that a thing is absent. */
+static inline bool is_shortage(void)
+{
+	return errno == EMFILE || errno == ENFILE || errno == ENOMEM;
+}
+
+#define NOT_THERE DAPL_ERROR(DAT_INVALID_ADDRESS, DAT_INVALID_ADDRESS_UNREACHABLE)
 
 /* device.c */
 

@@ -107,7 +107,9 @@ static const struct dapl_transport transport = {
 
 DAPL_PROVIDER(transport)
 
-void dat_provider_discover(DAT_ADAPTER_FOUND_FUNC found, void *context)
+int dat_provider_discover(const char *wanted, DAT_ADAPTER_FOUND_FUNC found, void *context)
 {
+	(void)wanted;
 	found(context, "shm", "");
+	return 0;
 }

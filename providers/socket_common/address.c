@@ -1,6 +1,7 @@
 #include "providers/socket_common/address.h"
 
 #include <arpa/inet.h>
+#include <errno.h>
 #include <ifaddrs.h>
 #include <limits.h>
 #include <net/if.h>
@@ -85,14 +86,14 @@ static const struct ifaddrs *best_of(const struct ifaddrs *all, const char *name
 	return best;
 }
 
-void interfaces_each(void (*found)(void *context, const char *name,
+bool interfaces_each(void (*found)(void *context, const char *name,
 				   const union dapl_address *address),
 		     void *context)
 {
 	struct ifaddrs *all;
 
 	if (getifaddrs(&all) != 0)
-		return;
+		return false;
 	for (const struct ifaddrs *each = all; each; each = each->ifa_next) {
 		const union dapl_address address = address_from(each->ifa_addr);
 
@@ -101,17 +102,19 @@ void interfaces_each(void (*found)(void *context, const char *name,
 			found(context, each->ifa_name, &address);
 	}
 	freeifaddrs(all);
+	return true;
+}
+
+bool interface_may_exist(const char *name)
+{
+	return if_nametoindex(name) || errno != ENODEV;
 }
 
 /* Returns what is wrong, or NULL. */
-static const char *from_interface(const char *name, union dapl_address *address)
+static const char *from_interface(const struct ifaddrs *all, const char *name,
+				  union dapl_address *address)
 {
 	const char *problem = "there is no such network interface";
-	struct ifaddrs *all;
-
-	if (getifaddrs(&all) != 0)
-		return "the network interfaces cannot be listed";
-
 	const struct ifaddrs *best = best_of(all, name);
 	for (const struct ifaddrs *each = all; each; each = each->ifa_next) {
 		if (strcmp(each->ifa_name, name) != 0)
@@ -123,7 +126,6 @@ static const char *from_interface(const char *name, union dapl_address *address)
 	}
 	if (best)
 		*address = address_from(best->ifa_addr);
-	freeifaddrs(all);
 	return problem;
 }
 
@@ -138,12 +140,18 @@ DAT_RETURN address_of_adapter(const struct dapl_ia *ia, union dapl_address *addr
 {
 	char name[NI_MAXHOST];
 	struct addrinfo *found;
+	struct ifaddrs *all;
 
+	if (getifaddrs(&all) != 0) {
+		log_error("%s: cannot list the network interfaces: %m", ia->name);
+		return DAPL_NO_RESOURCE;
+	}
 	snprintf(name, sizeof(name), "%.*s", (int)strcspn(ia->params, " \t"), ia->params);
 
-	const char *problem = from_interface(name, address);
+	const char *problem = from_interface(all, name, address);
 	const struct addrinfo hints = { .ai_flags = is_this_host(name) ? 0 : AI_NUMERICHOST,
 					.ai_socktype = SOCK_STREAM };
+	freeifaddrs(all);
 	if (!problem)
 		return DAT_SUCCESS;
 	if (getaddrinfo(name, NULL, &hints, &found) != 0) {

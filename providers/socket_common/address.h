@@ -22,8 +22,11 @@ uint16_t port_of_qualifier(DAT_CONN_QUAL qual);
  */
 DAT_RETURN address_of_adapter(const struct dapl_ia *ia, union dapl_address *address);
 
+/* False only if there is certainly no such interface. */
+bool interface_may_exist(const char *name);
+
 /* Calls `found` for each interface that is up, with its best address. IPv4 is preferred. */
-void interfaces_each(void (*found)(void *context, const char *name,
+bool interfaces_each(void (*found)(void *context, const char *name,
 				   const union dapl_address *address),
 		     void *context);
 

@@ -35,9 +35,10 @@ shift $((OPTIND - 1))
 configure_sides "$(realpath "$1")" "$(realpath "$2")" "$3" "${settings[@]}"
 
 # An address other than loopback may belong to an emulated guest, which is slow and small.
-# Elsewhere a test must last a millisecond, or dapltest prints no statistics.
-iterations=200
-[[ $host != 127.0.0.1 ]] || iterations=5000
+# Elsewhere a test must last a millisecond, or dapltest prints no statistics. A power of two keeps
+# the totals off round figures, which it may print as one hundredth less.
+iterations=256
+[[ $host != 127.0.0.1 ]] || iterations=4096
 # dtest, dtestcm and dtestx exchange addresses on this TCP port.
 readonly side_port=15828
 # Not dtest's WARNING: it prints that whenever its CNO names the other of its two EVDs first.
@@ -120,7 +121,7 @@ transactions() {
 	local count=$iterations added=0 rounds
 
 	# To validate, dapltest adds a send of this size from the client and two from the server.
-	[[ $* != *-V* ]] || added=4096 count=$((count / 10))
+	[[ $* != *-V* ]] || added=4096 count=$((count / 8))
 	rounds=$((count * $1 * $2))
 	dapltest T -i "$count" -t "$1" -w "$2" "${@:3}" \
 		client RW 4096 1 client RR 2048 1 client SR 1024 3 server SR 512 2

@@ -40,7 +40,23 @@ keeps_an_edited_dat_conf() {
 	[[ $(find "$prefix" ! -type d) == "$prefix/etc/dat.conf" ]] || die "left: $(find "$prefix" ! -type d)"
 }
 
+builds_without_rdma_core() {
+	mkdir -p hidden/infiniband
+	echo '#error absent' >hidden/infiniband/verbs.h
+	run make 0 make -s -C "$top" -j"$(nproc)" BUILD="$PWD/build" CPPFLAGS="-I$PWD/hidden" CFLAGS=-O0
+	expect make 'Left out: the providers for RDMA devices'
+	[[ ! -e build/lib/libdaplofa.so.2 ]] || die "it built the cma provider"
+	run datperf 0 build/bin/datperf --loopback --verify -n 100
+}
+
+software_does_not_link_verbs() {
+	run ldd 0 ldd "$prefix"/lib/lib{dat2.so.2,daplcommon.so.1,daplshm.so.2}
+	refuse ldd 'libibverbs|librdmacm'
+}
+
 check install installs
+check without-rdma-core builds_without_rdma_core
+check no-verbs software_does_not_link_verbs
 check tools tools_run_on_the_installed_libraries
 check c-consumer consumer gcc c
 check c++-consumer consumer g++ c++

@@ -19,6 +19,6 @@
 void dat_provider_init(const DAT_PROVIDER_INFO *info, const char *params);
 void dat_provider_fini(const DAT_PROVIDER_INFO *info);
 /* Offers the "NAME PARAMS" lines of the file LIBRARY.adapters. */
-void dat_provider_discover(DAT_ADAPTER_FOUND_FUNC found, void *context);
+int dat_provider_discover(const char *wanted, DAT_ADAPTER_FOUND_FUNC found, void *context);
 
 #endif

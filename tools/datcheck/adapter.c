@@ -77,10 +77,12 @@ static void read_features(void)
 	claim_named(HAS_COMPARE_SWAP, DAT_IB_ATTR_CMP_AND_SWAP, false);
 	claim_named(HAS_IMMEDIATE, DAT_IB_ATTR_IMMED_DATA, false);
 	claim_named(HAS_COUNTERS, DAT_IB_ATTR_COUNTERS, false);
-	/* A provider that does not know these three is held to what InfiniBand does. */
+	/* A provider that does not know these is held to what InfiniBand does. */
 	claim_named(HAS_SRQ_GROWTH, NUDAPL_ATTR_SRQ_GROWS, true);
 	claim_named(HAS_SEND_WAITS, NUDAPL_ATTR_SEND_WAITS, true);
 	claim_named(HAS_REMOTE_ERRORS, NUDAPL_ATTR_REMOTE_ERRORS, true);
+	claim_named(HAS_WINDOW_BOUNDS, NUDAPL_ATTR_WINDOW_BOUNDS, true);
+	claim_named(HAS_LAST_WORD_LAST, NUDAPL_ATTR_LAST_WORD_LAST, false);
 }
 
 static DAT_COUNT private_data_limit(const char *name)

@@ -37,6 +37,8 @@ enum feature {
 	HAS_UNSIGNALLED = 1 << 22,
 	HAS_SOLICITED = 1 << 23,
 	HAS_FENCE = 1 << 24,
+	HAS_LAST_WORD_LAST = 1 << 25,
+	HAS_WINDOW_BOUNDS = 1 << 26,
 	/* A send that the target may still refuse cannot complete before it has found a receive. */
 	HAS_HELD_SENDS = HAS_SEND_WAITS | HAS_REMOTE_ERRORS,
 };

@@ -33,7 +33,7 @@ void pattern_fill(uint8_t *data, size_t size, uint64_t number)
 		data[offset] = byte_at(offset, size, number);
 }
 
-size_t pattern_mismatch(const uint8_t *data, size_t size, uint64_t number)
+WATCHED_MEMORY size_t pattern_mismatch(const uint8_t *data, size_t size, uint64_t number)
 {
 	size_t offset = 0;
 

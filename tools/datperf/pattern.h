@@ -5,6 +5,12 @@
 #include <stddef.h>
 #include <stdint.h>
 
+/*
+ * For code that touches memory which the adapter writes with no event. A software adapter's thread
+ * is then ordered with ours only by the message's last byte, which ThreadSanitizer cannot see.
+ */
+#define WATCHED_MEMORY __attribute__((no_sanitize("thread")))
+
 /* The last byte is never 0, and differs between two numbers that are less than 255 apart. */
 void pattern_fill(uint8_t *data, size_t size, uint64_t number);
 

@@ -189,6 +189,17 @@ INLINE void await_send(struct traffic *t)
 		verify(t, slot(t, &t->end->sinks, t->message), t->message);
 }
 
+static inline WATCHED_MEMORY uint8_t peek(const uint8_t *byte)
+{
+	/* Acquire: the adapter stores a message's last byte after the others. */
+	return __atomic_load_n(byte, __ATOMIC_ACQUIRE);
+}
+
+static inline WATCHED_MEMORY void clear(uint8_t *byte)
+{
+	*byte = 0;
+}
+
 /* Spins until the byte is no longer `old`, and returns it. */
 INLINE uint8_t watch(const struct traffic *t, const uint8_t *byte, uint8_t old)
 {
@@ -196,8 +207,7 @@ INLINE uint8_t watch(const struct traffic *t, const uint8_t *byte, uint8_t old)
 	DAT_EVENT event;
 	uint8_t now;
 
-	/* Acquire: the adapter stores a message's last byte after the others. */
-	while ((now = __atomic_load_n(byte, __ATOMIC_ACQUIRE)) == old) {
+	while ((now = peek(byte)) == old) {
 		if (polls && poll_completion(t, t->end->receive_evd, &event))
 			fail("a send arrived in a test of writes");
 	}
@@ -273,7 +283,7 @@ INLINE void await_ping(struct traffic *t, enum operation operation, uint8_t *las
 	}
 	watch(t, data + t->size - 1, 0);
 	verify(t, data, t->message);
-	data[t->size - 1] = 0;
+	clear(data + t->size - 1);
 }
 
 INLINE void ping(struct traffic *t, enum operation operation, uint64_t count,

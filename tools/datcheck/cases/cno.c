@@ -257,6 +257,20 @@ static void count_call(DAT_PVOID calls, DAT_EVD_HANDLE evd)
 	}
 }
 
+CASE(agent_hears_of_an_event_that_a_waiter_left_behind)
+{
+	static atomic_int calls;
+
+	open_adapter(server);
+	OK(dat_cno_create(server->ia, (DAT_OS_WAIT_PROXY_AGENT){ &calls, count_call }, &cno));
+	attach_two_evds();
+
+	struct waiter *waiter = wait_on_evd(first, 2);
+	OK(post_software(first, 1));
+	cancel_waiter(waiter);
+	EVENTUALLY(calls == 1);
+}
+
 CASE(agent_is_called_until_it_is_removed)
 {
 	static atomic_int calls;

@@ -262,6 +262,16 @@ CASE_IF(hard_watermark_breaks_the_connection, HAS_WATERMARKS)
 	expect_loss(client);
 }
 
+CASE_IF(hard_watermark_passed_beforehand_breaks_the_connection, HAS_WATERMARKS)
+{
+	open_pair();
+	OK(dat_ep_set_watermark(server->ep, DAT_WATERMARK_INFINITE, 2));
+	post_recvs(server, 3);
+	join(client, server);
+	expect_connection(server, DAT_CONNECTION_EVENT_BROKEN);
+	expect_loss(client);
+}
+
 CASE(shared_evd_outlives_a_freed_endpoint)
 {
 	connect_pair();

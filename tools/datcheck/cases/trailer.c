@@ -88,6 +88,14 @@ static void await(const struct player *player, uint32_t round)
 	check_context("round %u of %zu bytes", round, size);
 	if (polls_first)
 		expect_empty(player->idle_evd);
+	if (!has(HAS_LAST_WORD_LAST)) {
+		/* Then all that is left to check is that the message lands unaided. */
+		EVENTUALLY(*trailer_in(&player->in) == trailer_of(round) &&
+			   holds(bytes, payload, round));
+		if (operation == DAT_DTO_SEND)
+			expect_done(player->side, round, DAT_DTO_RECEIVE, size);
+		return;
+	}
 	EVENTUALLY((trailer = take_trailer(&player->in)) != 0);
 	/* The end first, before a late copy can catch up. */
 	CHECK(holds(bytes + payload - tail, tail, round + payload - tail));

@@ -86,7 +86,7 @@ CASE_IF(query_gives_the_binding, HAS_WINDOWS)
 	EQUAL(param.mem_priv, REMOTE_RIGHTS);
 }
 
-CASE_IF(opens_only_its_range, HAS_WINDOWS)
+CASE_IF(opens_only_its_range, HAS_WINDOWS | HAS_WINDOW_BOUNDS)
 {
 	connect_closed();
 
@@ -264,7 +264,8 @@ CASE_IF(send_cannot_invalidate_a_region, HAS_EP_WINDOWS)
 {
 	connect_pair();
 	post_invalidating_send(DAT_TRUE, server->memory.remote_key);
-	expect_connection(client, DAT_CONNECTION_EVENT_BROKEN);
+	CHECK(next_event(server->recv_evd).event_data.dto_completion_event_data.status);
+	expect_loss(client);
 	expect_connection(server, DAT_CONNECTION_EVENT_BROKEN);
 	next_event(client->request_evd);
 	rejoin(client, server);
