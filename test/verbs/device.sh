@@ -25,8 +25,10 @@ over_ipv6() {
 
 missing_device() {
 	write_conf dat.conf gone libdaplofa.so.2 "nosuch0 0"
-	complains 'no .*interface.*nosuch0|nosuch0.*no .*interface' \
+	complains 'nosuch0.*no such network interface' \
 		env DAT_OVERRIDE=dat.conf "$build/bin/datperf" --loopback --adapter gone
+	complains 'no adapter is named "ofa-v2-nosuch0"' \
+		"$build/bin/datperf" --loopback --adapter ofa-v2-nosuch0
 }
 
 # low_memory_limit KIB. Root is exempt from the limit, and nobody else may be able to read the build.
@@ -102,7 +104,12 @@ finds_no_fault() {
 
 check discovery is_discovered
 for adapter in "${adapters[@]//%s/$netdev}"; do
-	suite "datcheck-$adapter" "$datcheck" "$adapter"
+	if [[ $(<"/sys/class/infiniband/$device/node_desc") == rxe ]]; then
+		suite "datcheck-$adapter" "$top/test/behaviour.sh" "$datcheck" "$adapter" \
+			"$top/test/skips/soft-roce"
+	else
+		suite "datcheck-$adapter" "$datcheck" "$adapter"
+	fi
 	suite "tools-$adapter" "${debian_tools[@]}" "$build" "$debian" "$adapter"
 done
 if [[ $address6 ]]; then

@@ -23,18 +23,22 @@ trouble() {
 	expect trouble '^1 passed'
 }
 
-# removal NETDEV CASE
+# removal NETDEV CASE. The command returns only when the consumer has exited, so it runs out here.
 removal() {
 	new_device "$1"
-	TROUBLE="rdma link del rxe_$1" REPAIR="rdma link add rxe_new type rxe netdev $1" \
-		DEVICE_BEFORE=rxe_$1 DEVICE_AFTER=rxe_new trouble "$@"
+	mkfifo cue
+	start removal sh -c "cat cue && exec rdma link del rxe_$1"
+	TROUBLE=": >cue" trouble "$@"
+	finish removal
+	[[ ! -e /sys/class/infiniband/rxe_$1 ]] || die "rxe_$1 is still there"
 }
 
-# port_down NETDEV CASE
+# port_down NETDEV CASE DOWN UP: the last two are arguments of `ip link set`.
 port_down() {
 	new_device "$1"
-	TROUBLE="ip link set $1 down" REPAIR="ip link set $1 up" \
-		DEVICE_BEFORE=rxe_$1 DEVICE_AFTER=rxe_$1 trouble "$@"
+	TROUBLE="ip link set $1 $3" DEVICE_BEFORE=rxe_$1 DEVICE_AFTER=rxe_$1 \
+		REPAIR="ip link set $1 $4; until rdma link show rxe_$1/1 | grep ACTIVE; do :; done" \
+		trouble "$@"
 }
 
 # failover BOND CASE. The kernel reports an address change only if the bond's MAC address changes.
@@ -72,10 +76,17 @@ refuses_to_open() {
 	refuse datinfo "^adapter ofa-v2-$1\b"
 }
 
+port_is_down() {
+	rdma link show "rxe_$1/1" | grep -q 'state DOWN'
+}
+
+# down_at_open NETDEV DOWN...
 down_at_open() {
-	new_device off
-	ip link set off down
-	refuses_to_open off '\b(rxe_)?off\b.*\b(down|DOWN)\b'
+	new_device "$1"
+	ip link set "$@"
+	start patience sleep "$TEST_TIMEOUT"
+	await patience port_is_down "$1"
+	refuses_to_open "$1" "$1.* is down"
 }
 
 no_rdma_device() {
@@ -90,12 +101,15 @@ stock_dat_conf() {
 }
 
 check stock-dat-conf stock_dat_conf
-check error-port-down down_at_open
+check error-port-down down_at_open unplugged carrier off
+check error-interface-down down_at_open disabled down
 check error-no-rdma-device no_rdma_device
 check silent-address silent_address
-check port-down-under-traffic port_down down0 ends_connections
-check port-down-when-idle port_down down1 reaches_an_idle
-check failover-under-traffic failover pair0 ends_connections
+check port-down-under-traffic port_down down0 passes 'carrier off' 'carrier on'
+# Soft-RoCE connects nobody again, not even rping, once its interface was down under a connection.
+check port-down-for-good port_down down1 ends_connections down up
+check port-down-when-idle port_down down2 reaches_an_idle down up
+check failover-under-traffic failover pair0 passes
 check failover-when-idle failover pair1 reaches_an_idle
 # Last, because a removal that hangs holds up every later change to a device.
 check removal-under-traffic removal gone0 ends_connections

@@ -87,7 +87,6 @@ CASE(without_meaning_change_nothing)
 		RDMA_CM_EVENT_TIMEWAIT_EXIT,
 		RDMA_CM_EVENT_MULTICAST_JOIN,
 		RDMA_CM_EVENT_MULTICAST_ERROR,
-		(enum rdma_cm_event_type)99,
 	};
 
 	connect_pair();
@@ -102,6 +101,23 @@ CASE(without_meaning_change_nothing)
 	expect_empty(server->cr_evd);
 	part(client, server);
 	rejoin(client, server);
+	close_and_count();
+}
+
+CASE(of_an_unknown_kind_end_only_their_connection)
+{
+	const enum rdma_cm_event_type unknown = (enum rdma_cm_event_type)99;
+
+	connect_pair();
+	deliver(spy.listening, unknown, 0);
+
+	const struct side active = sibling(client), passive = sibling(server);
+
+	join(&active, &passive);
+	deliver(spy.connecting, unknown, 0);
+	expect_connection(&active, DAT_CONNECTION_EVENT_BROKEN);
+	expect_loss(&passive);
+	exchange(client, server, 0);
 	close_and_count();
 }
 

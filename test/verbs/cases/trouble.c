@@ -117,7 +117,6 @@ static void live_through_trouble(void)
 	expect_end(server);
 	free_everything(client);
 	free_everything(server);
-	/* `rdma link del` returns only now. */
 	finish_command(command);
 }
 
@@ -135,7 +134,13 @@ static void expect_device(const char *name)
 	CHECK(device && strcmp(device, variable(name)) == 0);
 }
 
-CASE(ends_connections_and_the_adapter_opens_again)
+CASE(ends_connections_and_everything_can_be_freed)
+{
+	connect_pair();
+	live_through_trouble();
+}
+
+CASE(passes_and_the_same_name_opens_again)
 {
 	connect_pair();
 	expect_device("DEVICE_BEFORE");
