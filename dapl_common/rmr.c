@@ -115,6 +115,17 @@ static DAT_RETURN open_window(struct ia *ia, struct rmr *rmr, struct lmr *lmr,
 	return DAT_SUCCESS;
 }
 
+/* DAT 1.2 names the LMR only by the key in the range. */
+static struct lmr *lmr_to_bind(const struct ia *ia, DAT_LMR_HANDLE handle,
+			       const DAT_LMR_TRIPLET *range)
+{
+	if (handle)
+		return handle;
+
+	const struct dapl_region *region = keys_find(&ia->local_keys, range->lmr_context);
+	return region ? lmr_of(region) : NULL;
+}
+
 static DAT_RETURN bind_locked(struct ia *ia, struct rmr *rmr, struct lmr *lmr,
 			      const DAT_LMR_TRIPLET *range, uint32_t rights, DAT_VA_TYPE va_type,
 			      struct ep *ep, DAT_RMR_COOKIE cookie, DAT_COMPLETION_FLAGS flags)
@@ -173,8 +184,9 @@ DAT_RETURN rmr_bind(DAT_RMR_HANDLE handle, DAT_LMR_HANDLE lmr_handle, const DAT_
 	if (!range)
 		return leave(ia, BAD_ARGUMENT(3));
 
+	struct lmr *lmr = lmr_to_bind(ia, lmr_handle, range);
 	const DAT_RETURN status =
-		bind_locked(ia, rmr, lmr_handle, range, rights, va_type, ep, cookie, flags);
+		bind_locked(ia, rmr, lmr, range, rights, va_type, ep, cookie, flags);
 	if (!status && key)
 		*key = rmr->pub.remote_key;
 	return leave(ia, status);

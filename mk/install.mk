@@ -2,7 +2,12 @@
 
 INSTALL ?= install
 HEADERS := $(wildcard include/*/*.h)
-LINK_NAMES := libdat2.so:libdat2.so.2 libdaplcommon.so:libdaplcommon.so.1
+LINK_NAMES := libdat2.so:libdat2.so.2 libdat.so:libdat2.so.2 libdaplcommon.so:libdaplcommon.so.1
+
+# -ldat, for DAT 1.2 sources. There is no libdat.so.1, because 1.2 binaries have other structures.
+all: $(LIB)/libdat.so
+$(LIB)/libdat.so: | $(LIBDAT)
+	$(Q)ln -sf $(notdir $(LIBDAT)) $@
 
 .PHONY: install uninstall
 install: all

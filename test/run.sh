@@ -6,7 +6,7 @@ set -u
 build=${1:?usage: $0 BUILD_DIR DEBIAN_ROOT [SUITE]...}
 debian=${2:?usage: $0 BUILD_DIR DEBIAN_ROOT [SUITE]...}
 shift 2
-all=(unit registry abi shm shm-ring tools debian install sanitizers verbs)
+all=(unit registry abi compat shm shm-ring tools debian install sanitizers verbs)
 
 # behaviour BUILD_DIR ADAPTER: datcheck, with exactly the skips that test/skips/ADAPTER lists.
 behaviour() {
@@ -16,6 +16,7 @@ behaviour() {
 suite_unit() { "$build/test/unit"; }
 suite_registry() { "$build/test/registry"; }
 suite_abi() { test/abi/run.sh "$build" "$debian"; }
+suite_compat() { test/compat/run.sh "$build"; }
 suite_tools() { test/tools/run.sh "$build"; }
 suite_debian() { test/debian/run.sh "$build" "$debian" shm; }
 suite_verbs() { test/verbs/run.sh "$build" "$debian"; }

@@ -211,7 +211,7 @@ DAT_RETURN dat_rmr_create_for_ep(DAT_PZ_HANDLE pz, DAT_RMR_HANDLE *rmr);
  *
  * Posts a request on @ep that completes with DAT_RMR_BIND_COMPLETION_EVENT. The new key is in
  * @rmr_context on return, and can be sent in the next post. The window's previous key stops
- * working, and a length of 0 just unbinds it.
+ * working, and a length of 0 just unbinds it. A null @lmr means the one whose key is in @range.
  */
 DAT_RETURN dat_rmr_bind(DAT_RMR_HANDLE rmr, DAT_LMR_HANDLE lmr, const DAT_LMR_TRIPLET *range,
 			DAT_MEM_PRIV_FLAGS privileges, DAT_VA_TYPE va_type, DAT_EP_HANDLE ep,
