@@ -2,6 +2,3 @@
 $(call test_program,compatcheck,$(wildcard tools/datcheck/*.c) test/compat/cases.c $(TOOL_COMMON),\
 	-L$(LIB) -ldat -lcunit -ljson-c)
 $(BUILD)/test/compatcheck: | $(LIB)/libdat.so
-
-# The header's #warning is meant; run.sh checks it.
-$(BUILD)/obj/test/compat/cases.o $(BUILD)/obj/test/compat/cases.tidy: PROBED += -Wno-cpp

@@ -1,5 +1,6 @@
 /* Every DAT 1.2 spelling that <dat/udat.h> adapts, and the 2.0 forms that it must leave alone. */
 #define GROUP "compat"
+#pragma GCC diagnostic ignored "-Wcpp" /* run.sh checks the header's warning */
 #include <dat/udat.h>
 
 #include "tools/datcheck/fixture.h"
