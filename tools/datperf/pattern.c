@@ -20,7 +20,7 @@ static uint8_t byte_at(size_t offset, size_t size, uint64_t number)
 	return (uint8_t)(offset == size - 1 ? 1 + number % 255 : word >> offset % WORD * 8);
 }
 
-void pattern_fill(uint8_t *data, size_t size, uint64_t number)
+WATCHED_MEMORY void pattern_fill(uint8_t *data, size_t size, uint64_t number)
 {
 	size_t offset = 0;
 

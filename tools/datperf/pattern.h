@@ -6,8 +6,8 @@
 #include <stdint.h>
 
 /*
- * For code that touches memory which the adapter writes with no event. A software adapter's thread
- * is then ordered with ours only by the message's last byte, which ThreadSanitizer cannot see.
+ * For code that touches the target of a write or read. A software adapter's thread is ordered with
+ * ours only by a message's last byte or by the side channel, which ThreadSanitizer cannot see.
  */
 #define WATCHED_MEMORY __attribute__((no_sanitize("thread")))
 

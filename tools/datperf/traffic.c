@@ -519,7 +519,7 @@ void traffic_prepare(struct traffic *t, const struct round *round)
 		last[0] = 1;
 		last[SLOT_SLACK] = 2;
 		for (uint32_t i = 0; i < end->sinks.count; i++)
-			slot(t, &end->sinks, i)[t->size - 1] = 0;
+			clear(slot(t, &end->sinks, i) + t->size - 1);
 	}
 	if (t->options.operation == OPERATION_READ && t->options.verify && end->server) {
 		for (uint32_t i = 0; i < end->sources.count; i++)
