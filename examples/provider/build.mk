@@ -1,0 +1,2 @@
+# For the lint only: authors and test/kit use the Makefile.
+tests: $(call objects,examples/provider/example.c)
