@@ -117,6 +117,7 @@ if [[ $address6 ]]; then
 else
 	echo "skip  ipv6: $netdev has no IPv6 address"
 fi
+suite channel "$build/test/channelcheck" "$cma"
 check error-missing-device missing_device
 check error-memory-limit-64 low_memory_limit 64
 check error-memory-limit-0 low_memory_limit 0

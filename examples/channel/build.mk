@@ -1,0 +1,2 @@
+$(call executable,$(BUILD)/examples/echo,examples/channel/echo.c examples/channel/channel.c $(LIBDAT))
+all: $(BUILD)/examples/echo

@@ -1,0 +1,2 @@
+$(call executable,$(BUILD)/examples/hello,examples/hello/hello.c $(LIBDAT))
+all: $(BUILD)/examples/hello
