@@ -6,7 +6,7 @@ set -u
 build=${1:?usage: $0 BUILD_DIR DEBIAN_ROOT [SUITE]...}
 debian=${2:?usage: $0 BUILD_DIR DEBIAN_ROOT [SUITE]...}
 shift 2
-all=(unit registry abi compat shm shm-ring tools debian install sanitizers verbs)
+all=(unit registry abi compat shm shm-ring tools debian install api examples kit sanitizers verbs)
 
 # behaviour BUILD_DIR ADAPTER: datcheck, with exactly the skips that test/skips/ADAPTER lists.
 behaviour() {
@@ -21,6 +21,9 @@ suite_tools() { test/tools/run.sh "$build"; }
 suite_debian() { test/debian/run.sh "$build" "$debian" shm; }
 suite_verbs() { test/verbs/run.sh "$build" "$debian"; }
 suite_install() { test/install/run.sh "$build"; }
+suite_api() { test/api/run.sh "$build"; }
+suite_examples() { test/examples/run.sh "$build"; }
+suite_kit() { test/kit/run.sh "$build"; }
 suite_shm() { behaviour "$build" shm && "$build/test/shmcheck" shm; }
 suite_shm-ring() { NUDAPL_SHM_DIRECT=0 behaviour "$build" shm; }
 
@@ -28,7 +31,7 @@ suite_sanitizers() {
 	local build=$build/asan
 
 	make -s -j"$(nproc)" BUILD="$build" SANITIZE=address,undefined all tests &&
-		suite_unit && suite_registry && suite_shm
+		suite_unit && suite_registry && suite_examples && suite_shm
 }
 
 (($#)) || set -- "${all[@]}"

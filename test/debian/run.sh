@@ -152,6 +152,15 @@ limit() {
 	judge client client "$2"
 }
 
+# functions GROUP PASSES: dapltest says PASS even after a failed assertion, but also prints
+# "failed in file".
+functions() {
+	launch client client dapltest -T F -D "$(adapter_of client)" -f "$1"
+	conclude client client
+	refuse client 'failed in file|Result: FAIL'
+	[[ $(grep -ac '^Result: PASS' client.out) == "$2" ]] || die "not all of its $2 cases passed"
+}
+
 check dtest dtest_with_reads
 check dtest-poll dtest_with_reads -p
 check dtest-cno dtest_with_reads -c
@@ -176,4 +185,10 @@ check dapltest-L object_limits
 check dapltest-L-wide object_limits -w 8
 check dapltest-L-receives limit rpost 'posted per EP: 100$'
 [[ $host != 127.0.0.1 ]] || check dapltest-L-size limit size_lmr 'LMR of 0x40000000 bytes OK'
+if [[ $3 == shm ]]; then
+	# Of queryinfo's 18 cases, dapltest itself leaves out the one for dat_cr_query.
+	for group in hwconn:4 endpoint:3 pz:3 mem:5 connmgt:2 queryinfo:17; do
+		check "dapltest-F-${group%:*}" functions "${group%:*}" "${group#*:}"
+	done
+fi
 summary

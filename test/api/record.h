@@ -1,0 +1,23 @@
+/* A preloaded library that writes down which of the API's functions have ever succeeded. */
+#ifndef API_RECORD_H
+#define API_RECORD_H
+
+#include <dlfcn.h>
+#include <stddef.h>
+
+#include <dat2/udat.h>
+
+#include <dat2/dat_registry.h>
+
+/* Place 0 is dat_extension_op's. */
+DAT_RETURN record(size_t place, const char *name, DAT_RETURN status);
+
+#define NEXT(name) ((__typeof__(&(name)))dlsym(RTLD_NEXT, #name))
+
+#define WRAP(place, name, parameters, ...)                                                         \
+	DAT_RETURN name parameters                                                                 \
+	{                                                                                          \
+		return record(place, #name, NEXT(name)(__VA_ARGS__));                              \
+	}
+
+#endif
