@@ -113,10 +113,12 @@ static void cancelled(void *argument)
 
 /*
  * The one place where a thread can be cancelled. A futex has no cancellable wrapper, so this does
- * what those do: it allows cancellation for the length of the system call.
+ * what those do: it allows cancellation for the length of the system call. Cancellation skips
+ * this frame's exit, so ASan must put no red zones in it: they would stay on the stack.
  */
-static NOINLINE void sleep_cancellably(struct waiter *waiter, struct pollfd *fds, size_t count,
-				       struct timespec *time, int cancel_state)
+__attribute__((no_sanitize("address"))) static NOINLINE void
+sleep_cancellably(struct waiter *waiter, struct pollfd *fds, size_t count, struct timespec *time,
+		  int cancel_state)
 {
 	int type;
 
