@@ -53,6 +53,33 @@ const struct setting settings[SETTING_COUNT] = {
 					    "time for one try at resolving a route"),
 	[SETTING_CM_ROUTE_RETRIES] = NUMBER("DAPL_CM_ROUTE_RETRY_COUNT", "cma", 15, 0, INT32_MAX,
 					    "tries at resolving a route"),
+	[SETTING_IB_SL] = NUMBER("DAPL_IB_SL", "scm, ucm", 0, 0, 15, "service level"),
+	[SETTING_IB_PKEY] = NUMBER("DAPL_IB_PKEY", "scm, ucm", 0, 0, 0xffff,
+				   "partition key; 0 is the port's first"),
+	[SETTING_GLOBAL_ROUTING] = NUMBER("DAPL_GLOBAL_ROUTING", "scm, ucm", 0, 0, 1,
+					  "1 gives InfiniBand packets a global route header"),
+	[SETTING_HOP_LIMIT] =
+		NUMBER("DAPL_HOP_LIMIT", "scm, ucm", 255, 1, 255, "of routed packets"),
+	[SETTING_TCLASS] =
+		NUMBER("DAPL_TCLASS", "scm, ucm", 0, 0, 255, "traffic class of routed packets"),
+	[SETTING_SCM_NETDEV] =
+		TEXT("DAPL_SCM_NETDEV", "scm, ucm", "interface whose address the adapter takes"),
+	[SETTING_KEEPALIVE] = NUMBER("NUDAPL_KEEPALIVE_MS", "scm, ucm", 3000, 0, INT32_MAX,
+				     "time between probes of a connection's peer; 0 sends none"),
+	[SETTING_UCM_REP_TIME] = NUMBER("DAPL_UCM_REP_TIME", "ucm", 400, 1, INT32_MAX,
+					"milliseconds before a request is first sent again"),
+	[SETTING_UCM_RTU_TIME] = NUMBER("DAPL_UCM_RTU_TIME", "ucm", 400, 1, INT32_MAX,
+					"milliseconds before a reply is first sent again"),
+	[SETTING_UCM_DREP_TIME] = NUMBER("DAPL_UCM_DREP_TIME", "ucm", 100, 1, INT32_MAX,
+					 "milliseconds before a disconnect is first sent again"),
+	[SETTING_UCM_RETRY] = NUMBER("DAPL_UCM_RETRY", "ucm", 24, 0, 254,
+				     "times that an unanswered request or reply is sent again"),
+	[SETTING_UCM_DREQ_RETRY] = NUMBER("DAPL_UCM_DREQ_RETRY", "ucm", 10, 0, 254,
+					  "times that an unanswered disconnect is sent again"),
+	[SETTING_UCM_WAIT_TIME] = NUMBER("DAPL_UCM_WAIT_TIME", "ucm", 60000, 0, INT32_MAX,
+					 "milliseconds that a finished request is remembered"),
+	[SETTING_UCM_QP_SIZE] = NUMBER("DAPL_UCM_QP_SIZE", "ucm", 512, 16, 65536,
+				       "messages that the connection manager's queues hold"),
 };
 
 const char *setting_text(enum setting_id id)

@@ -1,6 +1,4 @@
 /* Turning what a provider has done into completion events. */
-#include <string.h>
-
 #include "dapl_common/ep.h"
 
 static const struct {
@@ -41,10 +39,9 @@ static NOINLINE void extend(DAT_EVENT *event, int operation, int type, uint32_t 
 		.val.immed.data = immediate,
 	};
 
-	_Static_assert(sizeof(extension) <= sizeof(event->event_extension_data), "it fits");
 	event->event_number = (DAT_EVENT_NUMBER)DAT_IB_DTO_EVENT;
 	data->operation = (DAT_DTOS)operation;
-	memcpy(event->event_extension_data, &extension, sizeof(extension));
+	event_extend(event, &extension);
 }
 
 static NOINLINE void describe_bind(DAT_EVENT *event, const struct dapl_work *work,

@@ -10,6 +10,9 @@
 /* How long a disconnect waits for the peer to agree. */
 #define GOODBYE_TIME DAPL_MILLISECONDS(500)
 
+/* On a device, the peer's goodbye can overtake its acknowledgements of what it has seen. */
+#define PARTING_TIME DAPL_MILLISECONDS(100)
+
 /* Nobody may be polling a draining endpoint's EVD, so a timer does, less and less often. */
 #define DRAIN_INTERVAL_MIN DAPL_MICROSECONDS(50)
 #define DRAIN_INTERVAL_MAX DAPL_MILLISECONDS(20)
@@ -30,7 +33,7 @@ static void post_event(struct ep *ep, DAT_EVENT_NUMBER number)
 
 static void say_goodbye(struct ia *ia, struct ep *ep)
 {
-	if (!ia->ops.disconnect) {
+	if (!ia->ops.disconnect || ep->pub.datagram || ep->parting_until) {
 		connection_input(ep, INPUT_CLOSED);
 		return;
 	}
@@ -40,10 +43,18 @@ static void say_goodbye(struct ia *ia, struct ep *ep)
 
 static void check_drained(struct ia *ia, struct ep *ep)
 {
-	if (queue_length(&ep->pub.requests))
+	if (queue_length(&ep->pub.requests)) {
+		if (ia->ops.drain)
+			ia->ops.drain(&ep->pub);
 		ia->ops.poll(&ia->pub, ep->pub.request_evd);
-	if (ep->phase != PHASE_DRAINING)
+	}
+	if (ep->phase != PHASE_DRAINING && ep->phase != PHASE_CONNECTED)
 		return;
+	if (ep->parting_until &&
+	    (!queue_length(&ep->pub.requests) || dapl_now() > ep->parting_until)) {
+		connection_input(ep, INPUT_CLOSED);
+		return;
+	}
 	if (!queue_length(&ep->pub.requests)) {
 		connection_input(ep, INPUT_DRAINED);
 		say_goodbye(ia, ep);
@@ -66,11 +77,12 @@ bool connection_input(struct ep *ep, enum input input)
 	if (step.next == PHASE_ENDING) {
 		ep->outcome = step.event;
 		list_append(&ia->ending, &ep->ending_node);
-	} else if (step.next == PHASE_CONNECTED) {
+	} else if (step.event) {
 		ia->counters[ep->active ? DCNT_IA_CM_ACTIVE_EST : DCNT_IA_CM_PASSIVE_EST]++;
 		post_event(ep, step.event);
 	} else if (step.next == PHASE_IDLE) {
 		ep->leaving = false;
+		ep->parting_until = 0;
 		ep->active = false;
 		ep->remote_address = (union dapl_address){ 0 };
 		ep->remote_port = 0;
@@ -88,6 +100,19 @@ void connection_break(struct ep *ep)
 	connection_input(ep, INPUT_FAILED);
 }
 
+static bool begin_parting(struct ep *ep)
+{
+	struct ia *ia = ep->object.ia;
+
+	if ((ep->phase != PHASE_CONNECTED && ep->phase != PHASE_DRAINING) || !ia->ops.drain ||
+	    !queue_length(&ep->pub.requests))
+		return false;
+	ep->parting_until = dapl_now() + PARTING_TIME;
+	ep->drain_interval = DRAIN_INTERVAL_MIN;
+	dapl_timer_start(&ia->pub, &ep->timer, dapl_now());
+	return true;
+}
+
 void dapl_connection_report(struct dapl_ep *pub, enum dapl_report report,
 			    const struct dapl_private_data *data)
 {
@@ -97,6 +122,8 @@ void dapl_connection_report(struct dapl_ep *pub, enum dapl_report report,
 		ep->private_data_size = MIN(data->size, DAPL_PRIVATE_DATA_MAX);
 		memcpy(ep->private_data, data->bytes, ep->private_data_size);
 	}
+	if (report == DAPL_CLOSED && begin_parting(ep))
+		return;
 	if (report == DAPL_FAILED)
 		connection_break(ep);
 	else if (connection_input(ep, (enum input)report) && report == DAPL_ESTABLISHED)
@@ -108,7 +135,7 @@ void connection_timer_expired(struct dapl_timer *timer)
 	struct ep *ep = container_of(timer, struct ep, timer);
 	struct ia *ia = ep->object.ia;
 
-	if (ep->phase == PHASE_DRAINING) {
+	if (ep->phase == PHASE_DRAINING || ep->phase == PHASE_CONNECTED) {
 		check_drained(ia, ep);
 		return;
 	}
@@ -203,6 +230,8 @@ static DAT_RETURN start(struct ia *ia, struct ep *ep, const struct sockaddr *add
 		return BAD_ARGUMENT(4);
 	if (!ep->pub.pz)
 		return BAD_STATE(EP_UNCONFIGURED);
+	if (ep->pub.datagram)
+		return datagram_connect(ep, &to, qual, timeout, data);
 	if (!state_step(ep->phase, INPUT_CONNECT).next)
 		return state_error(ep->phase);
 	if (!ep->private_data)
@@ -296,8 +325,6 @@ DAT_RETURN ep_disconnect(DAT_EP_HANDLE handle, DAT_CLOSE_FLAGS flags)
 	if (ep->phase == PHASE_ABORTING) {
 		say_goodbye(ia, ep);
 	} else if (ep->phase == PHASE_DRAINING) {
-		if (ia->ops.drain)
-			ia->ops.drain(&ep->pub);
 		ep->drain_interval = DRAIN_INTERVAL_MIN;
 		check_drained(ia, ep);
 	}

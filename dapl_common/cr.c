@@ -43,7 +43,7 @@ static bool offer(struct ia *ia, struct sp *sp, void *request, const struct dapl
 	if (caller->data.size)
 		memcpy(cr->private_data, caller->data.bytes, cr->caller.data.size);
 
-	const DAT_EVENT event = {
+	DAT_EVENT event = {
 		.event_number = caller->datagram ? (DAT_EVENT_NUMBER)DAT_IB_UD_CONNECTION_REQUEST_EVENT
 						 : DAT_CONNECTION_REQUEST_EVENT,
 		.event_data.cr_arrival_event_data = {
@@ -53,6 +53,9 @@ static bool offer(struct ia *ia, struct sp *sp, void *request, const struct dapl
 			.cr_handle = cr,
 		},
 	};
+	if (caller->datagram)
+		event_extend(&event,
+			     &(DAT_IB_EXTENSION_EVENT_DATA){ .type = DAT_IB_UD_CONNECT_REQUEST });
 	evd_post(sp->evd, &event);
 	ia->counters[DCNT_IA_SP_CR]++;
 	return true;
@@ -112,9 +115,22 @@ static DAT_RETURN check_acceptor(const struct cr *cr, struct ep *ep)
 		return BAD_ARGUMENT(2);
 	if (ep->pub.datagram != cr->caller.datagram)
 		return BAD_ARGUMENT(2);
-	if (ep != cr->ep && ep->phase != PHASE_IDLE)
+	if (ep != cr->ep && ep->phase != PHASE_IDLE &&
+	    !(ep->pub.datagram && ep->phase == PHASE_CONNECTED))
 		return state_error(ep->phase);
 	return ep->pub.pz ? ep_open_transport(ep) : BAD_STATE(EP_UNCONFIGURED);
+}
+
+static DAT_RETURN accept_on(struct ep *ep, const struct cr *cr, struct dapl_private_data data)
+{
+	if (ep->pub.datagram)
+		return datagram_accept(ep, cr->request, cr->caller.data, data);
+	connection_input(ep, INPUT_ACCEPT);
+	ep->remote_address = cr->caller.address;
+	ep->remote_port = cr->caller.port;
+	ep->pub.local_port = cr->qual;
+	ep->object.ia->ops.accept(&ep->pub, cr->request, data);
+	return DAT_SUCCESS;
 }
 
 DAT_RETURN cr_accept(DAT_CR_HANDLE handle, DAT_EP_HANDLE ep_handle, DAT_COUNT size, DAT_PVOID bytes)
@@ -129,14 +145,10 @@ DAT_RETURN cr_accept(DAT_CR_HANDLE handle, DAT_EP_HANDLE ep_handle, DAT_COUNT si
 	DAT_RETURN status = check_private_data(size, bytes, ia->pub.max_accept_data, "an accept");
 	if (!status)
 		status = check_acceptor(cr, ep);
+	if (!status)
+		status = accept_on(ep, cr, (struct dapl_private_data){ bytes, (size_t)size });
 	if (status)
 		return leave(ia, status);
-
-	connection_input(ep, INPUT_ACCEPT);
-	ep->remote_address = cr->caller.address;
-	ep->remote_port = cr->caller.port;
-	ep->pub.local_port = cr->qual;
-	ia->ops.accept(&ep->pub, cr->request, (struct dapl_private_data){ bytes, (size_t)size });
 	ia->counters[DCNT_IA_SP_CR_ACCEPTED]++;
 	ia->counters[DCNT_IA_CM_REP_TX]++;
 	if (cr->ep == ep)

@@ -170,6 +170,7 @@ void ep_close_transport(struct ep *ep)
 		rmr_unbind(container_of(ep->windows.next, struct rmr, ep_node), DAPL_KEY_WITHDRAWN);
 	if (!ep->opened)
 		return;
+	datagram_close(ep);
 	ia->ops.ep_close(&ep->pub);
 	ep->opened = false;
 	ep->starved = false;
@@ -233,6 +234,7 @@ static DAT_RETURN ep_new(struct ia *ia, const DAT_EP_PARAM *param, struct ep **o
 	list_init(&ep->starved_node);
 	list_init(&ep->ending_node);
 	list_init(&ep->windows);
+	list_init(&ep->resolutions);
 	setup_exchange(ep, &setup);
 	status = ep_open_transport(ep);
 	if (status) {

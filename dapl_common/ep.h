@@ -29,12 +29,15 @@ struct ep {
 	DAT_PORT_QUAL remote_port;
 	struct dapl_timer timer;
 	uint64_t drain_interval;
+	uint64_t parting_until; /* the peer has closed, and last acknowledgements are awaited; or 0
+				 */
 	DAT_EVENT_NUMBER outcome;
 	struct list ending_node;
 	void *private_data; /* DAPL_PRIVATE_DATA_MAX bytes, once it has been the active side */
 	size_t private_data_size;
 	bool active;
-	struct list windows; /* bound for this connection only */
+	struct list resolutions; /* of a datagram endpoint */
+	struct list windows;	 /* bound for this connection only */
 };
 
 /* Each entry of an SRQ is a list node followed by the work. */
@@ -98,6 +101,17 @@ DAT_RETURN check_private_data(DAT_COUNT size, const void *bytes, uint32_t limit,
 /* The qualifier that a socket address stands for, or an error. */
 DAT_RETURN qualifier_of(const struct sockaddr *address, DAT_CONN_QUAL *qual);
 DAT_RETURN address_copy(union dapl_address *to, const struct sockaddr *from);
+
+/* datagram.c */
+
+DAT_RETURN datagram_connect(struct ep *ep, const union dapl_address *to, DAT_CONN_QUAL qual,
+			    DAT_TIMEOUT timeout, struct dapl_private_data data);
+/* `theirs` came with the request. On failure the request is as it was. */
+DAT_RETURN datagram_accept(struct ep *ep, void *request, struct dapl_private_data theirs,
+			   struct dapl_private_data data);
+void datagram_close(struct ep *ep);
+DAT_RETURN datagram_free_resolution(DAT_EP_HANDLE handle, DAT_CONTEXT context);
+DAT_RETURN datagram_free_address(DAT_EP_HANDLE handle, const DAT_IB_ADDR_HANDLE *address);
 
 /* complete.c */
 

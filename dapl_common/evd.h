@@ -2,6 +2,8 @@
 #ifndef DAPL_COMMON_EVD_H
 #define DAPL_COMMON_EVD_H
 
+#include <string.h>
+
 #include "dapl_common/ia.h"
 
 #define EVD_DATA_FLAGS (DAT_EVD_DTO_FLAG | DAT_EVD_RMR_BIND_FLAG)
@@ -81,6 +83,12 @@ static ALWAYS_INLINE void evd_commit(struct evd *evd, bool waking)
 		evd->waking = evd->count;
 	if (evd->waiter || evd->cno)
 		evd_announce(evd);
+}
+
+static inline void event_extend(DAT_EVENT *event, const DAT_IB_EXTENSION_EVENT_DATA *extension)
+{
+	_Static_assert(sizeof(*extension) <= sizeof(event->event_extension_data), "it fits");
+	memcpy(event->event_extension_data, extension, sizeof(*extension));
 }
 
 void evd_post(struct evd *evd, const DAT_EVENT *event);

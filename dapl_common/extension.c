@@ -27,6 +27,17 @@ static DAT_RETURN write_immediate(DAT_HANDLE ep, va_list args)
 	return post_write_immediate(ep, count, local, cookie, remote, immediate, flags);
 }
 
+static DAT_RETURN send_datagram(DAT_HANDLE ep, va_list args)
+{
+	const DAT_COUNT count = va_arg(args, DAT_COUNT);
+	const DAT_LMR_TRIPLET *local = va_arg(args, DAT_LMR_TRIPLET *);
+	const DAT_IB_ADDR_HANDLE *destination = va_arg(args, DAT_IB_ADDR_HANDLE *);
+	const DAT_DTO_COOKIE cookie = va_arg(args, DAT_DTO_COOKIE);
+	const DAT_COMPLETION_FLAGS flags = va_arg(args, DAT_COMPLETION_FLAGS);
+
+	return post_datagram(ep, count, local, destination, cookie, flags);
+}
+
 static DAT_RETURN read_counters(DAT_HANDLE handle, bool printing, va_list args)
 {
 	const int which = va_arg(args, int);
@@ -71,6 +82,12 @@ DAT_RETURN handle_extendedop(DAT_HANDLE handle, DAT_EXTENDED_OP op, va_list args
 		return atomic(handle, DAPL_OP_COMPARE_SWAP, args);
 	case DAT_IB_RDMA_WRITE_IMMED_OP:
 		return write_immediate(handle, args);
+	case DAT_IB_UD_SEND_OP:
+		return send_datagram(handle, args);
+	case DAT_IB_UD_CM_FREE_OP:
+		return datagram_free_resolution(handle, va_arg(args, DAT_CONTEXT));
+	case DAT_IB_UD_AH_FREE_OP:
+		return datagram_free_address(handle, va_arg(args, DAT_IB_ADDR_HANDLE *));
 	case DAT_IB_QUERY_COUNTERS_OP:
 	case DAT_IB_PRINT_COUNTERS_OP:
 		return read_counters(handle, op == DAT_IB_PRINT_COUNTERS_OP, args);

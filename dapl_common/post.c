@@ -82,6 +82,7 @@ struct request {
 	DAT_COMPLETION_FLAGS flags;
 	uint32_t value; /* immediate data, or the key to invalidate */
 	uint64_t compare, operand;
+	const DAT_IB_ADDR_HANDLE *destination;
 };
 
 static inline bool is_atomic(enum dapl_op op)
@@ -156,7 +157,8 @@ static ALWAYS_INLINE DAT_RETURN post_locked(struct ia *ia, struct ep *ep,
 					    const struct request *request)
 {
 	const enum dapl_op op = request->op;
-	const bool sending = op == DAPL_OP_SEND || op == DAPL_OP_SEND_INVALIDATE;
+	const bool sending =
+		op == DAPL_OP_SEND || op == DAPL_OP_SEND_INVALIDATE || op == DAPL_OP_SEND_DATAGRAM;
 	const uint32_t rights =
 		op == DAPL_OP_READ || is_atomic(op) ? DAT_MEM_PRIV_LOCAL_WRITE_FLAG : 0;
 	struct dapl_work *work;
@@ -178,6 +180,13 @@ static ALWAYS_INLINE DAT_RETURN post_locked(struct ia *ia, struct ep *ep,
 		return status;
 	if (op == DAPL_OP_SEND_INVALIDATE)
 		work->remote_key = request->value;
+	if (op == DAPL_OP_SEND_DATAGRAM) {
+		if (!request->destination || !request->destination->ah)
+			return BAD_ARGUMENT(4);
+		if (work->length > ia->pub.mtu)
+			return LENGTH_ERROR;
+		work->destination = request->destination;
+	}
 
 	const uint32_t length = work->length;
 	if (unlikely(length >
@@ -258,6 +267,14 @@ DAT_RETURN ep_post_rdma_read_to_rmr(DAT_EP_HANDLE handle, const DAT_RMR_TRIPLET 
 {
 	/* Without a sink, the one segment that is missing is reported. */
 	return post(handle, REQUEST(READ, READ, .count = 1, .sink = local, .remote = remote));
+}
+
+DAT_RETURN post_datagram(DAT_EP_HANDLE handle, DAT_COUNT count, const DAT_LMR_TRIPLET *local,
+			 const DAT_IB_ADDR_HANDLE *destination, DAT_DTO_COOKIE cookie,
+			 DAT_COMPLETION_FLAGS flags)
+{
+	return post(handle, REQUEST(SEND_DATAGRAM, SEND_UD, .feature = DAPL_FEATURE_DATAGRAMS,
+				    .count = count, .local = local, .destination = destination));
 }
 
 DAT_RETURN post_atomic(DAT_EP_HANDLE handle, enum dapl_op op, uint64_t compare, uint64_t operand,

@@ -56,6 +56,8 @@ static ALWAYS_INLINE DAT_RETURN request_begin(struct ia *ia, struct ep *ep, enum
 {
 	const struct dapl_queue *queue = &ep->pub.requests;
 
+	if (unlikely(ep->pub.datagram != (op == DAPL_OP_SEND_DATAGRAM)))
+		return BAD_ARGUMENT(1);
 	if (unlikely(flags & ~KNOWN_POST_FLAGS))
 		return DAPL_ERROR(DAT_INVALID_PARAMETER, DAT_NO_SUBTYPE);
 	if (unlikely(ep->phase != PHASE_CONNECTED || queue_length(queue) >= queue->depth)) {
@@ -91,6 +93,9 @@ static ALWAYS_INLINE DAT_RETURN request_submit(struct ia *ia, struct ep *ep, str
 DAT_RETURN post_write_immediate(DAT_EP_HANDLE handle, DAT_COUNT count, const DAT_LMR_TRIPLET *local,
 				DAT_DTO_COOKIE cookie, const DAT_RMR_TRIPLET *remote,
 				uint32_t immediate, DAT_COMPLETION_FLAGS flags);
+DAT_RETURN post_datagram(DAT_EP_HANDLE handle, DAT_COUNT count, const DAT_LMR_TRIPLET *local,
+			 const DAT_IB_ADDR_HANDLE *destination, DAT_DTO_COOKIE cookie,
+			 DAT_COMPLETION_FLAGS flags);
 DAT_RETURN post_atomic(DAT_EP_HANDLE handle, enum dapl_op op, uint64_t compare, uint64_t operand,
 		       const DAT_LMR_TRIPLET *local, DAT_DTO_COOKIE cookie,
 		       const DAT_RMR_TRIPLET *remote, DAT_COMPLETION_FLAGS flags);

@@ -38,6 +38,7 @@ enum input {
 	INPUT_RELEASE,
 	INPUT_CONNECT,
 	INPUT_ACCEPT,
+	INPUT_RESOLVE, /* either of those on a datagram endpoint, which is usable from then on */
 	INPUT_GRACEFUL,
 	INPUT_ABRUPT,
 	INPUT_RESET,

@@ -11,6 +11,7 @@ $(BUILD)/probes.mk: $(BUILD)/flags mk/probe.mk $(wildcard /usr/include/infiniban
 	@$(call probe,VERBS,infiniband/verbs.h,ibv_inc_rkey(0) + !ibv_get_device_list(0),-libverbs)
 	@$(call probe,RDMACM,rdma/rdma_cma.h,rdma_establish(0),-lrdmacm)
 	@$(call probe,IBV_IS_FORK_INITIALIZED,infiniband/verbs.h,ibv_is_fork_initialized(),-libverbs)
+	@$(call probe,GID_TABLE,infiniband/verbs.h,_ibv_query_gid_table == 0,-libverbs)
 	@rm -f $@.out
 	@mv $@.part $@
 

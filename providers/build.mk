@@ -7,13 +7,26 @@ $(call library,libdaplshm.so.2,$(wildcard providers/shm/*.c) $(SOFT_COMMON) $(PR
 OPENIB_COMMON := $(wildcard providers/openib_common/*.c) providers/socket_common/address.c
 $(call objects,$(OPENIB_COMMON)): $(BUILD)/probes.mk
 
+OPENIB_DIRECT := $(wildcard providers/openib_direct/*.c) $(OPENIB_COMMON)
+
 ifeq ($(HAVE_VERBS)$(HAVE_RDMACM),11)
 $(call library,libdaplofa.so.2,$(wildcard providers/openib_cma/*.c) $(OPENIB_COMMON) \
 	$(PROVIDER_BASE),-lrdmacm -libverbs)
 else
+LEFT_OUT := the providers for RDMA devices. They need the headers of libibverbs and librdmacm, \
+	version 23 or later (libibverbs-dev and librdmacm-dev on Debian).
+endif
+
+ifeq ($(HAVE_VERBS)$(HAVE_RDMACM)$(HAVE_GID_TABLE),111)
+$(call library,libdaploucm.so.2,$(wildcard providers/ucm/*.c) $(OPENIB_DIRECT) \
+	$(PROVIDER_BASE),-lrdmacm -libverbs)
+$(call library,libdaploscm.so.2,$(sort $(wildcard providers/scm/*.c) $(OPENIB_DIRECT) \
+	$(SOCKET_COMMON)) $(PROVIDER_BASE),-libverbs)
+else
+LEFT_OUT ?= the ucm and scm providers. They need libibverbs of rdma-core 32 or later.
+endif
+
 .PHONY: left-out
 all: left-out
 left-out:
-	@echo 'Left out: the providers for RDMA devices. They need the headers of libibverbs and' \
-		'librdmacm, version 23 or later (libibverbs-dev and librdmacm-dev on Debian).'
-endif
+	$(if $(LEFT_OUT),@echo 'Left out: $(LEFT_OUT)')

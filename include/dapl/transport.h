@@ -179,6 +179,12 @@ static inline struct dapl_work *dapl_queue_at(const struct dapl_queue *queue, ui
 					    (size_t)(number & queue->mask) * queue->stride);
 }
 
+/* One connect or accept of a datagram endpoint, which can have many. It yields an address handle.
+ */
+struct dapl_resolution {
+	void *provider;
+};
+
 struct dapl_ep {
 	void *provider;
 	struct dapl_ia *ia;
@@ -190,6 +196,8 @@ struct dapl_ep {
 	bool datagram;
 	bool broken;		  /* for ep_close: the connection ends with a failure */
 	DAT_PORT_QUAL local_port; /* the provider may set it when it connects */
+	struct dapl_resolution
+		*resolving; /* during `connect` and `accept` on a datagram endpoint */
 };
 
 /* What a receive got. */
@@ -306,6 +314,14 @@ struct dapl_transport {
 	DAT_RETURN (*srq_resize)(struct dapl_ia *ia, struct dapl_srq *srq, uint32_t depth);
 	/* Asks for dapl_srq_low when fewer than `level` receives are left. */
 	void (*srq_watch)(struct dapl_srq *srq, uint32_t level);
+
+	/* Required with DAPL_FEATURE_DATAGRAMS. */
+
+	/* Gives up a resolution that has not been reported. */
+	void (*abandon)(struct dapl_ep *ep, struct dapl_resolution *resolution);
+	/* Frees an address handle, if it is the endpoint's. Those that are left go with ep_close.
+	 */
+	bool (*address_free)(struct dapl_ep *ep, const DAT_IB_ADDR_HANDLE *address);
 };
 
 /* Defines the two functions by which the registry loads a provider library. */
@@ -351,6 +367,11 @@ enum dapl_report {
 };
 
 void dapl_connection_report(struct dapl_ep *ep, enum dapl_report report,
+			    const struct dapl_private_data *data);
+
+/* Ends a resolution, once. `address` goes with DAPL_ESTABLISHED. */
+void dapl_resolution_report(struct dapl_resolution *resolution, enum dapl_report report,
+			    const DAT_IB_ADDR_HANDLE *address,
 			    const struct dapl_private_data *data);
 
 /* The `count` oldest requests succeeded. */

@@ -162,11 +162,8 @@ static void attach(struct connection *connection, struct dapl_ep *ep)
 DAT_RETURN cma_connect(struct dapl_ep *ep, const union dapl_address *to, DAT_CONN_QUAL qual,
 		       struct dapl_private_data data)
 {
-	if (to->any.sa_family != ep->ia->address.any.sa_family) {
-		log_error("%s: cannot connect to an address of another family than its own",
-			  ep->ia->name);
-		return DAPL_ERROR(DAT_INVALID_ADDRESS, DAT_INVALID_ADDRESS_UNSUPPORTED);
-	}
+	if (to->any.sa_family != ep->ia->address.any.sa_family)
+		return address_of_other_family(ep->ia);
 
 	struct connection *connection = connection_new(cma_of(ep->ia), ROLE_CONNECTING);
 	if (!connection)

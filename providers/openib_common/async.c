@@ -61,13 +61,20 @@ static void handle(struct device *device, const struct ibv_async_event *event)
 	case IBV_EVENT_QP_FATAL:
 	case IBV_EVENT_QP_REQ_ERR:
 	case IBV_EVENT_QP_ACCESS_ERR:
-		qp_failed(device, event->element.qp->qp_context, event->event_type);
+		/* Only a provider's own QP has no context. */
+		if (event->element.qp->qp_context)
+			qp_failed(device, event->element.qp->qp_context, event->event_type);
+		else
+			device_lost(device, "the connection manager's queue pair has failed");
 		break;
 	case IBV_EVENT_QP_LAST_WQE_REACHED:
 		((struct qp *)event->element.qp->qp_context)->last_receive_reached = true;
 		break;
 	case IBV_EVENT_CQ_ERR:
-		cq_failed(device, event->element.cq->cq_context);
+		if (event->element.cq->cq_context)
+			cq_failed(device, event->element.cq->cq_context);
+		else
+			device_lost(device, "the connection manager's completion queue has failed");
 		break;
 	case IBV_EVENT_SRQ_LIMIT_REACHED:
 		dapl_srq_low(event->element.srq->srq_context);

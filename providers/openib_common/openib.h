@@ -17,6 +17,9 @@
 #define MARKERS_MAX 2
 #define INVALIDATIONS_MAX 8
 
+/* Of every UD QP, as in Debian's providers. */
+#define DATAGRAM_QKEY 0x78654321U
+
 /* The low bits of a wr_id. A request's number, or how many came before a marker, is above them. */
 enum work_kind {
 	WORK_SHARED_RECEIVE, /* the wr_id is the address of the work */
@@ -148,6 +151,8 @@ void openib_evd_close(struct dapl_ia *ia, struct dapl_evd *evd);
 
 /* Allocates `size` zeroed bytes as the endpoint's provider part, with a QP in the INIT state. */
 DAT_RETURN qp_open(struct dapl_ep *ep, size_t size);
+/* Brings a new UD QP to RTS. Returns an errno. */
+int datagram_qp_start(const struct device *device, struct ibv_qp *qp);
 /* Stops the QP, reports what it completed, and frees it all. */
 void qp_close(struct qp *qp);
 /* Takes a step towards RTS with the settings applied. `depth` is of reads in (RTR) or out (RTS). */
@@ -161,6 +166,8 @@ enum dapl_report qp_verdict(struct qp *qp);
 
 DAT_RETURN openib_post(struct dapl_ep *ep, struct dapl_work *work);
 DAT_RETURN openib_post_recv(struct dapl_ep *ep, struct dapl_work *work);
+/* Posts a marker, if there is room for one. On a QP whose peer has gone, it fails in the end. */
+void qp_mark(struct qp *qp);
 void openib_drain(struct dapl_ep *ep);
 DAT_RETURN post_error(const struct device *device, int error);
 /* An empty write, which does nothing but complete in its turn. Returns an errno. */

@@ -16,6 +16,7 @@ static const enum ibv_wr_opcode opcodes[] = {
 	[DAPL_OP_READ] = IBV_WR_RDMA_READ,
 	[DAPL_OP_FETCH_ADD] = IBV_WR_ATOMIC_FETCH_AND_ADD,
 	[DAPL_OP_COMPARE_SWAP] = IBV_WR_ATOMIC_CMP_AND_SWP,
+	[DAPL_OP_SEND_DATAGRAM] = IBV_WR_SEND,
 };
 
 COLD DAT_RETURN post_error(const struct device *device, int error)
@@ -35,16 +36,23 @@ int post_nothing(struct qp *qp, uint64_t id, unsigned int flags)
 }
 
 /* One place stays free for the marker that closing needs. */
-void openib_drain(struct dapl_ep *ep)
+void qp_mark(struct qp *qp)
 {
-	struct qp *qp = ep->provider;
 	const uint64_t id = (uint64_t)qp->posted << WORK_KIND_BITS | WORK_MARKER;
 
-	if (!qp->unsignalled || qp->markers >= (qp->closing ? MARKERS_MAX : MARKERS_MAX - 1) ||
+	if (qp->markers >= (qp->closing ? MARKERS_MAX : MARKERS_MAX - 1) ||
 	    post_nothing(qp, id, IBV_SEND_SIGNALED) != 0)
 		return;
 	qp->markers++;
 	qp->unsignalled = 0;
+}
+
+void openib_drain(struct dapl_ep *ep)
+{
+	struct qp *qp = ep->provider;
+
+	if (qp->unsignalled)
+		qp_mark(qp);
 }
 
 static NOINLINE void describe_rare(struct ibv_send_wr *wr, const struct dapl_work *work)
@@ -53,6 +61,10 @@ static NOINLINE void describe_rare(struct ibv_send_wr *wr, const struct dapl_wor
 		wr->invalidate_rkey = work->remote_key;
 	} else if (work->op == DAPL_OP_WRITE_IMMEDIATE) {
 		wr->imm_data = work->immediate;
+	} else if (work->op == DAPL_OP_SEND_DATAGRAM) {
+		wr->wr.ud.ah = work->destination->ah;
+		wr->wr.ud.remote_qpn = work->destination->qpn;
+		wr->wr.ud.remote_qkey = DATAGRAM_QKEY;
 	} else if (work->op != DAPL_OP_READ) {
 		const bool adding = work->op == DAPL_OP_FETCH_ADD;
 
@@ -63,14 +75,19 @@ static NOINLINE void describe_rare(struct ibv_send_wr *wr, const struct dapl_wor
 	}
 }
 
+static inline bool carries_data(const struct dapl_work *work)
+{
+	return work->op <= DAPL_OP_WRITE_IMMEDIATE || work->op == DAPL_OP_SEND_DATAGRAM;
+}
+
 static NOINLINE unsigned int rare_flags(struct qp *qp, const struct dapl_work *work)
 {
 	unsigned int flags = IBV_SEND_SIGNALED;
 
 	if ((work->flags & DAT_COMPLETION_SUPPRESS_FLAG) && qp->unsignalled < qp->signal_interval)
 		flags = 0;
-	if ((work->flags & DAT_COMPLETION_SOLICITED_WAIT_FLAG) &&
-	    work->op <= DAPL_OP_WRITE_IMMEDIATE && work->op != DAPL_OP_WRITE)
+	if ((work->flags & DAT_COMPLETION_SOLICITED_WAIT_FLAG) && carries_data(work) &&
+	    work->op != DAPL_OP_WRITE)
 		flags |= IBV_SEND_SOLICITED;
 	if (work->flags &
 	    (DAT_COMPLETION_BARRIER_FENCE_FLAG | DAT_COMPLETION_LMR_INVALIDATE_FENCE_FLAG))
@@ -101,7 +118,7 @@ DAT_RETURN openib_post(struct dapl_ep *ep, struct dapl_work *work)
 		if (unlikely(work->op != DAPL_OP_SEND && work->op != DAPL_OP_WRITE))
 			describe_rare(&wr, work);
 		/* Inline data is read now, which a fence forbids. */
-		if (work->length - 1 < qp->max_inline && work->op <= DAPL_OP_WRITE_IMMEDIATE &&
+		if (work->length - 1 < qp->max_inline && carries_data(work) &&
 		    !(flags & IBV_SEND_FENCE))
 			wr.send_flags |= IBV_SEND_INLINE;
 		error = ibv_post_send(qp->verbs, &wr, &refused);

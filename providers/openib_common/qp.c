@@ -85,7 +85,23 @@ static DAT_RETURN create(struct device *device, struct qp *qp)
 	}
 }
 
-static DAT_RETURN initialise(const struct device *device, const struct qp *qp)
+int datagram_qp_start(const struct device *device, struct ibv_qp *qp)
+{
+	struct ibv_qp_attr attr = { .qp_state = IBV_QPS_INIT,
+				    .qkey = DATAGRAM_QKEY,
+				    .pkey_index = device->pkey_index,
+				    .port_num = device->port };
+	int error = ibv_modify_qp(qp, &attr,
+				  IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY);
+
+	attr.qp_state = IBV_QPS_RTR;
+	if (!error)
+		error = ibv_modify_qp(qp, &attr, IBV_QP_STATE);
+	attr.qp_state = IBV_QPS_RTS;
+	return error ? error : ibv_modify_qp(qp, &attr, IBV_QP_STATE | IBV_QP_SQ_PSN);
+}
+
+static DAT_RETURN initialise(const struct device *device, struct qp *qp)
 {
 	struct ibv_qp_attr attr = {
 		.qp_state = IBV_QPS_INIT,
@@ -97,7 +113,12 @@ static DAT_RETURN initialise(const struct device *device, const struct qp *qp)
 
 	if (device->ia->features & DAPL_FEATURE_ATOMICS)
 		attr.qp_access_flags |= IBV_ACCESS_REMOTE_ATOMIC;
-	errno = ibv_modify_qp(qp->verbs, &attr, device->iwarp ? mask : mask | IBV_QP_PKEY_INDEX);
+	qp->started = qp->ep->datagram;
+	if (qp->ep->datagram)
+		errno = datagram_qp_start(device, qp->verbs);
+	else
+		errno = ibv_modify_qp(qp->verbs, &attr,
+				      device->iwarp ? mask : mask | IBV_QP_PKEY_INDEX);
 	return errno ? device_error(device, "initialise a queue pair") : DAT_SUCCESS;
 }
 
@@ -111,7 +132,8 @@ DAT_RETURN qp_open(struct dapl_ep *ep, size_t size)
 	qp->ep = ep;
 	qp->device = device;
 	qp->posted = ep->requests.tail;
-	qp->signal_interval = MIN(ep->requests.depth / 2, SIGNAL_INTERVAL_MAX);
+	/* A UD QP cannot post a marker. */
+	qp->signal_interval = ep->datagram ? 0 : MIN(ep->requests.depth / 2, SIGNAL_INTERVAL_MAX);
 
 	DAT_RETURN status = cq_reserve(device, ep->request_evd, send_depth(ep), NULL, &qp->send_cq);
 	if (!status)

@@ -58,6 +58,28 @@ const char *address_text(const union dapl_address *address, char text[ADDRESS_TE
 	return inet_ntop(AF_INET6, &address->in6.sin6_addr, text, ADDRESS_TEXT_SIZE);
 }
 
+union dapl_address socket_local_address(int fd)
+{
+	union dapl_address address = address_from(NULL);
+
+	getsockname(fd, &address.any, &(socklen_t){ sizeof(address) });
+	return address;
+}
+
+union dapl_address socket_peer_address(int fd)
+{
+	union dapl_address address = address_from(NULL);
+
+	getpeername(fd, &address.any, &(socklen_t){ sizeof(address) });
+	return address;
+}
+
+DAT_RETURN address_of_other_family(const struct dapl_ia *ia)
+{
+	log_error("%s: cannot connect to an address of another family than its own", ia->name);
+	return DAPL_ERROR(DAT_INVALID_ADDRESS, DAT_INVALID_ADDRESS_UNSUPPORTED);
+}
+
 uint16_t port_of_qualifier(DAT_CONN_QUAL qual)
 {
 	return (uint16_t)(qual <= UINT16_MAX ? qual : FOLDED_PORT_FIRST + qual % FOLDED_PORT_COUNT);

@@ -13,6 +13,13 @@ union dapl_address address_with_port(const union dapl_address *address, uint16_t
 union dapl_address address_from(const struct sockaddr *address);
 const char *address_text(const union dapl_address *address, char text[ADDRESS_TEXT_SIZE]);
 
+/* AF_UNSPEC if the socket has none. */
+union dapl_address socket_local_address(int fd);
+union dapl_address socket_peer_address(int fd);
+
+/* Logs that the adapter cannot connect to such an address, and returns the error for it. */
+DAT_RETURN address_of_other_family(const struct dapl_ia *ia);
+
 /* The port that a qualifier stands for on the wire, as Debian's cma provider has it. */
 uint16_t port_of_qualifier(DAT_CONN_QUAL qual);
 

@@ -2,10 +2,12 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <netinet/tcp.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
 
 #include "base/log.h"
+#include "providers/socket_common/address.h"
 
 #define ACCEPTS_PER_TURN 32
 #define PAUSE DAPL_MILLISECONDS(20)
@@ -107,7 +109,7 @@ static void listener_ready(struct dapl_watch *watch, uint32_t events)
 }
 
 static DAT_RETURN bind_and_listen(struct listener *listener, int type,
-				  const struct sockaddr *address, socklen_t address_size)
+				  const struct sockaddr *address, socklen_t address_length)
 {
 	const int fd =
 		dapl_fd_own(socket(address->sa_family, type | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
@@ -115,7 +117,7 @@ static DAT_RETURN bind_and_listen(struct listener *listener, int type,
 
 	listener->watch.fd = fd;
 	if (fd >= 0 && setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on)) == 0 &&
-	    bind(fd, address, address_size) == 0 && listen(fd, SOMAXCONN) == 0)
+	    bind(fd, address, address_length) == 0 && listen(fd, SOMAXCONN) == 0)
 		return dapl_watch_start(listener->ia, &listener->watch, EPOLLIN);
 	if (errno == EADDRINUSE)
 		return DAPL_ERROR(DAT_CONN_QUAL_IN_USE, DAT_NO_SUBTYPE);
@@ -127,7 +129,7 @@ static DAT_RETURN bind_and_listen(struct listener *listener, int type,
 }
 
 DAT_RETURN listener_open(struct dapl_ia *ia, struct dapl_sp *sp, int type,
-			 const struct sockaddr *address, socklen_t address_size, size_t size,
+			 const struct sockaddr *address, socklen_t address_length, size_t size,
 			 void (*read)(struct caller *caller))
 {
 	struct listener *listener = malloc(sizeof(*listener));
@@ -145,9 +147,27 @@ DAT_RETURN listener_open(struct dapl_ia *ia, struct dapl_sp *sp, int type,
 	list_init(&listener->callers);
 	sp->provider = listener;
 
-	const DAT_RETURN status = bind_and_listen(listener, type, address, address_size);
+	const DAT_RETURN status = bind_and_listen(listener, type, address, address_length);
 	if (status)
 		listener_close(ia, sp);
+	return status;
+}
+
+DAT_RETURN listener_open_tcp(struct dapl_ia *ia, struct dapl_sp *sp, uint16_t port, size_t size,
+			     void (*read)(struct caller *caller))
+{
+	const union dapl_address address = address_with_port(&ia->address, port);
+	const int on = 1;
+
+	if (!port)
+		return DAPL_ERROR(DAT_INVALID_PARAMETER, DAT_INVALID_ARG2);
+
+	const DAT_RETURN status = listener_open(ia, sp, SOCK_STREAM, &address.any,
+						address_size(&address), size, read);
+	/* Accepted sockets inherit it. */
+	if (!status)
+		setsockopt(((struct listener *)sp->provider)->watch.fd, IPPROTO_TCP, TCP_NODELAY,
+			   &on, sizeof(on));
 	return status;
 }
 

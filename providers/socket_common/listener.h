@@ -6,6 +6,10 @@
 
 #include "base/list.h"
 
+/* Debian's tools connect a moment before they listen, so a missing listener is tried again. */
+#define LISTENER_GRACE DAPL_MILLISECONDS(100)
+#define LISTENER_RETRY DAPL_MILLISECONDS(5)
+
 /* A caller is dropped after this long, or when it is the oldest of this many. */
 #define CALLER_TIME DAPL_MILLISECONDS(10000)
 #define CALLERS_MAX 512
@@ -36,8 +40,11 @@ struct listener {
 
 /* Binds a new socket of this type and becomes the service point's provider part. */
 DAT_RETURN listener_open(struct dapl_ia *ia, struct dapl_sp *sp, int type,
-			 const struct sockaddr *address, socklen_t address_size, size_t size,
+			 const struct sockaddr *address, socklen_t address_length, size_t size,
 			 void (*read)(struct caller *caller));
+/* The same on a TCP port of the adapter's address. */
+DAT_RETURN listener_open_tcp(struct dapl_ia *ia, struct dapl_sp *sp, uint16_t port, size_t size,
+			     void (*read)(struct caller *caller));
 void listener_close(struct dapl_ia *ia, struct dapl_sp *sp);
 
 /* The request is complete: stops watching the socket, and returns the service point. */

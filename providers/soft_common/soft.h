@@ -9,10 +9,6 @@
 	 DAPL_FEATURE_SRQ_GROWS | DAPL_FEATURE_ZONE_WINDOWS | DAPL_FEATURE_EP_WINDOWS |            \
 	 DAPL_FEATURE_ZERO_BASED | DAPL_FEATURE_EXACT_PRIVATE_DATA | DAPL_FEATURE_SEND_WAITS)
 
-/* Debian's tools connect a moment before they listen, so a missing listener is tried again. */
-#define LISTENER_GRACE DAPL_MILLISECONDS(100)
-#define LISTENER_RETRY DAPL_MILLISECONDS(5)
-
 /* The word that a peer's atomic may work on, or NULL. */
 _Atomic uint64_t *soft_atomic_target(const struct dapl_ep *ep, uint32_t key, uint64_t address);
 

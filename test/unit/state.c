@@ -16,6 +16,9 @@ static void each_attempt_has_one_outcome_and_each_connection_one_end(void)
 		const enum input input = (enum input)draw(INPUT_COUNT);
 		const struct step step = state_step(phase, input);
 
+		/* A datagram endpoint has no connection. */
+		if (input == INPUT_RESOLVE)
+			continue;
 		if (!step.next) {
 			CU_ASSERT_EQUAL_FATAL(step.event, 0);
 			continue;

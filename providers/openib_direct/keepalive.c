@@ -1,0 +1,34 @@
+/*
+ * Noticing a dead peer on an idle connection. The probe is an empty write on the connection itself.
+ * The peer's device answers it, so a process that is merely stopped or busy is not taken for dead.
+ */
+#include "providers/openib_direct/direct.h"
+
+static void probe_all(struct dapl_timer *timer)
+{
+	struct port *port = container_of(timer, struct port, keepalive);
+	struct device *device = &port->device;
+	bool any = false;
+
+	/* Not every device signals the failure of the last round's probes. */
+	list_for_each (node, &device->cqs)
+		cq_drain(device, container_of(node, struct cq, node));
+	for (uint32_t bucket = 0; bucket <= device->qp_mask && !device->dead; bucket++) {
+		for (struct qp *qp = device->qps[bucket]; qp; qp = qp->next_in_bucket) {
+			if (!direct_ep_of(qp->ep)->connected)
+				continue;
+			any = true;
+			qp_mark(qp);
+		}
+	}
+	if (any)
+		keepalive_start(port);
+}
+
+void keepalive_start(struct port *port)
+{
+	if (!port->keepalive_interval || port->keepalive.started)
+		return;
+	port->keepalive.expired = probe_all;
+	dapl_timer_start(port->device.ia, &port->keepalive, dapl_now() + port->keepalive_interval);
+}

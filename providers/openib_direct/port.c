@@ -1,0 +1,202 @@
+/* A port's own addresses: its LID, GIDs and partition. */
+#include <endian.h>
+#include <net/if.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/random.h>
+
+#include "base/log.h"
+#include "base/settings.h"
+#include "providers/openib_direct/direct.h"
+
+/* The top bit of a partition key only says whether the port is a full member. */
+#define PKEY_MASK 0x7fff
+
+union dapl_address address_of_gid(const uint8_t *gid)
+{
+	union dapl_address address;
+
+	memset(&address, 0, sizeof(address));
+	if (gid_class_of(gid) == GID_IPV4) {
+		address.in.sin_family = AF_INET;
+		memcpy(&address.in.sin_addr, gid + CM_GID_SIZE - sizeof(struct in_addr),
+		       sizeof(struct in_addr));
+	} else if (gid_class_of(gid) == GID_IPV6) {
+		address.in6.sin6_family = AF_INET6;
+		memcpy(&address.in6.sin6_addr, gid, CM_GID_SIZE);
+	}
+	return address;
+}
+
+static DAT_RETURN find_routable_gid(struct port *port)
+{
+	const struct device *device = &port->device;
+	const size_t room = (size_t)device->port_attr.gid_tbl_len * device->attr.phys_port_cnt;
+	const char *interface = setting_text(SETTING_SCM_NETDEV);
+	struct ibv_gid_entry *table = calloc(room, sizeof(*table));
+
+	if (!table)
+		return DAPL_NO_MEMORY;
+
+	const ssize_t count = ibv_query_gid_table(device->context, table, room, 0);
+	if (count < 0) {
+		free(table);
+		errno = (int)-count;
+		return device_error(device, "read the GID table");
+	}
+
+	/* For scm the interface may be another network's, which carries only the sockets. */
+	const struct ibv_gid_entry *best = gid_choose(table, (size_t)count, device->port,
+						      interface ? if_nametoindex(interface) : 0);
+	if (!best)
+		best = gid_choose(table, (size_t)count, device->port, 0);
+	if (best) {
+		memcpy(port->self.routable_gid, best->gid.raw, CM_GID_SIZE);
+		port->routable_index = (uint8_t)best->gid_index;
+	}
+	free(table);
+	return DAT_SUCCESS;
+}
+
+static DAT_RETURN find_partition(struct device *device)
+{
+	const uint16_t wanted = (uint16_t)setting_number(SETTING_IB_PKEY);
+
+	for (uint16_t index = 0; wanted && index < device->port_attr.pkey_tbl_len; index++) {
+		__be16 key;
+
+		if (ibv_query_pkey(device->context, device->port, index, &key) == 0 &&
+		    (be16toh(key) & PKEY_MASK) == (wanted & PKEY_MASK)) {
+			device->pkey_index = index;
+			return DAT_SUCCESS;
+		}
+	}
+	if (!wanted)
+		return DAT_SUCCESS;
+	log_error("%s: the port is not in the partition %#x (DAPL_IB_PKEY)", device->ia->name,
+		  wanted);
+	return NOT_THERE;
+}
+
+static DAT_RETURN find_addresses(struct port *port)
+{
+	struct device *device = &port->device;
+	struct cm_side *self = &port->self;
+	union ibv_gid first;
+
+	if (device->iwarp) {
+		log_error("%s: an iWARP device needs the cma provider", device->ia->name);
+		return NOT_THERE;
+	}
+	if (ibv_query_gid(device->context, device->port, 0, &first) != 0 ||
+	    getrandom(&self->incarnation, sizeof(self->incarnation), 0) < 0)
+		return device_error(device, "read the port's address");
+	device_describe_gid(device, &first);
+	memcpy(self->address.gid, first.raw, CM_GID_SIZE);
+	self->address.lid = device->port_attr.lid;
+	self->address.sl = (uint8_t)setting_number(SETTING_IB_SL);
+	self->incarnation |= 1;
+	self->mtu = device->mtu;
+	port->roce = device->port_attr.link_layer == IBV_LINK_LAYER_ETHERNET;
+	port->global = port->roce || (device->port_attr.flags & IBV_QPF_GRH_REQUIRED) ||
+		       setting_number(SETTING_GLOBAL_ROUTING);
+	port->hop_limit = (uint8_t)setting_number(SETTING_HOP_LIMIT);
+	port->traffic_class = (uint8_t)setting_number(SETTING_TCLASS);
+
+	const DAT_RETURN status = find_partition(device);
+	return !status && port->roce ? find_routable_gid(port) : status;
+}
+
+DAT_RETURN port_open(struct port *port, struct dapl_ia *ia)
+{
+	const size_t length = strcspn(ia->params, " \t");
+	char name[IBV_SYSFS_NAME_MAX];
+	char *end;
+	const unsigned long number = strtoul(ia->params + length, &end, 10);
+
+	if (!length || length >= sizeof(name) || number < 1 || number > UINT8_MAX ||
+	    end[strspn(end, " \t")]) {
+		log_error(
+			"%s: expected a device and a port number, such as \"mlx5_0 1\", not \"%s\"",
+			ia->name, ia->params);
+		return DAPL_ERROR(DAT_INVALID_PARAMETER, DAT_INVALID_ARG1);
+	}
+	snprintf(name, sizeof(name), "%.*s", (int)length, ia->params);
+
+	DAT_RETURN status = device_open(&port->device, ia, name, (uint8_t)number);
+	if (!status)
+		status = find_addresses(port);
+	if (status)
+		return status;
+	port->keepalive_interval = DAPL_MILLISECONDS(setting_number(SETTING_KEEPALIVE));
+	ia->features |= DAPL_FEATURE_DATAGRAMS | DAPL_FEATURE_EXACT_PRIVATE_DATA;
+	ia->max_request_data = CM_DATA_MAX;
+	ia->max_accept_data = CM_DATA_MAX;
+	ia->max_reject_data = CM_DATA_MAX;
+	return DAT_SUCCESS;
+}
+
+void port_close(struct port *port)
+{
+	if (port->device.ia)
+		dapl_timer_stop(port->device.ia, &port->keepalive);
+	device_close(&port->device);
+}
+
+struct search {
+	char suffix;
+	const char *wanted;
+	DAT_ADAPTER_FOUND_FUNC found;
+	void *context;
+};
+
+static void offer_port(const struct search *search, struct ibv_context *verbs, uint8_t number)
+{
+	const char *device = ibv_get_device_name(verbs->device);
+	char name[DAT_NAME_MAX_LENGTH];
+	char params[DAT_NAME_MAX_LENGTH];
+	struct ibv_port_attr attr;
+
+	snprintf(name, sizeof(name), "ofa-v2-%s-%u%c", device, number, search->suffix);
+	snprintf(params, sizeof(params), "%s %u", device, number);
+	if (search->wanted ||
+	    (ibv_query_port(verbs, number, &attr) == 0 && attr.state == IBV_PORT_ACTIVE))
+		search->found(search->context, name, params);
+}
+
+/* Returns an errno if a shortage kept it from looking. */
+static int offer_device(const struct search *search, struct ibv_device *device)
+{
+	struct ibv_device_attr attr;
+
+	if (device->transport_type != IBV_TRANSPORT_IB ||
+	    (search->wanted && !strstr(search->wanted, ibv_get_device_name(device))))
+		return 0;
+
+	struct ibv_context *verbs = ibv_open_device(device);
+	if (!verbs)
+		return is_shortage() ? errno : 0;
+	if (ibv_query_device(verbs, &attr) == 0) {
+		for (unsigned int number = 1; number <= attr.phys_port_cnt; number++)
+			offer_port(search, verbs, (uint8_t)number);
+	}
+	ibv_close_device(verbs);
+	return 0;
+}
+
+int ports_discover(char suffix, const char *wanted, DAT_ADAPTER_FOUND_FUNC found, void *context)
+{
+	const struct search search = { suffix, wanted, found, context };
+
+	if (wanted && wanted[strlen(wanted) - 1] != suffix)
+		return 0;
+	errno = 0;
+
+	struct ibv_device **list = ibv_get_device_list(NULL);
+	int error = (!list || !list[0]) && is_shortage() ? errno : 0;
+	for (size_t i = 0; list && list[i] && !error; i++)
+		error = offer_device(&search, list[i]);
+	if (list)
+		ibv_free_device_list(list);
+	return error;
+}

@@ -1,0 +1,27 @@
+/* Making a TCP connection from the adapter's address without blocking. */
+#ifndef PROVIDERS_SOCKET_COMMON_DIALER_H
+#define PROVIDERS_SOCKET_COMMON_DIALER_H
+
+#include <dapl/transport.h>
+
+struct dialer;
+
+/* Gets the connected socket, or -1 and what to report. It is never called from dialer_start. */
+typedef void dialled_func(struct dialer *dialer, int fd, enum dapl_report failure);
+
+/* A zeroed one is stopped. */
+struct dialer {
+	struct dapl_ia *ia;
+	dialled_func *done;
+	union dapl_address to;
+	struct dapl_watch watch;
+	struct dapl_timer timer;
+	uint64_t give_up; /* on a missing listener */
+	int error;	  /* that connect() gave at once */
+};
+
+DAT_RETURN dialer_start(struct dialer *dialer, struct dapl_ia *ia, const union dapl_address *to,
+			dialled_func *done);
+void dialer_stop(struct dialer *dialer);
+
+#endif

@@ -1,0 +1,262 @@
+/* Between the common layer's operations and the protocol. */
+#include <stdlib.h>
+
+#include "base/log.h"
+#include "providers/socket_common/address.h"
+#include "providers/ucm/ucm.h"
+
+static struct ucm *ucm_of_exchange(const struct exchange *exchange)
+{
+	return container_of(exchange->protocol, struct ucm, protocol);
+}
+
+static struct call *call_of(struct attempt *attempt)
+{
+	return attempt ? container_of(attempt, struct call, attempt) : NULL;
+}
+
+static struct call *call_new(void)
+{
+	struct call *call = calloc(1, sizeof(*call));
+
+	if (call)
+		list_init(&call->lookup_node);
+	return call;
+}
+
+static void call_free(struct call *call, bool broken)
+{
+	if (call->exchange)
+		protocol_release(call->exchange, broken);
+	list_remove(&call->lookup_node);
+	free(call);
+}
+
+static void end(struct call *call, enum dapl_report report, const struct dapl_private_data *data)
+{
+	list_remove(&call->lookup_node);
+	attempt_ended(&call->attempt, report, data);
+	if (call->attempt.resolution)
+		call_free(call, false);
+}
+
+static void timer_expired(struct dapl_timer *timer)
+{
+	protocol_expired(container_of(timer, struct exchange, timer));
+}
+
+static void schedule(struct exchange *exchange, uint64_t delay)
+{
+	struct dapl_ia *ia = ucm_of_exchange(exchange)->port.device.ia;
+
+	exchange->timer.expired = timer_expired;
+	if (delay == DAPL_NEVER)
+		dapl_timer_stop(ia, &exchange->timer);
+	else
+		dapl_timer_start(ia, &exchange->timer, dapl_now() + delay);
+}
+
+static struct service *find_service(const struct ucm *ucm, uint32_t port)
+{
+	list_for_each (node, &ucm->listeners) {
+		struct service *service = container_of(node, struct service, node);
+
+		if ((uint16_t)service->sp->qual == port)
+			return service;
+	}
+	return NULL;
+}
+
+static void *requested(struct exchange *exchange, const struct cm_message *request)
+{
+	const struct service *service = find_service(ucm_of_exchange(exchange), request->to_port);
+	struct call *call = service ? call_new() : NULL;
+	const struct dapl_caller caller = {
+		.address = ucm_address(&request->from),
+		.port = request->from.port,
+		.data = cm_data(request),
+		.datagram = request->from.address.qp_type == IBV_QPT_UD,
+	};
+
+	if (!call)
+		return NULL;
+	call->exchange = exchange;
+	if (dapl_request_arrived(service->sp, call, &caller))
+		return call;
+	free(call);
+	return NULL;
+}
+
+static bool prepare(struct exchange *exchange)
+{
+	const struct call *call = exchange->owner;
+
+	return path_connect(call->attempt.ep, &exchange->self, &exchange->peer);
+}
+
+static void report(struct exchange *exchange, enum dapl_report what,
+		   const struct dapl_private_data *data)
+{
+	struct call *call = exchange->owner;
+	const union dapl_address peer = ucm_address(&exchange->peer);
+
+	if (what == DAPL_CLOSED && !exchange->peer.incarnation)
+		what = qp_verdict(call->attempt.ep->provider);
+	if (what != DAPL_ESTABLISHED) {
+		end(call, what, data);
+		return;
+	}
+	list_remove(&call->lookup_node);
+	attempt_established(&call->attempt, &exchange->peer, &peer, data);
+	if (call->attempt.resolution) {
+		protocol_release_quietly(exchange);
+		free(call);
+	}
+}
+
+static void doubt(struct exchange *exchange)
+{
+	struct ucm *ucm = ucm_of_exchange(exchange);
+	struct call *call = exchange->owner;
+
+	if (ucm->directory && call->to.any.sa_family == AF_INET && !list_linked(&call->lookup_node))
+		directory_ask(ucm, call, true);
+}
+
+const struct protocol_ops call_ops = { mailbox_send, schedule, requested, prepare, report, doubt };
+
+static void start(struct call *call)
+{
+	struct dapl_ep *ep = call->attempt.ep;
+	const struct cm_side self = path_describe(ep);
+
+	call->exchange = protocol_connect(&ucm_of(ep->ia)->protocol, call, &self, &call->peer,
+					  (struct dapl_private_data){ call->data, call->size });
+	if (call->exchange)
+		ep->local_port = call->exchange->self.port;
+	else
+		end(call, DAPL_FAILED, NULL);
+}
+
+void call_located(struct call *call, uint32_t qpn, enum dapl_report failure)
+{
+	/* An exchange that is under way ends only if the directory is sure that its listener has
+	 * gone. */
+	if (call->exchange && (qpn ? qpn == call->peer.cm_qpn : failure != DAPL_REFUSED))
+		return;
+
+	const bool can_move = call->looked_up && !(call->exchange && call->exchange->heard);
+	if (call->exchange)
+		protocol_release(call->exchange, false);
+	call->exchange = NULL;
+	call->peer.cm_qpn = qpn;
+	if (qpn && can_move)
+		start(call);
+	else
+		end(call, qpn ? DAPL_REFUSED : failure, NULL);
+}
+
+DAT_RETURN ucm_connect(struct dapl_ep *ep, const union dapl_address *to, DAT_CONN_QUAL qual,
+		       struct dapl_private_data data)
+{
+	struct ucm *ucm = ucm_of(ep->ia);
+
+	if (to->any.sa_family == AF_INET && !ucm->directory)
+		return address_of_other_family(ep->ia);
+
+	struct call *call = call_new();
+	if (!call)
+		return DAPL_NO_MEMORY;
+	attempt_attach(&call->attempt, ep);
+	call->to = *to;
+	call->peer = ucm_destination(to);
+	call->peer.port = (uint16_t)qual;
+	call->looked_up = !call->peer.cm_qpn && to->any.sa_family == AF_INET;
+	call->size = (uint8_t)data.size;
+	if (data.size)
+		memcpy(call->data, data.bytes, data.size);
+	if (call->looked_up)
+		directory_ask(ucm, call, false);
+	else
+		start(call);
+	return DAT_SUCCESS;
+}
+
+void ucm_accept(struct dapl_ep *ep, void *request, struct dapl_private_data data)
+{
+	struct call *call = request;
+	const struct cm_side self = path_describe(ep);
+
+	attempt_attach(&call->attempt, ep);
+	if (protocol_prepare_accept(call->exchange, &self) && prepare(call->exchange))
+		protocol_accept(call->exchange, data);
+	else
+		end(call, DAPL_FAILED, NULL);
+}
+
+void ucm_reject(struct dapl_ia *ia, void *request, const struct dapl_private_data *data)
+{
+	struct call *call = request;
+
+	(void)ia;
+	if (data) {
+		protocol_reject(call->exchange, *data);
+		call->exchange = NULL;
+	}
+	call_free(call, false);
+}
+
+void ucm_disconnect(struct dapl_ep *ep)
+{
+	protocol_disconnect(call_of(direct_ep_of(ep)->attempt)->exchange);
+}
+
+void ucm_abandon(struct dapl_ep *ep, struct dapl_resolution *resolution)
+{
+	(void)ep;
+	call_free(call_of(resolution->provider), false);
+}
+
+void ucm_ep_close(struct dapl_ep *ep)
+{
+	struct call *call = call_of(direct_ep_of(ep)->attempt);
+
+	if (call)
+		call_free(call, ep->broken);
+	direct_ep_close(ep);
+}
+
+DAT_RETURN ucm_listen(struct dapl_ia *ia, struct dapl_sp *sp)
+{
+	struct ucm *ucm = ucm_of(ia);
+
+	if (!(uint16_t)sp->qual)
+		return DAPL_ERROR(DAT_INVALID_PARAMETER, DAT_INVALID_ARG2);
+	if (find_service(ucm, (uint16_t)sp->qual))
+		return DAPL_ERROR(DAT_CONN_QUAL_IN_USE, DAT_NO_SUBTYPE);
+
+	struct service *service = malloc(sizeof(*service));
+	if (!service)
+		return DAPL_NO_MEMORY;
+	*service = (struct service){ .sp = sp };
+
+	const DAT_RETURN status = directory_publish(ucm, service);
+	if (status) {
+		free(service);
+		return status;
+	}
+	list_append(&ucm->listeners, &service->node);
+	sp->provider = service;
+	return DAT_SUCCESS;
+}
+
+void ucm_unlisten(struct dapl_ia *ia, struct dapl_sp *sp)
+{
+	struct service *service = sp->provider;
+
+	(void)ia;
+	if (service->entry)
+		rdma_destroy_id(service->entry);
+	list_remove(&service->node);
+	free(service);
+}

@@ -1,0 +1,83 @@
+/* The ucm provider: its adapters and its table of operations. */
+#include <stdlib.h>
+
+#include "base/settings.h"
+#include "providers/ucm/ucm.h"
+
+static void ucm_close(struct dapl_ia *ia)
+{
+	struct ucm *ucm = ucm_of(ia);
+
+	if (ucm->protocol.buckets) {
+		mailbox_linger(ucm);
+		protocol_destroy(&ucm->protocol);
+	}
+	directory_close(ucm);
+	mailbox_close(ucm);
+	port_close(&ucm->port);
+	free(ucm);
+}
+
+static DAT_RETURN start_protocol(struct ucm *ucm, struct dapl_ia *ia)
+{
+	struct cm_side *self = &ucm->port.self;
+	const struct protocol_timing timing = {
+		.request = DAPL_MILLISECONDS(setting_number(SETTING_UCM_REP_TIME)),
+		.reply = DAPL_MILLISECONDS(setting_number(SETTING_UCM_RTU_TIME)),
+		.disconnect = DAPL_MILLISECONDS(setting_number(SETTING_UCM_DREP_TIME)),
+		.linger = DAPL_MILLISECONDS(setting_number(SETTING_UCM_WAIT_TIME)),
+		.retries = (uint8_t)setting_number(SETTING_UCM_RETRY),
+		.disconnect_retries = (uint8_t)setting_number(SETTING_UCM_DREQ_RETRY),
+	};
+
+	self->cm_qpn = ucm->mailbox.qp->qp_num;
+	ia->address = ucm_address(self);
+	dapl_ia_describe(ia, "NUDAPL_UCM_QPN", "%u", self->cm_qpn);
+	return protocol_init(&ucm->protocol, &call_ops, &timing, self) ? DAT_SUCCESS
+								       : DAPL_NO_MEMORY;
+}
+
+static DAT_RETURN ucm_open(struct dapl_ia *ia)
+{
+	struct ucm *ucm = calloc(1, sizeof(*ucm));
+
+	if (!ucm)
+		return DAPL_NO_MEMORY;
+	ucm->port.device.ia = ia;
+	list_init(&ucm->listeners);
+	list_init(&ucm->lookups);
+	ia->provider = ucm;
+
+	DAT_RETURN status = port_open(&ucm->port, ia);
+	if (!status)
+		status = mailbox_open(ucm);
+	if (!status)
+		status = start_protocol(ucm, ia);
+	if (!status)
+		status = directory_open(ucm);
+	if (status)
+		ucm_close(ia);
+	return status;
+}
+
+static const struct dapl_transport transport = {
+	DIRECT_OPERATIONS,
+	.name = "UCM",
+	.ia_open = ucm_open,
+	.ia_close = ucm_close,
+	.ep_close = ucm_ep_close,
+	.listen = ucm_listen,
+	.unlisten = ucm_unlisten,
+	.connect = ucm_connect,
+	.accept = ucm_accept,
+	.reject = ucm_reject,
+	.disconnect = ucm_disconnect,
+	.abandon = ucm_abandon,
+};
+
+DAPL_PROVIDER(transport)
+
+int dat_provider_discover(const char *wanted, DAT_ADAPTER_FOUND_FUNC found, void *context)
+{
+	return ports_discover('u', wanted, found, context);
+}
