@@ -102,8 +102,7 @@ static void forget(struct exchange *exchange)
 	table_remove(exchange);
 }
 
-/* A passive exchange is remembered, so that a late copy of its request is not taken for a new one.
- */
+/* A passive exchange is remembered, lest a late copy of its request be taken for a new one. */
 static void retire(struct exchange *exchange)
 {
 	struct protocol *protocol = exchange->protocol;
@@ -324,8 +323,10 @@ static void after_requesting(struct exchange *exchange, const struct cm_message 
 
 	switch (message->op) {
 	case CM_REPLY:
-		if (state != EXCHANGE_FINISHED || exchange->last_word)
+		if (state != EXCHANGE_FINISHED)
 			transmit(exchange, CM_READY);
+		else
+			transmit(exchange, exchange->last_word ? exchange->last_word : CM_REFUSE);
 		break;
 	case CM_READY:
 		if (state == EXCHANGE_REPLYING)

@@ -44,15 +44,13 @@ struct exchange {
 struct protocol_ops {
 	void (*send)(struct protocol *protocol, const struct cm_side *to,
 		     const struct cm_message *message);
-	/* Asks for protocol_expired() after that many nanoseconds, or for nothing with DAPL_NEVER.
-	 */
+	/* Asks for protocol_expired() after that many nanoseconds; DAPL_NEVER cancels. */
 	void (*schedule)(struct exchange *exchange, uint64_t delay);
 	/* Offers a request. Returns its owner, or NULL to refuse it. */
 	void *(*requested)(struct exchange *exchange, const struct cm_message *request);
 	/* The reply has come. Returns whether the owner can go on. */
 	bool (*prepare)(struct exchange *exchange);
-	/* ESTABLISHED at most once, then anything else at most once. It may release the exchange.
-	 */
+	/* ESTABLISHED at most once, then one other at most. It may release the exchange. */
 	void (*report)(struct exchange *exchange, enum dapl_report report,
 		       const struct dapl_private_data *data);
 	/* A request has gone unanswered again and again. It must not release the exchange. */
@@ -87,8 +85,7 @@ void protocol_expired(struct exchange *exchange);
 /* Repeats every unanswered disconnect now. */
 void protocol_hurry(struct protocol *protocol);
 
-/* `self` describes the endpoint, and `peer` has the way to its CM QP and port. NULL without memory.
- */
+/* `self` describes the endpoint, and `peer` the CM QP and port to call. NULL without memory. */
 struct exchange *protocol_connect(struct protocol *protocol, void *owner,
 				  const struct cm_side *self, const struct cm_side *peer,
 				  struct dapl_private_data data);
