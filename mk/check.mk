@@ -27,6 +27,7 @@ bench:
 	@scripts/debian-dapl.sh $(DEBIAN)
 	@$(SUBMAKE) all tests
 	@bench/run.sh $(BUILD)
+	@$(BUILD)/test/ucmbench
 	@bench/verbs/run.sh $(BUILD) $(DEBIAN)
 
 SOURCE_DIRS := $(wildcard base bench dapl_common dat examples include providers scripts test tools .ci)

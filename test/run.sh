@@ -6,7 +6,7 @@ set -u
 build=${1:?usage: $0 BUILD_DIR DEBIAN_ROOT [SUITE]...}
 debian=${2:?usage: $0 BUILD_DIR DEBIAN_ROOT [SUITE]...}
 shift 2
-all=(unit registry abi compat shm shm-ring tools debian install api examples kit sanitizers verbs)
+all=(unit registry ucm abi compat shm shm-ring tools debian install api examples kit sanitizers verbs)
 
 # behaviour BUILD_DIR ADAPTER: datcheck, with exactly the skips that test/skips/ADAPTER lists.
 behaviour() {
@@ -15,6 +15,7 @@ behaviour() {
 
 suite_unit() { "$build/test/unit"; }
 suite_registry() { "$build/test/registry"; }
+suite_ucm() { "$build/test/ucmcheck"; }
 suite_abi() { test/abi/run.sh "$build" "$debian"; }
 suite_compat() { test/compat/run.sh "$build"; }
 suite_tools() { test/tools/run.sh "$build"; }
