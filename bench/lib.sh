@@ -11,6 +11,7 @@ die() {
 }
 
 # datperf ADAPTER FIELD OPTIONS...: FIELD is a jq expression on the result.
+# shellcheck disable=SC2154 # the script that sources this sets product
 datperf() {
 	"$product/bin/datperf" --loopback --json -d "$1" -c "$CLIENT_CPU" --server-cpu "$SERVER_CPU" \
 		"${@:3}" | jq -e ".results[0] | $2"

@@ -1,5 +1,4 @@
-/* Consumer notification objects: one thing to wait on for several EVDs. Under the adapter's lock.
- */
+/* Consumer notification objects: one thing to wait on for many EVDs. Under the adapter's lock. */
 #ifndef DAPL_COMMON_CNO_H
 #define DAPL_COMMON_CNO_H
 
@@ -24,8 +23,7 @@ static inline bool cno_is_watched(const struct cno *cno)
 
 /* Moves the EVD to this CNO, or to none. */
 void cno_attach(struct evd *evd, struct cno *cno);
-/* Updates the EVD's CNO, if any, after a change to the EVD. `news` is worth calling an agent for.
- */
+/* Updates the EVD's CNO, if any, after a change. `news` is worth calling an agent for. */
 void cno_notice(struct evd *evd, bool news);
 /* Runs on the adapter's thread, and lets go of the lock during each call. */
 void cno_call_agents(struct ia *ia);

@@ -29,8 +29,7 @@ struct ep {
 	DAT_PORT_QUAL remote_port;
 	struct dapl_timer timer;
 	uint64_t drain_interval;
-	uint64_t parting_until; /* the peer has closed, and last acknowledgements are awaited; or 0
-				 */
+	uint64_t parting_until; /* last acknowledgements are awaited from a closed peer; or 0 */
 	DAT_EVENT_NUMBER outcome;
 	struct list ending_node;
 	void *private_data; /* DAPL_PRIVATE_DATA_MAX bytes, once it has been the active side */

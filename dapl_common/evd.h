@@ -28,8 +28,7 @@ struct evd {
 	struct list cno_node, triggered_node;
 
 	_Atomic unsigned int users;
-	/* Completion streams: all, those that can hold events back, and the solicited among them.
-	 */
+	/* Completion streams: all, those that can hold events back, and the solicited of those. */
 	unsigned int streams, quiet_streams, solicited_streams;
 	uint64_t counters[DCNT_EVD_ALL_COUNTERS];
 };

@@ -158,8 +158,7 @@ DAT_RETURN ia_open(DAT_NAME_PTR name, DAT_COUNT async_length, DAT_EVD_HANDLE *as
 	if (!ia_handle)
 		return BAD_ARGUMENT(4);
 
-	/* Any other value counts as null: programs pass the variable uninitialised or used before.
-	 */
+	/* Any other value counts as null: programs pass the variable uninitialised or stale. */
 	const bool wants_async = *async_handle != DAT_EVD_ASYNC_EXISTS;
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
 	struct ia *ia = process_init() ? ia_new(adapter) : NULL;

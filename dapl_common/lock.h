@@ -41,8 +41,8 @@ void lock_wake_revoker(void);
 
 static ALWAYS_INLINE void lock_leave(struct lock *lock, struct lock_thread *self)
 {
-	/* Pairs with the load of `inside` in revoke_ownership(), whose barrier orders the next
-	 * load. */
+	/* Pairs with the load of `inside` in revoke_ownership().
+	 * The barrier there orders the next load. */
 	store_release(&self->inside, 0);
 	atomic_signal_fence(memory_order_seq_cst);
 	if (unlikely(load_relaxed(&lock->owner) != self))

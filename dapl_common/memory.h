@@ -53,8 +53,7 @@ static inline bool region_covers(const struct dapl_region *region, uint64_t offs
 	return offset <= region->length && length <= region->length - offset;
 }
 
-/* Both may let go of the lock. `users` of the region's PZ counts it from the first to the second.
- */
+/* Both may let go of the lock. Between the two, the region counts in `users` of its PZ. */
 DAT_RETURN region_open(struct ia *ia, struct dapl_region *region);
 void region_close(struct ia *ia, struct dapl_region *region);
 

@@ -13,8 +13,7 @@
 
 #define KIND_COUNT (DAT_HANDLE_TYPE_CSP + 1)
 
-/* The tag of a live object is this plus its kind, a value that no other provider's is likely to be.
- */
+/* A live object's tag is this plus its kind, which no other provider's is likely to be. */
 #define TAG_BASE 0x4e754400U
 
 #define BAD_HANDLE(which) DAPL_ERROR(DAT_INVALID_HANDLE, DAT_INVALID_HANDLE##which)

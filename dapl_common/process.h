@@ -6,8 +6,7 @@
 
 #include "base/list.h"
 
-/* Guards every global of this library. It may be taken under an adapter's lock, never the reverse.
- */
+/* Guards this library's globals. It may be taken under an adapter's lock, never the reverse. */
 extern pthread_mutex_t process_mutex;
 
 /* The open adapters, by their object's node. */

@@ -1,5 +1,4 @@
-/* What LMRs and windows have in common: the provider's object, the keys, and checks against them.
- */
+/* What LMRs and windows share: the provider's object, the keys, and checks against them. */
 #include <sys/random.h>
 
 #include "base/log.h"

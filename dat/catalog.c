@@ -157,8 +157,7 @@ static void collect_built_in(const struct built_in *row, const char *name, struc
 	void *library = library_open(discovery.path);
 
 	if (!library) {
-		/* A machine without rdma-core is healthy until somebody asks for a verbs adapter.
-		 */
+		/* Having no rdma-core is healthy until somebody asks for a verbs adapter. */
 		log_print(name ? LOG_LEVEL_WARN : LOG_LEVEL_INFO, "cannot load %s: %s",
 			  discovery.path, dlerror());
 		return;

@@ -42,6 +42,6 @@ void *library_open(const char *name)
 		dlclose(self);
 	if (!strchr(name, '/') && library_beside(name, path))
 		name = path;
-	/* Debian's providers do not join their threads, which may still run after the last close. */
+	/* Debian's providers do not join their threads, which may outlive the last close. */
 	return dlopen(name, RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
 }

@@ -246,8 +246,7 @@ DAT_RETURN provider_get(const struct entry *entry, struct provider **provider)
 	module->info = entry->info;
 	memcpy(module->params, entry->params, params_size);
 
-	/* Outside the lifecycle lock: a constructor may open an adapter, under the loader's lock.
-	 */
+	/* Outside the lifecycle lock: a constructor may open an adapter under the loader's. */
 	DAT_RETURN status = module_open(entry, module);
 
 	if (status == DAT_SUCCESS) {

@@ -179,8 +179,7 @@ static inline struct dapl_work *dapl_queue_at(const struct dapl_queue *queue, ui
 					    (size_t)(number & queue->mask) * queue->stride);
 }
 
-/* One connect or accept of a datagram endpoint, which can have many. It yields an address handle.
- */
+/* One of a datagram endpoint's many connects or accepts. It yields an address handle. */
 struct dapl_resolution {
 	void *provider;
 };
@@ -244,8 +243,8 @@ struct dapl_transport {
 	DAT_RETURN (*listen)(struct dapl_ia *ia, struct dapl_sp *sp);
 	void (*unlisten)(struct dapl_ia *ia, struct dapl_sp *sp);
 
-	/* Both end in a dapl_connection_report, unless `connect` fails. The common layer keeps the
-	 * timeout. */
+	/* Both end in a dapl_connection_report, unless `connect` fails.
+	 * The common layer keeps the timeout. */
 	DAT_RETURN(*connect)
 	(struct dapl_ep *ep, const union dapl_address *to, DAT_CONN_QUAL qual,
 	 struct dapl_private_data data);
@@ -319,8 +318,7 @@ struct dapl_transport {
 
 	/* Gives up a resolution that has not been reported. */
 	void (*abandon)(struct dapl_ep *ep, struct dapl_resolution *resolution);
-	/* Frees an address handle, if it is the endpoint's. Those that are left go with ep_close.
-	 */
+	/* Frees an address handle, if it is the endpoint's. Any left go with ep_close. */
 	bool (*address_free)(struct dapl_ep *ep, const DAT_IB_ADDR_HANDLE *address);
 };
 
@@ -413,8 +411,7 @@ static inline bool dapl_work_valid(const struct dapl_ep *ep, struct dapl_work *w
 
 /* ---- Services. Handlers run on the adapter's thread, and may free their own watch or timer. */
 
-/* A zeroed watch is stopped. `events` are epoll's; a handler may be called when nothing is ready.
- */
+/* A zeroed watch is stopped. `events` are epoll's; a handler may run when nothing is ready. */
 struct dapl_watch {
 	void (*ready)(struct dapl_watch *watch, uint32_t events);
 	int fd;

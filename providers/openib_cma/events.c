@@ -1,5 +1,4 @@
-/* Reading librdmacm's events. This is the only place that gets one, and it acknowledges it at once.
- */
+/* Reading librdmacm's events. Only this file gets one, and it acknowledges it at once. */
 #include <errno.h>
 #include <sys/epoll.h>
 

@@ -88,8 +88,7 @@ static ALWAYS_INLINE void receive_completed(struct qp *qp, const struct ibv_wc *
 	if (unlikely(wc->status != IBV_WC_SUCCESS)) {
 		note_failure(qp, wc);
 		arrival.status = status_of(wc->status);
-		/* Some devices give no more than this. The post was checked, so two causes are
-		 * left. */
+		/* Some devices say no more. The post was checked, so two causes are left. */
 		if (arrival.status == DAT_DTO_ERR_LOCAL_EP)
 			arrival.status = dapl_work_valid(qp->ep, work)
 						 ? DAT_DTO_ERR_LOCAL_LENGTH

@@ -1,5 +1,4 @@
-/* Protection domains, memory regions and windows. A zone's window is type 1, an endpoint's type 2.
- */
+/* Protection domains, regions and windows. A zone's window is type 1, an endpoint's type 2. */
 #include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -156,8 +155,7 @@ static int invalidate(struct qp *qp, const struct window *window, uint64_t id, u
 	return ibv_post_send(qp->verbs, &wr, &refused);
 }
 
-/* A type 2 window has to be invalidated before it is bound again, which takes a place of its own.
- */
+/* A type 2 window must be invalidated before it is rebound, which takes a place of its own. */
 static int invalidate_first(struct qp *qp, struct window *window, uint64_t id, unsigned int flags)
 {
 	const struct dapl_queue *requests = &qp->ep->requests;

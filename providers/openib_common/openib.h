@@ -122,8 +122,7 @@ static inline bool is_shortage(void)
 /* Opens a port of the named device, and describes it in the adapter's attributes. */
 DAT_RETURN device_open(struct device *device, struct dapl_ia *ia, const char *name, uint8_t port);
 void device_close(struct device *device);
-/* Logs that `what` failed with errno, naming the limit on locked memory if that may be the cause.
- */
+/* Logs that `what` failed with errno, naming the locked-memory limit if that may be why. */
 DAT_RETURN device_error(const struct device *device, const char *what);
 void device_describe_gid(const struct device *device, const union ibv_gid *gid);
 /* Makes a library's descriptor non-blocking, and closed in forked children. */

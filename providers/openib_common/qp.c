@@ -216,8 +216,7 @@ static void drain_cqs(const struct qp *qp)
 		cq_drain(qp->device, qp->recv_cq);
 }
 
-/* Only the device knows which of the outstanding posts succeeded. The first flush of each queue
- * tells. */
+/* Only the device knows which outstanding posts succeeded. Each queue's first flush tells. */
 static void flush(struct qp *qp)
 {
 	struct device *device = qp->device;

@@ -23,8 +23,7 @@ enum shm_message_type {
 	SHM_ACCEPT,
 	SHM_REJECT,
 	SHM_READY,
-	SHM_MISMATCH, /* the first three fields of a message never change, so that this gets through
-		       */
+	SHM_MISMATCH, /* gets through because a message's first three fields never change */
 };
 
 /* A request carries all of these descriptors, an accept all but the link's. */
@@ -85,6 +84,7 @@ enum shm_sleep {
 };
 #define SHM_SLEEP_BITS 2
 
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): each writer has its own cache line */
 struct shm_home {
 	/* Reading this value at this address proves that a process id is the owner's. */
 	uint64_t proof, proof_address;

@@ -150,8 +150,7 @@ static void send_opening(struct handshake *handshake)
 		if (dapl_watch_start(link->ep->ia, &handshake->watch, EPOLLIN))
 			conclude(link, DAPL_FAILED, NULL);
 	} else if (errno == ETOOMANYREFS) {
-		/* The kernel limits a user's descriptors in flight, and a storm of connects gets
-		 * there. */
+		/* A storm of connects reaches the kernel's limit on descriptors in flight. */
 		try_later(handshake);
 	} else {
 		conclude(link, DAPL_REFUSED, NULL);

@@ -17,8 +17,8 @@ void peer_ring(const struct link *link, bool urgent)
 	struct shm_home *home = peer->home;
 	const uint32_t word = link->peer_id / 64;
 
-	/* These pair with the exchanges in answer_bells(), and the load with the store in
-	 * shm_arm(). */
+	/* These pair with the exchanges in answer_bells(),
+	 * and the load with the store in shm_arm(). */
 	atomic_fetch_or(&home->bells[word], UINT64_C(1) << link->peer_id % 64);
 	atomic_fetch_or(&home->bell_groups, UINT64_C(1) << word / SHM_WORDS_PER_GROUP);
 

@@ -95,8 +95,7 @@ static void listener_ready(struct dapl_watch *watch, uint32_t events)
 		} else if (errno == EAGAIN) {
 			return;
 		} else if (errno != ECONNABORTED) {
-			/* The request stays in the backlog, and would wake the thread without end.
-			 */
+			/* The request stays in the backlog, and would wake us without end. */
 			if (!listener->starved)
 				log_warn("%s: connection requests have to wait: %m",
 					 listener->ia->name);

@@ -27,8 +27,7 @@ struct listener {
 	struct dapl_ia *ia;
 	struct dapl_sp *sp;
 	size_t size;
-	/* Reads what has come. It ends, in this call or a later one, in caller_done or caller_drop.
-	 */
+	/* Reads what has come. It ends, now or in a later call, in caller_done or caller_drop. */
 	void (*read)(struct caller *caller);
 
 	struct dapl_watch watch;

@@ -140,8 +140,7 @@ static void start(struct call *call)
 
 void call_located(struct call *call, uint32_t qpn, enum dapl_report failure)
 {
-	/* An exchange that is under way ends only if the directory is sure that its listener has
-	 * gone. */
+	/* An exchange under way ends only if the directory is sure that its listener has gone. */
 	if (call->exchange && (qpn ? qpn == call->peer.cm_qpn : failure != DAPL_REFUSED))
 		return;
 

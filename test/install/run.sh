@@ -35,7 +35,8 @@ consumer() {
 
 keeps_an_edited_dat_conf() {
 	echo '# edited' >>"$prefix/etc/dat.conf"
-	make_in_tree install && make_in_tree uninstall || die "make failed"
+	make_in_tree install || die "make install failed"
+	make_in_tree uninstall || die "make uninstall failed"
 	grep -q edited "$prefix/etc/dat.conf" || die "the edit is gone"
 	[[ $(find "$prefix" ! -type d) == "$prefix/etc/dat.conf" ]] || die "left: $(find "$prefix" ! -type d)"
 }

@@ -6,8 +6,7 @@
 
 #define LARGE ((1U << 20) + 3)
 
-/* The peer's and the case's part of a write, a read and a send. The peer makes no call meanwhile.
- */
+/* The peer's and the case's part of a write, read and send. The peer makes no call meanwhile. */
 void serve_transfers(void);
 void make_transfers(void);
 
