@@ -1,4 +1,5 @@
 /* One call between two ranks, with chosen messages lost or doubled. */
+#include "providers/ucm/table.h"
 #include "test/ucm/job.h"
 #include "test/ucm/suites.h"
 
@@ -129,6 +130,24 @@ static void finished_requests_are_remembered_up_to_a_limit(void)
 	job_destroy(&job);
 }
 
+/* Enough incarnations are tried that some share a bucket with the first. */
+static void restarted_caller_is_new_even_with_the_same_numbers(void)
+{
+	struct job job;
+	const struct call *call = begin(&job, (struct plan){ .think = SECONDS(2) }, 0);
+
+	network_run(&job.network, SECONDS(1));
+
+	const struct exchange *offer = call->ends[PASSIVE].exchange;
+	struct cm_side caller = offer->peer;
+	CU_ASSERT_PTR_EQUAL(table_by_requester(offer->protocol, &caller), offer);
+	for (int i = 0; i < 1000; i++) {
+		caller.incarnation++;
+		CU_ASSERT_PTR_NULL(table_by_requester(offer->protocol, &caller));
+	}
+	job_destroy(&job);
+}
+
 CU_TestInfo exchange_tests[] = {
 	{ "clean", nothing_is_repeated_without_loss },
 	{ "lost or doubled", any_of_the_first_messages_may_be_lost_or_doubled },
@@ -136,6 +155,7 @@ CU_TestInfo exchange_tests[] = {
 	{ "silent peer", silent_peer_is_unreachable },
 	{ "unanswered reply", unanswered_reply_fails_the_accept },
 	{ "old incarnation", reply_to_an_old_incarnation_is_refused },
+	{ "restarted caller", restarted_caller_is_new_even_with_the_same_numbers },
 	{ "memory", finished_requests_are_remembered_up_to_a_limit },
 	CU_TEST_INFO_NULL,
 };
