@@ -46,15 +46,32 @@ find_device() {
 	return 1
 }
 
-# write_conf FILE NAME LIBRARY IA_PARAMS: a dat.conf of one line, in the style of Debian's.
-write_conf() {
-	echo "$2 u2.0 nonthreadsafe default \"$3\" dapl.2.0 \"$4\" \"\"" >"$1"
+# conf_line NAME LIBRARY IA_PARAMS: in the style of Debian's dat.conf.
+conf_line() {
+	echo "$1 u2.0 nonthreadsafe default \"$2\" dapl.2.0 \"$3\" \"\""
 }
 
-# Sets ours.conf and debian.conf up in $scratch. Both call their cma provider "cma".
-write_cma_confs() {
-	write_conf "$scratch/ours.conf" cma libdaplofa.so.2 "$netdev 0"
-	write_conf "$scratch/debian.conf" cma "$debian_lib/libdaplofa.so.2" "$netdev 0"
+# write_conf FILE NAME LIBRARY IA_PARAMS
+write_conf() {
+	conf_line "${@:2}" >"$1"
+}
+
+# conf_lines LIBRARY_PREFIX
+conf_lines() {
+	conf_line cma "$1libdaplofa.so.2" "$netdev 0"
+	conf_line scm "$1libdaploscm.so.2" "$device $port"
+	conf_line ucm "$1libdaploucm.so.2" "$device $port"
+}
+
+# Sets ours.conf and debian.conf up in $scratch. Both call their providers cma, scm and ucm.
+write_confs() {
+	conf_lines "" >"$scratch/ours.conf"
+	conf_lines "$debian_lib/" >"$scratch/debian.conf"
+}
+
+# scm and ucm do not run on iWARP.
+has_direct_providers() {
+	[[ $(<"/sys/class/infiniband/$device/node_type") != *RNIC ]]
 }
 
 # stack SIDE ours|debian: prints the settings of test/debian/sides.sh for that libdat2 and provider.

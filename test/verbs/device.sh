@@ -3,9 +3,6 @@
 # shellcheck disable=SC2154,SC2317 # groups.sh sets the variables, and `check` calls the functions
 
 cma=ofa-v2-$netdev
-read -ra adapters <<<"${VERBS_ADAPTERS:-ofa-v2-%s}"
-datcheck=$build/bin/datcheck
-debian_tools=("$top/test/debian/run.sh" -h "$address")
 
 is_discovered() {
 	run datinfo 0 "$build/bin/datinfo"
@@ -52,32 +49,6 @@ acknowledges_events() {
 	expect spy '^[1-9][0-9]* acknowledged'
 }
 
-# converse SERVER_STACK CLIENT_STACK
-converse() {
-	local settings role
-
-	mapfile -t settings < <(stack server "$1" && stack client "$2")
-	configure_sides "$build" "$debian" cma "${settings[@]}"
-	# shellcheck disable=SC2034 # for `launch`
-	programs=$build/test
-	for role in server client; do
-		launch $role $role interop cma --filter "interop.${role}_end"
-	done
-	for role in client server; do
-		conclude $role $role
-		expect $role '^1 passed'
-	done
-}
-
-# mixed_tools SERVER_STACK CLIENT_STACK
-mixed_tools() {
-	local settings
-
-	mapfile -t settings < <(stack server "$1" && stack client "$2")
-	suite "interop-tools-$1-serves-$2" "${debian_tools[@]}" "${settings[@]/#/-s}" \
-		-f '^(dtest|dtest-write-only|dtestcm-wait|dtestx|dapltest-T-validate)$' "$build" "$debian" cma
-}
-
 # crossed NAME ADAPTER KEY=VALUE...: Debian's tools with these settings on both sides.
 crossed() {
 	local settings=("${@:3}")
@@ -89,7 +60,7 @@ crossed() {
 # on_debian STATUS CASE PATTERN: datcheck's verdict on Debian's cma provider.
 on_debian() {
 	run datcheck "$1" env DAT_OVERRIDE="$scratch/debian.conf" ASAN_OPTIONS=detect_leaks=0 \
-		"$datcheck" cma --filter "$2"
+		TSAN_OPTIONS="${tsan_options[debian]}" "$datcheck" cma --filter "$2"
 	expect datcheck "$3"
 }
 
@@ -103,15 +74,7 @@ finds_no_fault() {
 }
 
 check discovery is_discovered
-for adapter in "${adapters[@]//%s/$netdev}"; do
-	if [[ $(<"/sys/class/infiniband/$device/node_desc") == rxe ]]; then
-		suite "datcheck-$adapter" "$top/test/behaviour.sh" "$datcheck" "$adapter" \
-			"$top/test/skips/soft-roce"
-	else
-		suite "datcheck-$adapter" "$datcheck" "$adapter"
-	fi
-	suite "tools-$adapter" "${debian_tools[@]}" "$build" "$debian" "$adapter"
-done
+behaves "$cma" soft-roce-cma
 if [[ $address6 ]]; then
 	check ipv6 over_ipv6
 else
@@ -126,16 +89,15 @@ suite cm-events "$build/test/verbscheck" "$cma" --filter 'cm_events.*'
 check cm-events-connecting acknowledges_events '*connect.*'
 check cm-events-listening acknowledges_events 'listen.*'
 
-check interop-debian-serves-debian converse debian debian
-check interop-ours-serves-debian converse ours debian
-check interop-debian-serves-ours converse debian ours
-mixed_tools ours debian
-mixed_tools debian ours
+check interop-cma-debian-serves-debian converse cma debian debian
+check interop-cma-ours-serves-debian converse cma ours debian
+check interop-cma-debian-serves-ours converse cma debian ours
+mixed_tools cma ours debian
+mixed_tools cma debian ours
 
-write_conf "$scratch/scm.conf" scm "$debian_lib/libdaploscm.so.2" "$device $port"
 crossed debian-cma-under-our-libdat cma provider=debian "conf=$scratch/debian.conf"
 DAPL_SCM_NETDEV=$netdev crossed debian-scm-under-our-libdat scm provider=debian \
-	"conf=$scratch/scm.conf"
+	"conf=$scratch/debian.conf"
 crossed our-cma-under-debian-libdat cma libdat=debian "conf=$scratch/ours.conf"
 
 finds_fault ep.status_says_which_queues_are_idle 'recv_idle'

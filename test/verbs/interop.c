@@ -9,14 +9,12 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-#include "tools/datcheck/fixture.h"
+#include "test/verbs/probe.h"
 
-/* The most that both implementations send over InfiniBand and RoCE. */
-enum {
-	REQUEST_SIZE = 56,
-	ACCEPT_SIZE = 160,
-	REJECT_SIZE = 144
-};
+/* The most that both implementations send over InfiniBand and RoCE. Only cma lacks datagrams. */
+#define REQUEST_SIZE (has(HAS_DATAGRAMS) ? 68 : 56)
+#define ACCEPT_SIZE (has(HAS_DATAGRAMS) ? 67 : 160)
+#define REJECT_SIZE (has(HAS_DATAGRAMS) ? 66 : 144)
 
 /* No two bytes are alike, so that a wrong byte order shows. */
 #define IMMEDIATE 0x01020384U
@@ -143,6 +141,11 @@ static void require_extensions(void)
 		CHECK(has(HAS_FETCH_ADD | HAS_COMPARE_SWAP | HAS_IMMEDIATE));
 }
 
+static bool with_rejects(void)
+{
+	return !getenv("INTEROP_NO_REJECTS");
+}
+
 static DAT_CR_HANDLE take_request(void)
 {
 	DAT_CR_HANDLE request = next_request(server).cr_handle;
@@ -159,12 +162,15 @@ CASE(server_end)
 	require_extensions();
 	open_side(server);
 	listen_on(server);
+	use_legacy_address(server);
 	EQUAL(bind(listener, (const struct sockaddr *)&meeting, sizeof(meeting)), 0);
 	EQUAL(listen(listener, 1), 0);
 	introduce(accept(listener, NULL, NULL), server, client);
 
-	OK(dat_cr_reject(take_request(), 0, NULL));
-	OK(dat_cr_reject(take_request(), REJECT_SIZE, private_data(REJECT_SIZE)));
+	if (with_rejects()) {
+		OK(dat_cr_reject(take_request(), 0, NULL));
+		OK(dat_cr_reject(take_request(), REJECT_SIZE, private_data(REJECT_SIZE)));
+	}
 	OK(dat_cr_accept(take_request(), server->ep, ACCEPT_SIZE, private_data(ACCEPT_SIZE)));
 	expect_connection(server, DAT_CONNECTION_EVENT_ESTABLISHED);
 	be_target(server);
@@ -194,8 +200,10 @@ CASE(client_end)
 	EVENTUALLY(connect(channel, (const struct sockaddr *)&meeting, sizeof(meeting)) == 0);
 	introduce(channel, client, server);
 
-	attempt(server->contact, DAT_CONNECTION_EVENT_PEER_REJECTED, 0);
-	attempt(server->contact, DAT_CONNECTION_EVENT_PEER_REJECTED, REJECT_SIZE);
+	if (with_rejects()) {
+		attempt(server->contact, DAT_CONNECTION_EVENT_PEER_REJECTED, 0);
+		attempt(server->contact, DAT_CONNECTION_EVENT_PEER_REJECTED, REJECT_SIZE);
+	}
 	attempt(server->contact, DAT_CONNECTION_EVENT_ESTABLISHED, ACCEPT_SIZE);
 	be_initiator(client, server);
 	be_target(client);

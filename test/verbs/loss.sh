@@ -10,7 +10,6 @@ set -u
 datperf=$1/bin/datperf
 ready=$2
 role=$3
-read -ra adapters <<<"${VERBS_ADAPTERS:-ofa-v2-%s}"
 # Each is four packets, so the chance that 1% loss spares them all is 2 in a billion.
 readonly messages=500
 
@@ -44,8 +43,10 @@ lossy() {
 	[[ $role != "$3" ]] || (($(dropped) > before)) || die "no packet was dropped"
 }
 
+# Each loss at the end of a window costs this timer, which is a second by default on scm and ucm.
+export DAPL_ACK_TIMER=16
 port=18516
-for adapter in "${adapters[@]//%s/$GUEST_NETDEV}"; do
+for adapter in "ofa-v2-$GUEST_NETDEV" "ofa-v2-$GUEST_DEVICE"-1{s,u}; do
 	for test in send:client write:client read:server; do
 		port=$((port + 1))
 		check "$adapter-${test%:*}-$role" lossy "$adapter" "${test%:*}" "${test#*:}"

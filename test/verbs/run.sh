@@ -13,12 +13,12 @@ here=$(realpath "$(dirname "$0")")
 (($# == 2)) || die "usage: $0 BUILD_DIR DEBIAN_ROOT"
 take_directories "$1" "$2" test/verbscheck
 export TEST_FILTER TEST_TIMEOUT
-options=(--env TEST_FILTER --env TEST_TIMEOUT --env VERBS_ADAPTERS --env NUDAPL_LOG)
+options=(--env TEST_FILTER --env TEST_TIMEOUT --env NUDAPL_LOG)
 
-in_guest=(device faults)
+in_guest=(device direct faults)
 if find_device; then
 	echo "using $device port $port ($netdev, $address)"
-	tally "" "$here/groups.sh" "$build" "$debian" device
+	tally "" "$here/groups.sh" "$build" "$debian" device direct
 	in_guest=(faults)
 fi
 tally "" "$top/test/guest/run" "${options[@]}" --timeout 3000 \
@@ -29,5 +29,12 @@ if [[ loss =~ $TEST_FILTER ]]; then
 	printf -v lossy '%q ' "$here/loss.sh" "$build" "$scratch/ports"
 	tally loss/ "$top/test/guest/pair" "${options[@]:2}" --timeout 600 --share "$scratch/ports" \
 		--loss 1 "$lossy server" "$lossy client"
+fi
+if [[ storm =~ $TEST_FILTER ]]; then
+	mkdir "$scratch/storm"
+	printf -v storm '%q ' "$build/test/verbscheck" ofa-v2-rxe0-1u --timeout 400 --filter
+	tally "" "$top/test/guest/pair" --env NUDAPL_LOG --env STORM_DIRECTORY="$scratch/storm" \
+		--timeout 600 --share "$scratch/storm" --loss 10 --duplicate 10 --reorder 25 \
+		"$storm storm.server_end" "$storm storm.client_end"
 fi
 summary

@@ -1,4 +1,7 @@
-/* See spy.h. One lock guards the events that are held, the injection and the type of service. */
+/*
+ * See spy.h. One lock guards the events that are held, the injection and the type of service. It is
+ * never held over a call into librdmacm, which calls us with a lock of its own.
+ */
 #include "test/verbs/spy.h"
 
 #include <dlfcn.h>
@@ -41,16 +44,17 @@ void spy_inject(struct rdma_cm_id *id, enum rdma_cm_event_type type, int status)
 {
 	struct sockaddr_storage own = id->route.addr.src_storage;
 	struct sockaddr *address = (struct sockaddr *)&own;
+	struct rdma_cm_id *spare;
 
 	/* The port has the same place in both families. */
 	((struct sockaddr_in *)&own)->sin_port = 0;
+	require(!rdma_create_id(id->channel, &spare, NULL, RDMA_PS_TCP), "cannot create an id");
 	pthread_mutex_lock(&lock);
 	require(!carrier, "an injected event was never read");
+	carrier = spare;
 	injection = (struct rdma_cm_event){ .id = id, .event = type, .status = status };
-	require(!rdma_create_id(id->channel, &carrier, NULL, RDMA_PS_TCP) &&
-			!REAL(rdma_resolve_addr)(carrier, address, address, 1000),
-		"cannot inject an event");
 	pthread_mutex_unlock(&lock);
+	require(!REAL(rdma_resolve_addr)(spare, address, address, 1000), "cannot inject an event");
 }
 
 static bool read_fails(void)
@@ -68,23 +72,31 @@ static bool read_fails(void)
 
 int rdma_get_cm_event(struct rdma_event_channel *channel, struct rdma_cm_event **event)
 {
+	/* The kernel orders the carrier's creation before this read. A sanitizer sees only locks.
+	 */
+	pthread_mutex_lock(&lock);
+	pthread_mutex_unlock(&lock);
 	if (read_fails() || REAL(rdma_get_cm_event)(channel, event))
 		return -1;
 
 	struct held *record = malloc(sizeof(*record));
+	struct rdma_cm_event *real = *event;
+	struct rdma_cm_id *id = real->id;
 
 	require(record, "out of memory");
 	pthread_mutex_lock(&lock);
-	*record = (struct held){ held, *event, channel, injection };
-	if ((*event)->id == carrier) {
-		REAL(rdma_ack_cm_event)(*event);
-		rdma_destroy_id(carrier);
+	*record = (struct held){ held, real, channel, injection };
+	if (id == carrier) {
 		carrier = NULL;
 		*event = record->event = &record->injected;
 	}
 	held = record;
 	spy.events++;
 	pthread_mutex_unlock(&lock);
+	if (*event != real) {
+		REAL(rdma_ack_cm_event)(real);
+		rdma_destroy_id(id);
+	}
 	return 0;
 }
 

@@ -1,14 +1,7 @@
 /* The environment variables that sites set. Each case sets its own before it opens the adapter. */
 #define GROUP "settings"
-#include <stdlib.h>
-
+#include "test/verbs/probe.h"
 #include "test/verbs/spy.h"
-#include "tools/datcheck/fixture.h"
-
-static void set(const char *name, const char *value)
-{
-	EQUAL(setenv(name, value, 1), 0);
-}
 
 static DAT_COUNT reported_depth(void)
 {
