@@ -29,6 +29,10 @@ const struct setting settings[SETTING_COUNT] = {
 				   "microseconds that a blocking wait may poll before it sleeps"),
 	[SETTING_SHM_DIRECT] = NUMBER("NUDAPL_SHM_DIRECT", "shm", 1, 0, 1,
 				      "0 never touches a peer's memory: all data takes the ring"),
+	[SETTING_TCP_CRC] =
+		NUMBER("NUDAPL_TCP_CRC", "tcp", 0, 0, 1, "1 asks for a CRC32C on every frame"),
+	[SETTING_TCP_TIMEOUT] = NUMBER("NUDAPL_TCP_TIMEOUT_MS", "tcp", 30000, 5000, INT32_MAX,
+				       "time in which a vanished host breaks its connections"),
 	[SETTING_MAX_INLINE] =
 		NUMBER("DAPL_MAX_INLINE", "verbs", 64, 0, 4096,
 		       "bytes of a send or write that are copied into the request itself"),

@@ -1,9 +1,16 @@
 #include "dapl_common/cno.h"
 
 #include <sys/eventfd.h>
+#include <sys/param.h>
 
 #include "base/log.h"
 #include "dapl_common/calls.h"
+
+/*
+ * A consumer that waits again without reading what it was given wants another EVD, as dtest does.
+ * It gets the same one again only after this many microseconds, so that it does not spin.
+ */
+#define PASSED_OVER_WAIT 10000U
 
 static void schedule_agent(struct cno *cno)
 {
@@ -31,6 +38,7 @@ void cno_notice(struct evd *evd, bool news)
 
 	if (!cno)
 		return;
+	cno->passed_over = 0;
 	if (!evd->waking || !evd->enabled || evd->waiter) {
 		untrigger(cno, evd);
 		return;
@@ -260,6 +268,13 @@ static bool satisfied(const struct waiter *waiter)
 	return !list_empty(&cno->triggered);
 }
 
+static bool changed(const struct waiter *waiter)
+{
+	const struct cno *cno = waiter->object;
+
+	return !cno->passed_over;
+}
+
 static void detach(struct waiter *waiter)
 {
 	struct cno *cno = waiter->object;
@@ -271,26 +286,40 @@ static void detach(struct waiter *waiter)
 	}
 }
 
+static DAT_RETURN block(struct cno *cno, const struct waiter_ops *ops, DAT_TIMEOUT timeout)
+{
+	struct waiter waiter = { .ops = ops,
+				 .ia = cno->object.ia,
+				 .object = cno,
+				 .needs_data = true,
+				 .may_spin = true };
+
+	list_append(&cno->waiters, &waiter.node);
+	waiter_block(&waiter, timeout);
+	return waiter.aborted;
+}
+
 static DAT_RETURN wait_locked(struct ia *ia, struct cno *cno, DAT_TIMEOUT timeout,
 			      DAT_EVD_HANDLE *evd_handle)
 {
-	static const struct waiter_ops ops = { poll_for_waiter, before_sleep, satisfied, detach };
+	static const struct waiter_ops for_any = { poll_for_waiter, before_sleep, satisfied,
+						   detach };
+	static const struct waiter_ops for_news = { poll_for_waiter, before_sleep, changed,
+						    detach };
+	DAT_RETURN aborted = DAT_SUCCESS;
 
 	*evd_handle = DAT_HANDLE_NULL;
 	if (ia->progress.earning)
 		progress_earn(ia, 1);
 	poll_evds(ia, cno);
-	if (list_empty(&cno->triggered) && timeout) {
-		struct waiter waiter = {
-			.ops = &ops, .ia = ia, .object = cno, .needs_data = true, .may_spin = true
-		};
-
-		list_append(&cno->waiters, &waiter.node);
-		waiter_block(&waiter, timeout);
-		if (waiter.aborted)
-			return waiter.aborted;
-	}
+	if (timeout && cno->passed_over && cno->passed_over >= count_triggered(cno))
+		aborted = block(cno, &for_news, MIN(timeout, PASSED_OVER_WAIT));
+	if (timeout && !aborted && list_empty(&cno->triggered))
+		aborted = block(cno, &for_any, timeout);
+	if (aborted)
+		return aborted;
 	*evd_handle = next_in_turn(cno);
+	cno->passed_over += *evd_handle != DAT_HANDLE_NULL;
 	return *evd_handle ? DAT_SUCCESS : DAT_QUEUE_EMPTY;
 }
 

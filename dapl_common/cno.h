@@ -10,6 +10,7 @@ struct cno {
 	struct list triggered; /* EVDs, the one whose turn it is first */
 	struct list waiters;
 	unsigned int sleepers;
+	size_t passed_over; /* EVDs that waits have returned since any of them last changed */
 	int fd; /* readable while `triggered` has an EVD; -1 if there is none */
 	DAT_OS_WAIT_PROXY_AGENT agent;
 	struct list agent_node;

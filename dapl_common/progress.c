@@ -120,6 +120,12 @@ void progress_earn(struct ia *ia, uint32_t credit)
 	reactor_kick(&ia->reactor);
 }
 
+void dapl_consumer_busy(struct dapl_ia *pub)
+{
+	if (ia_of(pub)->progress.earning)
+		progress_earn(ia_of(pub), 1);
+}
+
 int progress_tick_ms(struct ia *ia)
 {
 	struct progress *progress = &ia->progress;

@@ -3,6 +3,7 @@ SOCKET_COMMON := $(wildcard providers/socket_common/*.c)
 SOFT_COMMON := $(wildcard providers/soft_common/*.c) $(SOCKET_COMMON)
 
 $(call library,libdaplshm.so.2,$(wildcard providers/shm/*.c) $(SOFT_COMMON) $(PROVIDER_BASE))
+$(call library,libdapltcp.so.2,$(wildcard providers/tcp/*.c) $(SOFT_COMMON) $(PROVIDER_BASE))
 
 OPENIB_COMMON := $(wildcard providers/openib_common/*.c) providers/socket_common/address.c
 $(call objects,$(OPENIB_COMMON)): $(BUILD)/probes.mk

@@ -441,6 +441,8 @@ void dapl_timer_stop(struct dapl_ia *ia, struct dapl_timer *timer);
 
 /* Software: work has come up that wake_fd will not announce, so call `arm` again soon. */
 void dapl_rearm(struct dapl_ia *ia);
+/* Software: the consumer posts so fast that it counts as a poll. This may call `attend`. */
+void dapl_consumer_busy(struct dapl_ia *ia);
 
 /* Has a new descriptor closed in forked children. Returns it, or -1 if it was -1 or that fails. */
 int dapl_fd_own(int fd);

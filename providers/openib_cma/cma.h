@@ -9,10 +9,7 @@
 #include <rdma/rdma_cma.h>
 
 #include "providers/openib_common/openib.h"
-
-/* What precedes a consumer's bytes in a reject: the versions of DAT and of the provider. */
-#define REJECT_HEADER "\2\0\2\0"
-#define REJECT_HEADER_SIZE 4
+#include "providers/socket_common/reject.h"
 
 struct resolving {
 	int timeout_ms, tries;

@@ -224,12 +224,10 @@ static void rejected(struct connection *connection, const struct event *event)
 {
 	const bool from_above =
 		connection->cma->device.iwarp || event->status == REJECTED_BY_CONSUMER;
+	struct dapl_private_data data = { event->data, event->data_size };
 
-	if (from_above && event->data_size >= REJECT_HEADER_SIZE &&
-	    memcmp(event->data, REJECT_HEADER, REJECT_HEADER_SIZE) == 0)
-		end(connection, DAPL_REJECTED,
-		    &(struct dapl_private_data){ event->data + REJECT_HEADER_SIZE,
-						 event->data_size - REJECT_HEADER_SIZE });
+	if (from_above && reject_unwrap(&data))
+		end(connection, DAPL_REJECTED, &data);
 	else
 		end(connection, DAPL_REFUSED, NULL);
 }

@@ -70,13 +70,11 @@ void listener_handle_request(const struct event *event)
 void cma_reject(struct dapl_ia *ia, void *context, const struct dapl_private_data *data)
 {
 	struct connection *request = context;
-	uint8_t message[UINT8_MAX] = REJECT_HEADER;
+	uint8_t room[UINT8_MAX];
+	const struct dapl_private_data message = reject_wrap(data, room);
 
 	(void)ia;
-	if (data && data->size)
-		memcpy(message + REJECT_HEADER_SIZE, data->bytes, data->size);
 	if (request->role == ROLE_REQUEST)
-		rdma_reject(request->id, data ? message : NULL,
-			    data ? (uint8_t)(REJECT_HEADER_SIZE + data->size) : 0);
+		rdma_reject(request->id, message.bytes, (uint8_t)message.size);
 	connection_free(request);
 }

@@ -51,7 +51,7 @@ builds_without_rdma_core() {
 }
 
 software_does_not_link_verbs() {
-	run ldd 0 ldd "$prefix"/lib/lib{dat2.so.2,daplcommon.so.1,daplshm.so.2}
+	run ldd 0 ldd "$prefix"/lib/lib{dat2.so.2,daplcommon.so.1,daplshm.so.2,dapltcp.so.2}
 	refuse ldd 'libibverbs|librdmacm'
 }
 

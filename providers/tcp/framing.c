@@ -1,0 +1,202 @@
+/* Cutting the stream into frames, and moving each payload to where rdmap.c says. */
+#include <errno.h>
+#include <sys/param.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "providers/tcp/crc32c.h"
+#include "providers/tcp/tcp.h"
+
+/* From this many bytes on, a payload is read straight into its place. */
+#define DIRECT_MIN 2048
+#define READS_PER_TURN 32
+
+/* What follows a payload's body, up to the end of the next header. */
+#define BETWEEN_BODIES (LAST_WORD + FRAME_TRAILER_MAX + UNTAGGED_HEADER_SIZE)
+
+static inline uint32_t header_size(const uint8_t *header)
+{
+	return header[AT_DDP] & DDP_TAGGED ? TAGGED_HEADER_SIZE : UNTAGGED_HEADER_SIZE;
+}
+
+static inline void add_to_crc(struct link *link, const void *bytes, size_t size)
+{
+	if (link->crc)
+		link->input.crc = crc32c(link->input.crc, bytes, size);
+}
+
+/* Fills `to` up to `size` bytes. Returns how many it took. */
+static inline size_t collect(struct input *input, uint8_t *to, uint32_t size, const uint8_t *bytes,
+			     size_t available)
+{
+	const uint32_t taken = (uint32_t)MIN(size - input->filled, available);
+
+	memcpy(to + input->filled, bytes, taken);
+	input->filled += taken;
+	return taken;
+}
+
+static inline void enter(struct input *input, enum stage stage)
+{
+	input->stage = stage;
+	input->filled = 0;
+}
+
+static size_t take_header(struct link *link, const uint8_t *bytes, size_t size)
+{
+	struct input *input = &link->input;
+	/* The shorter header comes first, and says which one it is. */
+	const uint32_t wanted =
+		input->filled < TAGGED_HEADER_SIZE ? TAGGED_HEADER_SIZE : UNTAGGED_HEADER_SIZE;
+	const size_t taken = collect(input, input->header, wanted, bytes, size);
+
+	if (input->filled < TAGGED_HEADER_SIZE || input->filled < header_size(input->header))
+		return taken;
+	input->crc = 0;
+	add_to_crc(link, input->header, input->filled);
+	if (rdmap_begin(link))
+		enter(input, input->frame.length ? STAGE_PAYLOAD : STAGE_TRAILER);
+	return taken;
+}
+
+static void advance(struct input *input, size_t size)
+{
+	input->filled += (uint32_t)size;
+	if (input->filled == input->frame.length)
+		enter(input, STAGE_TRAILER);
+}
+
+static size_t take_payload(struct link *link, const uint8_t *bytes, size_t size)
+{
+	struct input *input = &link->input;
+	struct dapl_segment range;
+	struct span span;
+	size_t offset;
+
+	if (input->filled < input->body) {
+		size = MIN(size, input->body - input->filled);
+		if (!rdmap_locate(link, &range, &span, &offset))
+			return size;
+		span_write(span, offset + input->filled, bytes, size, false);
+	} else {
+		const size_t held = input->filled - input->body;
+
+		size = MIN(size, input->frame.length - input->filled);
+		if (held < sizeof(input->control))
+			memcpy(input->control + held, bytes,
+			       MIN(size, sizeof(input->control) - held));
+	}
+	add_to_crc(link, bytes, size);
+	advance(input, size);
+	return size;
+}
+
+static size_t take_trailer(struct link *link, const uint8_t *bytes, size_t size)
+{
+	struct input *input = &link->input;
+	const uint32_t whole = trailer_size(input->frame.length);
+	const size_t taken = collect(input, input->trailer, whole, bytes, size);
+
+	if (input->filled < whole)
+		return taken;
+	enter(input, STAGE_HEADER);
+	add_to_crc(link, input->trailer, whole - FRAME_CRC_SIZE);
+	if (link->crc &&
+	    get_32(input->trailer + whole - FRAME_CRC_SIZE) != __builtin_bswap32(input->crc))
+		link_fail(link, FAULT_CRC);
+	else
+		rdmap_end(link);
+	return taken;
+}
+
+void link_input(struct link *link, const uint8_t *bytes, size_t size)
+{
+	while (size && link->live) {
+		size_t taken;
+
+		if (link->input.stage == STAGE_HEADER)
+			taken = take_header(link, bytes, size);
+		else if (link->input.stage == STAGE_PAYLOAD)
+			taken = take_payload(link, bytes, size);
+		else
+			taken = take_trailer(link, bytes, size);
+		bytes += taken;
+		size -= taken;
+	}
+}
+
+/* None of the system calls here goes through libc's wrapper, which is a cancellation point. */
+static ssize_t read_through_buffer(struct link *link, size_t *asked)
+{
+	const struct frame *before = &link->input.frame;
+	const bool more_is_large =
+		link->input.stage != STAGE_PAYLOAD && !before->last && before->length >= DIRECT_MIN;
+
+	*asked = more_is_large ? BETWEEN_BODIES : INPUT_SIZE;
+
+	const ssize_t got =
+		syscall(SYS_recvfrom, link->fd, link->tcp->input, *asked, 0, NULL, NULL);
+	if (got > 0)
+		link_input(link, link->tcp->input, (size_t)got);
+	return got;
+}
+
+static ssize_t read_into_place(struct link *link, size_t *asked)
+{
+	struct input *input = &link->input;
+	const size_t left = input->body - input->filled;
+	struct iovec parts[SEGMENTS_MAX + 1];
+	struct dapl_segment range;
+	struct span span;
+	size_t offset;
+
+	*asked = left + BETWEEN_BODIES;
+	if (!rdmap_locate(link, &range, &span, &offset))
+		return 0;
+
+	const size_t count = span_vector(span, offset + input->filled, left, parts);
+	parts[count] = (struct iovec){ link->tcp->input, BETWEEN_BODIES };
+
+	const ssize_t got =
+		syscall(SYS_recvmsg, link->fd,
+			&(struct msghdr){ .msg_iov = parts, .msg_iovlen = count + 1 }, 0);
+	if (got <= 0)
+		return got;
+
+	const size_t placed = MIN((size_t)got, left);
+	for (size_t i = 0, summed = 0; link->crc && summed < placed; summed += parts[i++].iov_len)
+		add_to_crc(link, parts[i].iov_base, MIN(parts[i].iov_len, placed - summed));
+	advance(input, placed);
+	link_input(link, link->tcp->input, (size_t)got - placed);
+	return got;
+}
+
+bool link_read(struct link *link)
+{
+	const struct input *input = &link->input;
+	bool any = false;
+
+	for (int turn = 0; turn < READS_PER_TURN && link->live; turn++) {
+		const bool direct =
+			input->stage == STAGE_PAYLOAD && input->filled + DIRECT_MIN <= input->body;
+		size_t asked;
+		const ssize_t got =
+			direct ? read_into_place(link, &asked) : read_through_buffer(link, &asked);
+
+		if (!link->live || (got < 0 && errno == EAGAIN))
+			break;
+		if (got <= 0) {
+			link->reset |= got < 0 && errno != EPIPE;
+			link->at_end = true;
+			link_peer_left(link);
+			break;
+		}
+		any = true;
+		if (input->backlog_size >= BACKLOG_MAX)
+			link_watch(link);
+		if ((size_t)got < asked || input->backlog_size >= BACKLOG_MAX)
+			break;
+	}
+	return any;
+}

@@ -1,0 +1,447 @@
+/*
+ * Turning responses and requests into frames, and handing many to the socket in one call. Headers
+ * and small payloads are staged; large ones go from the consumer's memory.
+ */
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/param.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/log.h"
+#include "providers/tcp/crc32c.h"
+#include "providers/tcp/tcp.h"
+
+#define BATCH_FRAMES 64
+#define BATCH_PARTS 256
+#define BATCH_BYTES (1024 * 1024)
+#define BATCHES_PER_TURN 8
+#define STAGED_PAYLOAD_MAX 1024
+
+struct batch {
+	struct link *link;
+	struct cursor cursor;
+	size_t staged, size, part_count, frame_count;
+	struct iovec parts[BATCH_PARTS];
+	struct {
+		size_t end;
+		struct cursor cursor;
+	} frames[BATCH_FRAMES];
+};
+
+/* A frame to be. */
+struct piece {
+	enum opcode opcode;
+	bool last;
+	uint32_t key;
+	uint64_t address; /* of a tagged frame's message */
+	struct span span;
+	uint32_t offset, length; /* within the span, which is the whole message */
+	bool changing;		 /* the memory may change while it is sent */
+};
+
+static void add_part(struct batch *batch, void *bytes, size_t size)
+{
+	struct iovec *last = batch->part_count ? &batch->parts[batch->part_count - 1] : NULL;
+
+	if (last && (uint8_t *)last->iov_base + last->iov_len == bytes)
+		last->iov_len += size;
+	else
+		batch->parts[batch->part_count++] = (struct iovec){ bytes, size };
+	batch->size += size;
+}
+
+static uint8_t *stage(struct batch *batch, size_t size)
+{
+	uint8_t *bytes = batch->link->tcp->staging + batch->staged;
+
+	batch->staged += size;
+	add_part(batch, bytes, size);
+	return bytes;
+}
+
+static bool has_room(const struct batch *batch)
+{
+	return batch->frame_count < BATCH_FRAMES && batch->size < BATCH_BYTES &&
+	       batch->part_count + SEGMENTS_MAX + 2 <= BATCH_PARTS &&
+	       batch->staged + UNTAGGED_HEADER_SIZE + PAYLOAD_MAX + FRAME_TRAILER_MAX <=
+		       STAGING_SIZE;
+}
+
+static void write_header(struct batch *batch, uint8_t *header, uint32_t size,
+			 const struct piece *piece)
+{
+	const bool tagged = is_tagged(piece->opcode);
+	const enum queue queue = queue_of(piece->opcode);
+
+	put_16(header, (uint16_t)(size - FRAME_LENGTH_SIZE + piece->length));
+	header[AT_DDP] = DDP_VERSION | (tagged ? DDP_TAGGED : 0) | (piece->last ? DDP_LAST : 0);
+	header[AT_RDMAP] = (uint8_t)(RDMAP_VERSION | piece->opcode);
+	put_32(header + AT_KEY, piece->key);
+	if (tagged) {
+		put_64(header + AT_ADDRESS, piece->address + piece->offset);
+		return;
+	}
+	put_32(header + AT_QUEUE, queue);
+	put_32(header + AT_SEQUENCE, batch->cursor.sequences[queue] + 1);
+	put_32(header + AT_OFFSET, piece->offset);
+	batch->cursor.sequences[queue] += piece->last;
+}
+
+static void add_frame(struct batch *batch, const struct piece *piece)
+{
+	const bool summing = batch->link->crc;
+	const uint32_t header_size =
+		is_tagged(piece->opcode) ? TAGGED_HEADER_SIZE : UNTAGGED_HEADER_SIZE;
+	const uint32_t padding = trailer_size(piece->length) - FRAME_CRC_SIZE;
+	const bool staging = piece->length <= STAGED_PAYLOAD_MAX || (piece->changing && summing);
+	const uint32_t staged = header_size + (staging ? piece->length : 0);
+	uint8_t *header = stage(batch, staged);
+	struct iovec parts[SEGMENTS_MAX];
+
+	write_header(batch, header, header_size, piece);
+	if (staging)
+		span_read(piece->span, piece->offset, header + header_size, piece->length);
+
+	uint32_t crc = summing ? crc32c(0, header, staged) : 0;
+	const size_t count =
+		staging ? 0 : span_vector(piece->span, piece->offset, piece->length, parts);
+	for (size_t i = 0; i < count; i++) {
+		add_part(batch, parts[i].iov_base, parts[i].iov_len);
+		crc = summing ? crc32c(crc, parts[i].iov_base, parts[i].iov_len) : 0;
+	}
+
+	uint8_t *trailer = stage(batch, padding + FRAME_CRC_SIZE);
+	put_32(trailer, 0);
+	put_32(trailer + padding, summing ? __builtin_bswap32(crc32c(crc, trailer, padding)) : 0);
+}
+
+static void add_control(struct batch *batch, enum opcode opcode, const uint8_t *payload,
+			uint32_t size)
+{
+	const struct dapl_segment segment = { (uintptr_t)payload, size, 0 };
+
+	add_frame(batch, &(struct piece){ .opcode = opcode,
+					  .last = true,
+					  .key = is_tagged(opcode) ? SINK_KEY : 0,
+					  .span = { &segment, size > 0 },
+					  .length = size });
+}
+
+/* Adds the message's next frame. Returns whether that was its last. */
+static bool add_piece(struct batch *batch, struct piece *piece, uint32_t total)
+{
+	piece->offset = batch->cursor.offset;
+	piece->length = piece_length(total - piece->offset, PAYLOAD_MAX);
+	piece->last = piece->offset + piece->length == total;
+	add_frame(batch, piece);
+	batch->cursor.offset = piece->last ? 0 : piece->offset + piece->length;
+	return piece->last;
+}
+
+static bool add_response(struct batch *batch)
+{
+	struct link *link = batch->link;
+	struct cursor *cursor = &batch->cursor;
+	const struct response *response = &link->responses[cursor->response & link->response_mask];
+	struct dapl_segment source = { .length = response->length };
+	uint8_t result[RESULT_SIZE];
+
+	if (response->atomic) {
+		put_32(result + RESULT_ID, response->sink_key);
+		put_64(result + RESULT_VALUE, response->sink_address);
+		add_control(batch, OPCODE_ATOMIC_RESPONSE, result, sizeof(result));
+		cursor->response++;
+		return true;
+	}
+	if (response->length) {
+		source.address = (uintptr_t)dapl_remote_access(link->ep, response->key,
+							       response->address, response->length,
+							       DAT_MEM_PRIV_REMOTE_READ_FLAG);
+		/* What came before it goes out first. */
+		if (!source.address)
+			return !batch->size && link_fail(link, FAULT_KEY);
+	}
+
+	struct piece piece = { .opcode = OPCODE_READ_RESPONSE,
+			       .key = response->sink_key,
+			       .address = response->sink_address,
+			       .span = { &source, response->length > 0 },
+			       .changing = true };
+	cursor->responding = !add_piece(batch, &piece, response->length);
+	cursor->response += !cursor->responding;
+	return true;
+}
+
+static void add_asking(struct batch *batch, const struct dapl_work *work)
+{
+	const bool adding = work->op == DAPL_OP_FETCH_ADD;
+	uint8_t request[ATOMIC_SIZE] = { 0 };
+
+	batch->cursor.reads++;
+	if (work->op == DAPL_OP_READ) {
+		put_32(request + READ_SINK_KEY, SINK_KEY);
+		put_32(request + READ_LENGTH, work->length);
+		put_32(request + READ_KEY, work->remote_key);
+		put_64(request + READ_ADDRESS, work->remote_address);
+		add_control(batch, OPCODE_READ, request, READ_SIZE);
+		return;
+	}
+	put_32(request + ATOMIC_CODE, adding ? ATOMIC_FETCH_ADD : ATOMIC_COMPARE_SWAP);
+	put_32(request + ATOMIC_ID, ++batch->cursor.atomics);
+	put_32(request + ATOMIC_KEY, work->remote_key);
+	put_64(request + ATOMIC_ADDRESS, work->remote_address);
+	put_64(request + ATOMIC_OPERAND, work->operand);
+	put_64(request + ATOMIC_OPERAND_MASK, adding ? 0 : UINT64_MAX);
+	put_64(request + ATOMIC_COMPARE, adding ? 0 : work->compare);
+	put_64(request + ATOMIC_COMPARE_MASK, UINT64_MAX);
+	add_control(batch, OPCODE_ATOMIC, request, ATOMIC_SIZE);
+}
+
+/* Returns whether the frame was the work's last. */
+static bool add_carrying(struct batch *batch, const struct dapl_work *work)
+{
+	const bool solicited = work->flags & DAT_COMPLETION_SOLICITED_WAIT_FLAG;
+	struct piece piece = { .opcode = OPCODE_WRITE, .span = span_of(work) };
+	uint8_t immediate[IMMEDIATE_SIZE];
+
+	if (batch->cursor.immediate_due) {
+		put_64(immediate, work->immediate);
+		add_control(batch, solicited ? OPCODE_IMMEDIATE_SOLICITED : OPCODE_IMMEDIATE,
+			    immediate, sizeof(immediate));
+		batch->cursor.immediate_due = false;
+		return true;
+	}
+	if (work->op == DAPL_OP_SEND) {
+		piece.opcode = solicited ? OPCODE_SEND_SOLICITED : OPCODE_SEND;
+	} else if (work->op == DAPL_OP_SEND_INVALIDATE) {
+		piece.opcode =
+			solicited ? OPCODE_SEND_SOLICITED_INVALIDATE : OPCODE_SEND_INVALIDATE;
+		piece.key = work->remote_key;
+	} else {
+		piece.key = work->remote_key;
+		piece.address = work->remote_address;
+	}
+	if (!add_piece(batch, &piece, work->length))
+		return false;
+	batch->cursor.immediate_due = work->op == DAPL_OP_WRITE_IMMEDIATE;
+	return !batch->cursor.immediate_due;
+}
+
+/* A request that cannot be sent fails when those before it have completed. */
+static bool refuse_work(struct batch *batch, DAT_DTO_COMPLETION_STATUS status)
+{
+	struct link *link = batch->link;
+
+	if (batch->frame_count || link->ep->requests.head != link->cursor.work)
+		return false;
+	dapl_request_failed(link->ep, status);
+	return link_fail(link, FAULT_LOCAL);
+}
+
+static bool add_request(struct batch *batch)
+{
+	struct link *link = batch->link;
+	struct cursor *cursor = &batch->cursor;
+	struct dapl_work *work = dapl_queue_at(&link->ep->requests, cursor->work);
+	const uint32_t reads = cursor->reads - link->reads_done;
+
+	if (!dapl_work_valid(link->ep, work))
+		return refuse_work(batch, DAT_DTO_ERR_LOCAL_PROTECTION);
+	if ((work->flags & DAT_COMPLETION_BARRIER_FENCE_FLAG) && reads)
+		return false;
+	if (awaits_response(work)) {
+		if (!link->reads_out)
+			return refuse_work(batch, DAT_DTO_ERR_LOCAL_EP);
+		if (reads >= link->reads_out)
+			return false;
+		add_asking(batch, work);
+	} else if (work->op != DAPL_OP_BIND && !add_carrying(batch, work)) {
+		return true;
+	}
+	cursor->work++;
+	return true;
+}
+
+static void close_frame(struct batch *batch)
+{
+	batch->frames[batch->frame_count].end = batch->size;
+	batch->frames[batch->frame_count++].cursor = batch->cursor;
+}
+
+/* Messages are never interleaved, and responses go before requests. */
+static bool add_next(struct batch *batch)
+{
+	const struct link *link = batch->link;
+	const struct cursor *cursor = &batch->cursor;
+	const bool in_request = !cursor->responding && (cursor->offset || cursor->immediate_due);
+
+	if (!in_request && cursor->response != link->responses_end)
+		return add_response(batch);
+	return cursor->work != link->ep->requests.tail && !link->leaving && add_request(batch);
+}
+
+static void batch_init(struct batch *batch, struct link *link)
+{
+	batch->link = link;
+	batch->cursor = link->cursor;
+	batch->staged = 0;
+	batch->size = 0;
+	batch->part_count = 0;
+	batch->frame_count = 0;
+}
+
+/* The receiving side finds out what became of the connection, and reports it. */
+static void note_error(struct link *link, int error)
+{
+	link->blocked = error == EAGAIN;
+	link->shut = error != EAGAIN;
+	link->reset |= error != EAGAIN && error != EPIPE;
+}
+
+int spill_flush(int fd, struct spill **spill)
+{
+	struct spill *rest = *spill;
+
+	while (rest && rest->start < rest->end) {
+		const ssize_t sent = syscall(SYS_sendto, fd, rest->bytes + rest->start,
+					     rest->end - rest->start, MSG_NOSIGNAL, NULL, 0);
+
+		if (sent < 0)
+			return errno;
+		rest->start += (size_t)sent;
+	}
+	free(rest);
+	*spill = NULL;
+	return 0;
+}
+
+/* Appends a range of the batch to the spill. Its memory may change or go before the socket has
+ * room. */
+static bool spill(const struct batch *batch, size_t from, size_t to)
+{
+	struct link *link = batch->link;
+	const size_t before = link->spill ? link->spill->end : 0;
+	struct spill *grown = realloc(link->spill, sizeof(*grown) + before + to - from);
+
+	if (!grown) {
+		log_error("%s: breaking a connection: %m", link->ep->ia->name);
+		link->reset = true;
+		link_end(link, DAPL_FAILED);
+		return false;
+	}
+	if (!before)
+		*grown = (struct spill){ 0 };
+	link->spill = grown;
+	for (size_t i = 0, start = 0; start < to; start += batch->parts[i++].iov_len) {
+		const size_t first = MAX(from, start);
+		const size_t end = MIN(to, start + batch->parts[i].iov_len);
+
+		if (first >= end)
+			continue;
+		memcpy(grown->bytes + grown->end,
+		       (uint8_t *)batch->parts[i].iov_base + (first - start), end - first);
+		grown->end += end - first;
+	}
+	return true;
+}
+
+/* Not through libc's wrappers, which are cancellation points. */
+static size_t send_batch(const struct batch *batch)
+{
+	struct link *link = batch->link;
+	const struct msghdr message = { .msg_iov = (struct iovec *)batch->parts,
+					.msg_iovlen = batch->part_count };
+	ssize_t sent = 0;
+
+	if (batch->part_count == 1)
+		sent = syscall(SYS_sendto, link->fd, batch->parts[0].iov_base, batch->size,
+			       MSG_NOSIGNAL, NULL, 0);
+	else if (batch->part_count)
+		sent = syscall(SYS_sendmsg, link->fd, &message, MSG_NOSIGNAL);
+	if (sent != (ssize_t)batch->size)
+		note_error(link, sent < 0 ? errno : EAGAIN);
+	return (size_t)MAX(sent, 0);
+}
+
+/* A frame that has been begun counts as sent. */
+static void commit(const struct batch *batch, size_t sent)
+{
+	for (size_t i = 0, start = 0; i < batch->frame_count; start = batch->frames[i++].end) {
+		const size_t end = batch->frames[i].end;
+
+		if (end > sent && (start >= sent || !spill(batch, sent, end)))
+			return;
+		batch->link->cursor = batch->frames[i].cursor;
+	}
+}
+
+void link_complete(struct link *link)
+{
+	const struct dapl_queue *queue = &link->ep->requests;
+	uint32_t end = queue->head;
+
+	while (end != link->cursor.work && !awaits_response(dapl_queue_at(queue, end)))
+		end++;
+	dapl_requests_done(link->ep, end - queue->head);
+}
+
+void link_send_control(struct link *link, enum opcode opcode, const uint8_t *payload, uint32_t size)
+{
+	struct batch batch;
+
+	if (link->shut)
+		return;
+	batch_init(&batch, link);
+	add_control(&batch, opcode, payload, size);
+	link->cursor = batch.cursor;
+
+	const size_t sent = link->spill ? 0 : send_batch(&batch);
+	if (sent < batch.size && !link->shut)
+		spill(&batch, sent, batch.size);
+}
+
+/* Returns whether there may be more to send. */
+static bool transmit_batch(struct link *link)
+{
+	struct batch batch;
+	bool more = true;
+
+	batch_init(&batch, link);
+	while (has_room(&batch) && (more = add_next(&batch)))
+		close_frame(&batch);
+	if (!link->live || !batch.frame_count)
+		return false;
+	commit(&batch, send_batch(&batch));
+	if (link->live)
+		link_complete(link);
+	return more || link->cursor.work != link->ep->requests.tail ||
+	       link->cursor.response != link->responses_end;
+}
+
+void link_transmit(struct link *link)
+{
+	const bool may_send = link->opening == OPENING_DONE || link->opening == OPENING_READY_READ;
+
+	list_remove(&link->deferred_node);
+	if (!link->live || link->shut)
+		return;
+	if (link->spill && !link->blocked) {
+		const int error = spill_flush(link->fd, &link->spill);
+
+		if (error)
+			note_error(link, error);
+	}
+	for (int turn = 0;
+	     may_send && link->live && !link->blocked && !link->shut && transmit_batch(link);) {
+		/* As if the socket were full, so that others get their turn. */
+		if (++turn == BATCHES_PER_TURN)
+			link->blocked = true;
+	}
+	if (link->live && link->leaving && !link->blocked && !link->shut) {
+		shutdown(link->fd, SHUT_WR);
+		link->shut = true;
+	}
+	link_watch(link);
+}

@@ -1,0 +1,118 @@
+/* The tcp provider: its adapters and its table of operations. */
+#include <errno.h>
+#include <net/if.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/epoll.h>
+
+#include "base/log.h"
+#include "base/settings.h"
+#include "providers/socket_common/address.h"
+#include "providers/socket_common/listener.h"
+#include "providers/socket_common/reject.h"
+#include "providers/soft_common/soft.h"
+#include "providers/tcp/tcp.h"
+
+#define LOOPBACK_NAME "tcp"
+#define PREFIX "tcp-"
+
+static DAT_RETURN choose_address(struct dapl_ia *ia)
+{
+	const DAT_RETURN status = *ia->params ? address_of_adapter(ia, &ia->address) : DAT_SUCCESS;
+
+	if (!*ia->params || (ia->address.any.sa_family == AF_INET &&
+			     ia->address.in.sin_addr.s_addr == htonl(INADDR_LOOPBACK)))
+		host_loopback_address(&ia->address);
+	return status;
+}
+
+static DAT_RETURN tcp_open(struct dapl_ia *ia)
+{
+	const DAT_RETURN status = choose_address(ia);
+
+	if (status)
+		return status;
+
+	struct tcp *tcp = calloc(1, sizeof(*tcp));
+	ia->wake_fd = tcp ? dapl_fd_own(epoll_create1(EPOLL_CLOEXEC)) : -1;
+	if (ia->wake_fd < 0) {
+		log_error("%s: cannot create the adapter's buffers and descriptor: %m", ia->name);
+		free(tcp);
+		return DAPL_NO_RESOURCE;
+	}
+	tcp->ia = ia;
+	tcp->wants_crc = setting_number(SETTING_TCP_CRC);
+	tcp->timeout_ms = (uint32_t)setting_number(SETTING_TCP_TIMEOUT);
+	tcp->watchdog.expired = tcp_watchdog;
+	list_init(&tcp->deferred);
+	list_init(&tcp->links);
+	list_init(&tcp->orphans);
+	ia->provider = tcp;
+	ia->features = SOFT_FEATURES;
+	/* MPA would take more, but a peer on librdmacm could not. */
+	ia->max_request_data = UINT8_MAX;
+	ia->max_accept_data = UINT8_MAX;
+	ia->max_reject_data = UINT8_MAX - REJECT_HEADER_SIZE;
+	ia->attr.max_iov_segments_per_dto = SEGMENTS_MAX;
+	return DAT_SUCCESS;
+}
+
+static void tcp_close(struct dapl_ia *ia)
+{
+	struct tcp *tcp = ia->provider;
+
+	orphans_close(tcp);
+	dapl_timer_stop(ia, &tcp->watchdog);
+	dapl_fd_close(&ia->wake_fd);
+	free(tcp);
+}
+
+static const struct dapl_transport transport = {
+	.version = DAPL_TRANSPORT_VERSION,
+	.size = sizeof(transport),
+	.name = "TCP",
+	.ia_open = tcp_open,
+	.ia_close = tcp_close,
+	.ep_open = link_open,
+	.ep_close = link_close,
+	.listen = tcp_listen,
+	.unlisten = listener_close,
+	.connect = tcp_connect,
+	.accept = tcp_accept,
+	.reject = tcp_reject,
+	.post = tcp_post,
+	.disconnect = link_disconnect,
+	.recv_ready = tcp_recv_ready,
+	.poll = tcp_poll,
+	.woken = tcp_woken,
+	.attend = tcp_attend,
+	.arm = tcp_arm,
+};
+
+DAPL_PROVIDER(transport)
+
+struct search {
+	DAT_ADAPTER_FOUND_FUNC found;
+	void *context;
+};
+
+static void offer(void *context, const char *interface, const union dapl_address *address)
+{
+	const struct search *search = context;
+	char name[sizeof(PREFIX) + IF_NAMESIZE];
+
+	(void)address;
+	snprintf(name, sizeof(name), PREFIX "%s", interface);
+	search->found(search->context, name, interface);
+}
+
+int dat_provider_discover(const char *wanted, DAT_ADAPTER_FOUND_FUNC found, void *context)
+{
+	found(context, LOOPBACK_NAME, "");
+	if (!wanted)
+		return interfaces_each(offer, &(struct search){ found, context }) ? 0 : errno;
+	if (strncmp(wanted, PREFIX, strlen(PREFIX)) == 0 &&
+	    interface_may_exist(wanted + strlen(PREFIX)))
+		found(context, wanted, wanted + strlen(PREFIX));
+	return 0;
+}

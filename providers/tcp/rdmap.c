@@ -1,0 +1,452 @@
+/* What arriving frames mean. Nothing in them is trusted, and no byte is placed before it is
+ * checked. */
+#include <stdlib.h>
+#include <sys/param.h>
+
+#include "base/log.h"
+#include "providers/soft_common/soft.h"
+#include "providers/tcp/tcp.h"
+
+static bool is_immediate(enum opcode opcode)
+{
+	return opcode == OPCODE_IMMEDIATE || opcode == OPCODE_IMMEDIATE_SOLICITED;
+}
+
+static bool fail_receive(struct link *link, struct dapl_work *receive,
+			 DAT_DTO_COMPLETION_STATUS status, enum fault fault)
+{
+	dapl_recv_done(link->ep, receive, &(struct dapl_arrival){ .status = status });
+	return link_fail(link, fault);
+}
+
+static bool check_receive(struct link *link, struct dapl_work *receive, const struct frame *frame)
+{
+	if (unlikely(frame->offset + frame->length > receive->length))
+		return fail_receive(link, receive, DAT_DTO_ERR_LOCAL_LENGTH, FAULT_TOO_LONG);
+	if (unlikely(!dapl_work_valid(link->ep, receive)))
+		return fail_receive(link, receive, DAT_DTO_ERR_LOCAL_PROTECTION, FAULT_LOCAL);
+	return true;
+}
+
+/* The request that the next response is for, if it is of this kind. */
+static struct dapl_work *awaited(const struct link *link, bool atomic)
+{
+	const struct dapl_queue *queue = &link->ep->requests;
+	struct dapl_work *work = dapl_queue_at(queue, queue->head);
+
+	if (queue->head == link->cursor.work || (work->op != DAPL_OP_READ) != atomic)
+		return NULL;
+	return work;
+}
+
+static bool check_awaited(struct link *link, struct dapl_work *work)
+{
+	if (dapl_work_valid(link->ep, work))
+		return true;
+	dapl_request_failed(link->ep, DAT_DTO_ERR_LOCAL_PROTECTION);
+	return link_fail(link, FAULT_LOCAL);
+}
+
+static void response_arrived(struct link *link)
+{
+	link->reads_done++;
+	dapl_requests_done(link->ep, 1);
+	link_complete(link);
+}
+
+bool rdmap_locate(struct link *link, struct dapl_segment *range, struct span *span, size_t *offset)
+{
+	const struct input *input = &link->input;
+	const struct frame *frame = &input->frame;
+	struct dapl_work *work;
+
+	*range = (struct dapl_segment){ .length = frame->length };
+	*span = (struct span){ range, 1 };
+	*offset = 0;
+	if (input->sink == SINK_PARKED) {
+		range->address = (uintptr_t)input->parked->payload;
+		return true;
+	}
+	if (input->sink == SINK_REGION) {
+		range->address = (uintptr_t)dapl_remote_access(link->ep, frame->key, frame->offset,
+							       frame->length,
+							       DAT_MEM_PRIV_REMOTE_WRITE_FLAG);
+		return range->address || link_fail(link, FAULT_TAGGED_KEY);
+	}
+	work = input->sink == SINK_READ ? awaited(link, false) : dapl_recv_next(link->ep);
+	*span = span_of(work);
+	*offset = frame->offset;
+	return input->sink == SINK_READ ? check_awaited(link, work)
+					: check_receive(link, work, frame);
+}
+
+static bool begin_read_response(struct link *link)
+{
+	struct input *input = &link->input;
+	const struct frame *frame = &input->frame;
+	const struct dapl_work *read = awaited(link, false);
+
+	if (link->opening == OPENING_READY_READ) {
+		input->sink = SINK_CONTROL;
+		return (frame->last && !frame->length) || link_fail(link, FAULT_TAGGED_BOUNDS);
+	}
+	if (!read || frame->key != SINK_KEY)
+		return link_fail(link, FAULT_TAGGED_KEY);
+
+	const uint32_t left = read->length - input->read_offset;
+	if (frame->offset != input->read_offset || frame->length > left ||
+	    (frame->last && frame->length != left))
+		return link_fail(link, FAULT_TAGGED_BOUNDS);
+	input->sink = SINK_READ;
+	return true;
+}
+
+static size_t parked_size(const struct frame *frame)
+{
+	return sizeof(struct parked) + frame->length;
+}
+
+static bool begin_send(struct link *link)
+{
+	struct input *input = &link->input;
+	const struct frame *frame = &input->frame;
+
+	if (frame->offset != input->send_offset || frame->offset + frame->length > UINT32_MAX)
+		return link_fail(link, FAULT_OFFSET);
+	if (is_immediate(frame->opcode) &&
+	    (frame->length != IMMEDIATE_SIZE || !frame->last || frame->offset))
+		return link_fail(link, FAULT_STREAM);
+	if (unlikely(link->opening == OPENING_READY_SEND)) {
+		input->sink = SINK_CONTROL;
+		return (frame->last && !frame->length) || link_fail(link, FAULT_STREAM);
+	}
+	if (likely(list_empty(&input->backlog) && dapl_recv_next(link->ep))) {
+		input->sink = is_immediate(frame->opcode) ? SINK_CONTROL : SINK_RECEIVE;
+		return true;
+	}
+	input->sink = SINK_PARKED;
+	input->parked = malloc(parked_size(frame));
+	return input->parked || link_fail(link, FAULT_NO_BUFFER);
+}
+
+static bool begin_control(struct link *link)
+{
+	static const uint32_t sizes[OPCODE_COUNT] = { [OPCODE_READ] = READ_SIZE,
+						      [OPCODE_ATOMIC] = ATOMIC_SIZE,
+						      [OPCODE_ATOMIC_RESPONSE] = RESULT_SIZE };
+	const struct frame *frame = &link->input.frame;
+
+	link->input.sink = SINK_CONTROL;
+	if (frame->opcode == OPCODE_TERMINATE ? frame->length < TERMINATE_SIZE
+					      : frame->length != sizes[frame->opcode])
+		return link_fail(link, FAULT_STREAM);
+	return (frame->last && !frame->offset) || link_fail(link, FAULT_OFFSET);
+}
+
+static bool begin_untagged(struct link *link)
+{
+	struct input *input = &link->input;
+	const enum queue queue = queue_of(input->frame.opcode);
+
+	input->frame.offset = get_32(input->header + AT_OFFSET);
+	if (unlikely(get_32(input->header + AT_QUEUE) != queue))
+		return link_fail(link, FAULT_QUEUE);
+	if (unlikely(get_32(input->header + AT_SEQUENCE) != input->sequences[queue] + 1) &&
+	    queue != QUEUE_TERMINATE)
+		return link_fail(link, FAULT_SEQUENCE);
+	input->sequences[queue] += input->frame.last;
+	return queue == QUEUE_SEND ? begin_send(link) : begin_control(link);
+}
+
+bool rdmap_begin(struct link *link)
+{
+	struct input *input = &link->input;
+	struct frame *frame = &input->frame;
+	const uint8_t *header = input->header;
+	const bool tagged = header[AT_DDP] & DDP_TAGGED;
+	const uint32_t size = FRAME_LENGTH_SIZE + get_16(header);
+
+	if (unlikely((header[AT_DDP] & DDP_VERSION_MASK) != DDP_VERSION))
+		return link_fail(link, tagged ? FAULT_TAGGED_VERSION : FAULT_UNTAGGED_VERSION);
+	if (unlikely((header[AT_RDMAP] & RDMAP_VERSION_MASK) != RDMAP_VERSION))
+		return link_fail(link, FAULT_RDMAP_VERSION);
+	if (unlikely(size < input->filled))
+		return link_fail(link, FAULT_STREAM);
+	*frame = (struct frame){
+		.opcode = (enum opcode)(header[AT_RDMAP] & RDMAP_OPCODE_MASK),
+		.last = header[AT_DDP] & DDP_LAST,
+		.length = size - input->filled,
+		.key = get_32(header + AT_KEY),
+		.offset = get_64(header + AT_ADDRESS),
+	};
+	if (unlikely(frame->opcode >= OPCODE_COUNT || is_tagged(frame->opcode) != tagged))
+		return link_fail(link, FAULT_OPCODE);
+	/* An empty write touches nothing, whatever its key. */
+	if (frame->opcode == OPCODE_WRITE)
+		input->sink = frame->length ? SINK_REGION : SINK_CONTROL;
+	else if (!(tagged ? begin_read_response(link) : begin_untagged(link)))
+		return false;
+	input->body = input->sink == SINK_CONTROL ? 0 : frame->length;
+	if (frame->last && input->sink != SINK_PARKED)
+		input->body -= MIN(input->body, LAST_WORD);
+	return true;
+}
+
+/* Before the last word is placed, since the consumer may be watching that. */
+static bool invalidate(struct link *link, const struct frame *frame)
+{
+	if (frame->opcode != OPCODE_SEND_INVALIDATE &&
+	    frame->opcode != OPCODE_SEND_SOLICITED_INVALIDATE)
+		return true;
+	return !frame->last || dapl_window_invalidate(link->ep, frame->key) ||
+	       link_fail(link, FAULT_CANNOT_INVALIDATE);
+}
+
+static void complete_receive(struct link *link, const struct frame *frame, const uint8_t *payload,
+			     uint32_t write_length)
+{
+	const enum opcode opcode = frame->opcode;
+	struct dapl_arrival arrival = {
+		.length = (uint32_t)frame->offset + frame->length,
+		.value = frame->key,
+		.solicited = opcode >= OPCODE_SEND_SOLICITED && opcode != OPCODE_IMMEDIATE,
+	};
+
+	if (is_immediate(opcode)) {
+		arrival.op = DAPL_OP_WRITE_IMMEDIATE;
+		arrival.length = write_length;
+		arrival.value = (uint32_t)get_64(payload);
+	} else if (opcode == OPCODE_SEND_INVALIDATE || opcode == OPCODE_SEND_SOLICITED_INVALIDATE) {
+		arrival.op = DAPL_OP_SEND_INVALIDATE;
+	}
+	dapl_recv_done(link->ep, dapl_recv_next(link->ep), &arrival);
+}
+
+static bool deliver(struct link *link, struct dapl_work *receive, const struct parked *parked)
+{
+	const struct frame *frame = &parked->frame;
+
+	if (!is_immediate(frame->opcode)) {
+		if (!check_receive(link, receive, frame) || !invalidate(link, frame))
+			return false;
+		span_write(span_of(receive), frame->offset, parked->payload, frame->length,
+			   frame->last);
+	}
+	if (frame->last)
+		complete_receive(link, frame, parked->payload, parked->write_length);
+	return true;
+}
+
+void rdmap_unpark(struct link *link)
+{
+	struct input *input = &link->input;
+
+	for (struct dapl_work *receive;
+	     link->live && !list_empty(&input->backlog) && (receive = dapl_recv_next(link->ep));) {
+		struct parked *parked =
+			container_of(list_pop(&input->backlog), struct parked, node);
+
+		deliver(link, receive, parked);
+		input->backlog_size -= parked_size(&parked->frame);
+		free(parked);
+	}
+}
+
+void rdmap_drop_backlog(struct link *link)
+{
+	free(link->input.parked);
+	list_for_each (node, &link->input.backlog)
+		free(container_of(node, struct parked, node));
+}
+
+static bool place_last_word(struct link *link)
+{
+	const struct input *input = &link->input;
+	struct dapl_segment range;
+	struct span span;
+	size_t offset;
+
+	if (input->sink == SINK_CONTROL)
+		return true;
+	if (!rdmap_locate(link, &range, &span, &offset))
+		return false;
+	if (input->body < input->frame.length)
+		span_write(span, offset + input->body, input->control,
+			   input->frame.length - input->body, true);
+	return true;
+}
+
+static bool end_send(struct link *link)
+{
+	struct input *input = &link->input;
+	const struct frame *frame = &input->frame;
+	const uint32_t write_length = input->write_length;
+
+	input->send_offset = frame->last ? 0 : input->send_offset + frame->length;
+	input->write_length = 0;
+	if (input->sink == SINK_PARKED) {
+		input->parked->frame = *frame;
+		input->parked->write_length = write_length;
+		list_append(&input->backlog, &input->parked->node);
+		input->backlog_size += parked_size(frame);
+		input->parked = NULL;
+		/* A receive may have been posted while this was arriving. */
+		rdmap_unpark(link);
+		return link->live;
+	}
+	if (!invalidate(link, frame) || !place_last_word(link))
+		return false;
+	if (frame->last)
+		complete_receive(link, frame, input->control, write_length);
+	return true;
+}
+
+static struct response *next_response(struct link *link)
+{
+	if (link->responses_end - link->cursor.response >= link->reads_in) {
+		link_fail(link, FAULT_NO_BUFFER);
+		return NULL;
+	}
+	return &link->responses[link->responses_end++ & link->response_mask];
+}
+
+/* Its key is checked as the response is sent. */
+static bool end_read(struct link *link)
+{
+	const uint8_t *request = link->input.control;
+	struct response *response = next_response(link);
+
+	if (response)
+		*response = (struct response){
+			.length = get_32(request + READ_LENGTH),
+			.key = get_32(request + READ_KEY),
+			.address = get_64(request + READ_ADDRESS),
+			.sink_key = get_32(request + READ_SINK_KEY),
+			.sink_address = get_64(request + READ_SINK_ADDRESS),
+		};
+	return response;
+}
+
+/* An add's mask marks the bits whose carry is dropped; a swap's, those that are swapped. */
+static uint64_t apply_atomic(const uint8_t *request, bool adding, uint64_t before)
+{
+	const uint64_t operand = get_64(request + ATOMIC_OPERAND);
+	const uint64_t mask = get_64(request + ATOMIC_OPERAND_MASK);
+
+	if (adding)
+		return ((before & ~mask) + (operand & ~mask)) ^ ((before ^ operand) & mask);
+	if ((before ^ get_64(request + ATOMIC_COMPARE)) & get_64(request + ATOMIC_COMPARE_MASK))
+		return before;
+	return (before & ~mask) | (operand & mask);
+}
+
+static bool end_atomic(struct link *link)
+{
+	const uint8_t *request = link->input.control;
+	const uint32_t code = get_32(request + ATOMIC_CODE) & 0xf;
+	_Atomic uint64_t *word = soft_atomic_target(link->ep, get_32(request + ATOMIC_KEY),
+						    get_64(request + ATOMIC_ADDRESS));
+
+	if (code != ATOMIC_FETCH_ADD && code != ATOMIC_COMPARE_SWAP)
+		return link_fail(link, FAULT_OPCODE);
+	if (!word)
+		return link_fail(link, FAULT_KEY);
+
+	struct response *response = next_response(link);
+	if (!response)
+		return false;
+
+	uint64_t before = *word;
+	while (!atomic_compare_exchange_weak(
+		word, &before, apply_atomic(request, code == ATOMIC_FETCH_ADD, before)))
+		continue;
+	*response = (struct response){ .atomic = true,
+				       .sink_key = get_32(request + ATOMIC_ID),
+				       .sink_address = before };
+	return true;
+}
+
+static bool end_atomic_response(struct link *link)
+{
+	struct input *input = &link->input;
+	struct dapl_work *work = awaited(link, true);
+	const uint64_t value = get_64(input->control + RESULT_VALUE);
+
+	if (!work || get_32(input->control + RESULT_ID) != ++input->results)
+		return link_fail(link, FAULT_STREAM);
+	if (!check_awaited(link, work))
+		return false;
+	span_write(span_of(work), 0, &value, sizeof(value), true);
+	response_arrived(link);
+	return true;
+}
+
+static bool end_read_response(struct link *link)
+{
+	struct input *input = &link->input;
+
+	if (link->opening == OPENING_READY_READ) {
+		link->opening = OPENING_DONE;
+		link->reads_done++;
+		return true;
+	}
+	if (!place_last_word(link))
+		return false;
+	input->read_offset = input->frame.last ? 0 : input->read_offset + input->frame.length;
+	if (input->frame.last)
+		response_arrived(link);
+	return true;
+}
+
+static bool end_terminate(struct link *link)
+{
+	const uint16_t fault = get_16(link->input.control);
+
+	log_info("%s: the peer terminated a connection with code %#06x", link->ep->ia->name, fault);
+	if ((fault & FAULT_KIND_MASK) == FAULT_KEY && link->ep->requests.head != link->cursor.work)
+		dapl_request_failed(link->ep, DAT_DTO_ERR_REMOTE_ACCESS);
+	link_end(link, DAPL_FAILED);
+	return false;
+}
+
+/* Returns whether the frame was nothing but the ready message. */
+static NOINLINE bool finish_opening(struct link *link)
+{
+	const enum opening opening = link->opening;
+
+	link->opening = OPENING_DONE;
+	if (opening != OPENING_FIRST_FRAME) {
+		dapl_timer_stop(link->ep->ia, &link->timer);
+		dapl_connection_report(link->ep, DAPL_ESTABLISHED, NULL);
+	}
+	return opening == OPENING_READY_SEND && link->input.frame.opcode > OPCODE_READ_RESPONSE &&
+	       queue_of(link->input.frame.opcode) == QUEUE_SEND;
+}
+
+bool rdmap_end(struct link *link)
+{
+	struct input *input = &link->input;
+
+	if (unlikely(link->opening != OPENING_DONE && link->opening != OPENING_READY_READ) &&
+	    finish_opening(link))
+		return true;
+	switch (input->frame.opcode) {
+	case OPCODE_WRITE:
+		input->write_length =
+			(input->in_write ? input->write_length : 0) + input->frame.length;
+		input->in_write = !input->frame.last;
+		return place_last_word(link);
+	case OPCODE_READ:
+		return end_read(link);
+	case OPCODE_READ_RESPONSE:
+		return end_read_response(link);
+	case OPCODE_ATOMIC:
+		return end_atomic(link);
+	case OPCODE_ATOMIC_RESPONSE:
+		return end_atomic_response(link);
+	case OPCODE_TERMINATE:
+		return end_terminate(link);
+	default:
+		return end_send(link);
+	}
+}

@@ -1,0 +1,223 @@
+/* The tcp provider's own state, all of it under the adapter's lock. docs/tcp.md has the design. */
+#ifndef PROVIDERS_TCP_TCP_H
+#define PROVIDERS_TCP_TCP_H
+
+#include "base/list.h"
+#include "providers/soft_common/place.h"
+#include "providers/tcp/wire.h"
+
+/* What a frame's 16-bit length leaves room for, in whole cache lines. */
+#define PAYLOAD_MAX 65472U
+
+/* Of sends that have found no receive. Beyond it the socket is not read. */
+#define BACKLOG_MAX (4U * 1024 * 1024)
+
+#define INPUT_SIZE (32 * 1024)
+#define STAGING_SIZE (96 * 1024)
+
+/* The key that our reads name as their sink. It opens nothing but the oldest read's buffer. */
+#define SINK_KEY 0x100
+
+struct tcp {
+	struct dapl_ia *ia;
+	struct link *hot; /* the only link that has been busy lately, which a poll reads directly */
+	struct link *latest;
+	unsigned int streak, polls;
+	bool polling;
+	struct list deferred; /* links whose small requests wait for company */
+
+	bool wants_crc;
+	uint32_t timeout_ms;
+	struct dapl_timer watchdog;
+	struct list links, orphans;
+	uint8_t input[INPUT_SIZE], staging[STAGING_SIZE];
+};
+
+/* A frame's header, decoded. */
+struct frame {
+	enum opcode opcode;
+	bool last;
+	uint32_t length; /* of the payload */
+	uint32_t key;
+	uint64_t offset; /* in the message, or the address if it is tagged */
+};
+
+/* A frame of the send queue that came when there was no receive for it. */
+struct parked {
+	struct list node;
+	struct frame frame;
+	uint32_t write_length; /* for immediate data */
+	uint8_t payload[];
+};
+
+enum stage {
+	STAGE_HEADER,
+	STAGE_PAYLOAD,
+	STAGE_TRAILER,
+};
+
+/* Where the payload of the frame that is arriving goes. */
+enum sink {
+	SINK_CONTROL, /* into `control`, as far as that has room */
+	SINK_REGION,
+	SINK_READ,
+	SINK_RECEIVE,
+	SINK_PARKED,
+};
+
+struct input {
+	enum stage stage;
+	uint32_t filled; /* of the stage */
+	struct frame frame;
+	enum sink sink;
+	uint32_t body; /* the payload less the last word, which waits in `control` for the CRC */
+	uint32_t crc;
+	struct parked *parked;
+	uint8_t header[UNTAGGED_HEADER_SIZE], trailer[FRAME_TRAILER_MAX], control[CONTROL_SIZE_MAX];
+
+	uint32_t sequences[QUEUE_COUNT]; /* of the last whole message */
+	uint32_t send_offset, read_offset;
+	uint32_t write_length; /* of the write in progress, or the last one */
+	bool in_write;
+	uint32_t results; /* of atomics, which is also the last one's id */
+
+	struct list backlog;
+	size_t backlog_size;
+};
+
+/* What the peer has asked for and not yet been sent. */
+struct response {
+	bool atomic;
+	uint32_t length, key, sink_key; /* the last is an atomic's id */
+	uint64_t address, sink_address; /* the last is an atomic's result */
+};
+
+/* How far sending has come. A batch advances a copy, and keeps it as far as the socket takes it. */
+struct cursor {
+	uint32_t work, response;
+	uint32_t offset; /* in the one of those two that is under way */
+	bool responding, immediate_due;
+	uint32_t sequences[QUEUE_COUNT];
+	uint32_t reads, atomics; /* requested so far; the first counts both */
+};
+
+/* The end of a frame that the socket took only a part of. */
+struct spill {
+	size_t start, end;
+	uint8_t bytes[];
+};
+
+enum opening {
+	OPENING_DONE,
+	OPENING_FIRST_FRAME, /* MPA lets the passive side send only after one has come */
+	OPENING_READY,	     /* and the peer has promised one at once */
+	OPENING_READY_SEND,  /* in the form of an empty send, which takes no receive */
+	OPENING_READY_READ,  /* we have sent that as an empty read, and expect its response */
+};
+
+struct link {
+	struct dapl_ep *ep;
+	struct tcp *tcp;
+	int fd;
+	bool live; /* past the handshake, and not yet ended */
+	bool crc;
+	bool leaving, shut;	/* the second once nothing more can be sent */
+	bool peer_left, at_end; /* the second once all that it sent has been read */
+	bool reset;
+	uint32_t events; /* that epoll watches for */
+	enum opening opening;
+
+	struct cursor cursor;
+	struct spill *spill;
+	bool blocked; /* the socket is full */
+	uint64_t sent_at;
+	uint32_t polls_at_send;
+	struct list deferred_node;
+	uint32_t reads_done, reads_out;
+
+	struct response *responses;
+	uint32_t response_mask, reads_in, responses_end;
+
+	struct input input;
+	struct dapl_timer timer;
+	struct list node;
+	struct handshake *handshake;
+};
+
+/* handshake.c */
+
+DAT_RETURN tcp_listen(struct dapl_ia *ia, struct dapl_sp *sp);
+DAT_RETURN tcp_connect(struct dapl_ep *ep, const union dapl_address *to, DAT_CONN_QUAL qual,
+		       struct dapl_private_data data);
+void tcp_accept(struct dapl_ep *ep, void *request, struct dapl_private_data data);
+void tcp_reject(struct dapl_ia *ia, void *request, const struct dapl_private_data *data);
+void handshake_end(struct link *link);
+
+/* link.c */
+
+DAT_RETURN link_open(struct dapl_ep *ep);
+void link_close(struct dapl_ep *ep);
+void link_disconnect(struct dapl_ep *ep);
+/* Takes over the socket, once `crc`, `opening` and the read depths are agreed. */
+bool link_start(struct link *link, int fd);
+/* Has epoll watch for what the link can use now. */
+void link_watch(struct link *link);
+void link_end(struct link *link, enum dapl_report report);
+/* Tells the peer why, and breaks the link. Returns false, for the caller to pass on. */
+bool link_fail(struct link *link, enum fault fault);
+/* The peer sends no more. The link ends once the consumer has taken the backlog, or has ceased to.
+ */
+void link_peer_left(struct link *link);
+void tcp_watchdog(struct dapl_timer *timer);
+
+/* orphan.c: sockets that outlive their link, so that closing them loses nothing that was sent. */
+
+void orphan_adopt(struct tcp *tcp, int fd, struct spill *spill);
+void orphans_close(struct tcp *tcp);
+
+/* poll.c */
+
+bool tcp_poll(struct dapl_ia *ia, struct dapl_evd *evd);
+void tcp_woken(struct dapl_ia *ia);
+void tcp_attend(struct dapl_ia *ia, bool polling);
+uint64_t tcp_arm(struct dapl_ia *ia, bool eager);
+DAT_RETURN tcp_post(struct dapl_ep *ep, struct dapl_work *work);
+void tcp_recv_ready(struct dapl_ep *ep);
+
+/* framing.c */
+
+/* Takes bytes of the stream, cut anywhere. */
+void link_input(struct link *link, const uint8_t *bytes, size_t size);
+/* Reads what the socket has, within bounds. Returns whether there was anything. */
+bool link_read(struct link *link);
+
+/* rdmap.c: what frames mean. Those that return false have ended the link. */
+
+/* Checks a header, and chooses the sink. */
+bool rdmap_begin(struct link *link);
+/* The memory for the frame's payload, checked anew. `range` is room for the span's segment. */
+bool rdmap_locate(struct link *link, struct dapl_segment *range, struct span *span, size_t *offset);
+/* The frame is whole and has verified. */
+bool rdmap_end(struct link *link);
+/* Gives parked frames to the receives that are there. */
+void rdmap_unpark(struct link *link);
+void rdmap_drop_backlog(struct link *link);
+
+/* output.c */
+
+/* Sends responses and requests until the socket is full or none is left. */
+void link_transmit(struct link *link);
+/* Completes the requests at the head that have been sent and await no response. */
+void link_complete(struct link *link);
+/* Sends one frame of RDMAP's own, ahead of all that has not been begun. */
+void link_send_control(struct link *link, enum opcode opcode, const uint8_t *payload,
+		       uint32_t size);
+/* Returns 0 when it is gone, or an errno. */
+int spill_flush(int fd, struct spill **spill);
+
+static inline bool awaits_response(const struct dapl_work *work)
+{
+	return work->op >= DAPL_OP_READ && work->op <= DAPL_OP_COMPARE_SWAP;
+}
+
+#endif
