@@ -25,6 +25,11 @@
 #define NUDAPL_ATTR_LAST_WORD_LAST "NUDAPL_LAST_WORD_LAST"
 /* A window's key opens only its range. Soft-RoCE lets it reach the whole LMR. */
 #define NUDAPL_ATTR_WINDOW_BOUNDS "NUDAPL_WINDOW_BOUNDS"
+/*
+ * The milliseconds within which a connection to a process that has died ends; 0 if an idle one
+ * never does. An adapter without this attribute takes at most a second.
+ */
+#define NUDAPL_ATTR_DEAD_PEER_MS "NUDAPL_DEAD_PEER_MS"
 
 #ifdef __cplusplus
 extern "C" {

@@ -92,6 +92,9 @@ static void read_settings(struct device *device)
 	device->max_inline = (uint32_t)setting_number(SETTING_MAX_INLINE);
 	device->ack_timer = (int)setting_number(SETTING_ACK_TIMER);
 	device->ack_retries = (uint8_t)setting_number(SETTING_ACK_RETRY);
+	/* Soft-RoCE takes 7 to mean "for ever", and then never finds a peer dead. */
+	if (device->attr.vendor_id == SOFT_ROCE_VENDOR)
+		device->ack_retries = MIN(device->ack_retries, 6);
 	device->rnr_timer = (uint8_t)setting_number(SETTING_RNR_TIMER);
 	device->rnr_retries = (uint8_t)setting_number(SETTING_RNR_RETRY);
 }

@@ -10,6 +10,9 @@
 #include "providers/openib_direct/gid.h"
 #include "providers/openib_direct/message.h"
 
+/* About a second. Debian's 20 makes it more than half a minute before a dead peer is noticed. */
+#define DEFAULT_ACK_TIMER 18
+
 struct port {
 	struct device device;
 	struct cm_side self; /* what is the same for all connections */
@@ -79,6 +82,8 @@ void attempt_ended(struct attempt *attempt, enum dapl_report report,
 /* keepalive.c */
 
 void keepalive_start(struct port *port);
+/* The nanoseconds that the probes may take to find a peer dead; 0 if they never do. */
+uint64_t keepalive_bound(const struct port *port);
 
 #define DIRECT_OPERATIONS                                                                          \
 	OPENIB_OPERATIONS, .ep_open = direct_ep_open, .address_free = direct_address_free

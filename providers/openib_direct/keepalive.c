@@ -4,6 +4,8 @@
  */
 #include "providers/openib_direct/direct.h"
 
+#define ACK_TIMER_UNIT UINT64_C(4096) /* nanoseconds */
+
 static void probe_all(struct dapl_timer *timer)
 {
 	struct port *port = container_of(timer, struct port, keepalive);
@@ -31,4 +33,16 @@ void keepalive_start(struct port *port)
 		return;
 	port->keepalive.expired = probe_all;
 	dapl_timer_start(port->device.ia, &port->keepalive, dapl_now() + port->keepalive_interval);
+}
+
+uint64_t keepalive_bound(const struct port *port)
+{
+	const struct device *device = &port->device;
+	const int timer = device->ack_timer < 0 ? DEFAULT_ACK_TIMER : device->ack_timer;
+
+	/* A timer of 0 waits for ever. */
+	if (!port->keepalive_interval || !timer)
+		return 0;
+	return 2 * port->keepalive_interval +
+	       (device->ack_retries + 1U) * (ACK_TIMER_UNIT << timer);
 }

@@ -3,9 +3,6 @@
 
 #include "providers/openib_direct/direct.h"
 
-/* About a second. Debian's 20 makes it more than half a minute before a dead peer is noticed. */
-#define DEFAULT_ACK_TIMER 18
-
 #define PSN_MASK 0xffffffU
 
 struct ibv_ah_attr path_to(const struct port *port, const struct cm_side *peer)

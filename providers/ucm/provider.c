@@ -1,5 +1,7 @@
 /* The ucm provider: its adapters and its table of operations. */
+#include <inttypes.h>
 #include <stdlib.h>
+#include <sys/param.h>
 
 #include "base/settings.h"
 #include "providers/ucm/ucm.h"
@@ -33,6 +35,8 @@ static DAT_RETURN start_protocol(struct ucm *ucm, struct dapl_ia *ia)
 	self->cm_qpn = ucm->mailbox.qp->qp_num;
 	ia->address = ucm_address(self);
 	dapl_ia_describe(ia, "NUDAPL_UCM_QPN", "%u", self->cm_qpn);
+	dapl_ia_describe(ia, NUDAPL_ATTR_DEAD_PEER_MS, "%" PRIu64,
+			 howmany(keepalive_bound(&ucm->port), DAPL_MILLISECONDS(1)));
 	return protocol_init(&ucm->protocol, &call_ops, &timing, self) ? DAT_SUCCESS
 								       : DAPL_NO_MEMORY;
 }

@@ -77,6 +77,7 @@ static void read_features(void)
 	claim_named(HAS_COMPARE_SWAP, DAT_IB_ATTR_CMP_AND_SWAP, false);
 	claim_named(HAS_IMMEDIATE, DAT_IB_ATTR_IMMED_DATA, false);
 	claim_named(HAS_COUNTERS, DAT_IB_ATTR_COUNTERS, false);
+	claim_named(HAS_DATAGRAMS, DAT_IB_ATTR_UD, false);
 	/* A provider that does not know these is held to what InfiniBand does. */
 	claim_named(HAS_SRQ_GROWTH, NUDAPL_ATTR_SRQ_GROWS, true);
 	claim_named(HAS_SEND_WAITS, NUDAPL_ATTR_SEND_WAITS, true);
@@ -85,11 +86,16 @@ static void read_features(void)
 	claim_named(HAS_LAST_WORD_LAST, NUDAPL_ATTR_LAST_WORD_LAST, false);
 }
 
-static DAT_COUNT private_data_limit(const char *name)
+static long named_number(const char *name, long if_absent)
 {
 	const char *text = tool_attr(&ia, &provider, name);
 
-	return text ? (DAT_COUNT)strtol(text, NULL, 10) : provider.max_private_data_size;
+	return text ? strtol(text, NULL, 10) : if_absent;
+}
+
+static DAT_COUNT private_data_limit(const char *name)
+{
+	return (DAT_COUNT)named_number(name, provider.max_private_data_size);
 }
 
 static void read_limits(void)
@@ -102,6 +108,9 @@ static void read_limits(void)
 	adapter->read_segments = MIN(ia.max_iov_segments_per_rdma_read, adapter->segments);
 	adapter->max_message = ia.max_message_size;
 	adapter->max_rdma = ia.max_rdma_size;
+	adapter->max_datagram = (DAT_SEG_LENGTH)named_number("DAT_IB_TRANSPORT_MTU", 256);
+	adapter->dead_peer_time = (uint64_t)named_number(NUDAPL_ATTR_DEAD_PEER_MS, 1000) * 1000;
+	claim(HAS_DEATH_NOTICE, adapter->dead_peer_time > 0, NUDAPL_ATTR_DEAD_PEER_MS);
 	adapter->max_request_data = provider.max_private_data_size;
 	adapter->max_accept_data = private_data_limit(NUDAPL_ATTR_MAX_ACCEPT_DATA);
 	adapter->max_reject_data = private_data_limit(NUDAPL_ATTR_MAX_REJECT_DATA);

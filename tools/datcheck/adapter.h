@@ -39,6 +39,8 @@ enum feature {
 	HAS_FENCE = 1 << 24,
 	HAS_LAST_WORD_LAST = 1 << 25,
 	HAS_WINDOW_BOUNDS = 1 << 26,
+	HAS_DATAGRAMS = 1 << 27,
+	HAS_DEATH_NOTICE = 1 << 28,
 	/* A send that the target may still refuse cannot complete before it has found a receive. */
 	HAS_HELD_SENDS = HAS_SEND_WAITS | HAS_REMOTE_ERRORS,
 };
@@ -55,6 +57,9 @@ struct adapter {
 	DAT_COUNT depth, reads_in, reads_out;
 	DAT_COUNT segments, write_segments, read_segments;
 	DAT_SEG_LENGTH max_message, max_rdma;
+
+	DAT_SEG_LENGTH max_datagram;
+	uint64_t dead_peer_time; /* microseconds */
 
 	DAT_COUNT max_request_data, max_accept_data, max_reject_data;
 	bool exact_private_data;

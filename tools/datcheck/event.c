@@ -1,6 +1,7 @@
 /* Time, expecting events, and threads that block on behalf of a case. */
 #define FIXTURE_SOURCE
 #include <sched.h>
+#include <sys/param.h>
 #include <time.h>
 
 #include "tools/datcheck/fixture.h"
@@ -49,13 +50,15 @@ DAT_RETURN post_software(DAT_EVD_HANDLE evd, uintptr_t value)
 
 DAT_EVENT next_event(DAT_EVD_HANDLE evd)
 {
+	/* Any event may be the news of a peer's death. */
+	const uint64_t longest = MIN(PATIENCE + adapter->dead_peer_time, DAT_TIMEOUT_INFINITE - 1);
 	const uint64_t start = now();
 	DAT_EVENT event;
 	DAT_COUNT more;
 
-	OK(dat_evd_wait(evd, PATIENCE, 1, &event, &more));
+	OK(dat_evd_wait(evd, (DAT_TIMEOUT)longest, 1, &event, &more));
 	/* A wait that missed its wake-up still finds the event when it times out. */
-	CHECK(now() - start < PATIENCE);
+	CHECK(now() - start < longest);
 	CHECK(event.evd_handle == evd);
 	return event;
 }

@@ -5,8 +5,8 @@
 
 #include "tools/datcheck/fixture.h"
 
-/* The promise is one second. The rest is for a machine that is loaded or emulated. */
-#define PROMPTLY (3 * SECOND)
+/* Added to a promised time, for a machine that is loaded or emulated. */
+#define LEEWAY (2 * SECOND)
 
 #define STREAM_DEPTH 4
 
@@ -24,11 +24,11 @@ static void kill_and_expect_loss(void)
 
 	expect_loss(client);
 	expect_flushed(client->recv_evd, 2);
-	CHECK(now() - start < PROMPTLY);
+	CHECK(now() - start < adapter->dead_peer_time + LEEWAY);
 	expect_quiet(client->conn_evd);
 }
 
-CASE(killed_while_idle_ends_the_connection)
+CASE_IF(killed_while_idle_ends_the_connection, HAS_DEATH_NOTICE)
 {
 	connect_to_peer(NULL);
 	kill_and_expect_loss();
@@ -40,7 +40,7 @@ static void fork_and_carry_on(void)
 	meet();
 }
 
-CASE(killed_is_noticed_although_its_child_lives)
+CASE_IF(killed_is_noticed_although_its_child_lives, HAS_DEATH_NOTICE)
 {
 	connect_to_peer(fork_and_carry_on);
 	meet();
@@ -65,7 +65,7 @@ static void exit_with_everything_open(void)
 	exit(0);
 }
 
-CASE(exit_with_everything_open_ends_the_connection)
+CASE_IF(exit_with_everything_open_ends_the_connection, HAS_DEATH_NOTICE)
 {
 	connect_to_peer(exit_with_everything_open);
 	meet();
@@ -122,7 +122,7 @@ CASE(killed_in_mid_stream_completes_every_write)
 	stream_until_broken(client, kill_peer);
 }
 
-CASE_IF(killed_completes_the_sends_that_waited_for_it, HAS_HELD_SENDS)
+CASE_IF(killed_completes_the_sends_that_waited_for_it, HAS_HELD_SENDS | HAS_DEATH_NOTICE)
 {
 	connect_to_peer(NULL);
 	post_sends(client, 3);
@@ -146,7 +146,7 @@ CASE(frozen_cannot_delay_an_abrupt_disconnect)
 	expect_flushed(client->recv_evd, 2);
 	expect_event(client->request_evd, DAT_DTO_COMPLETION_EVENT);
 	close_side(client, DAT_CLOSE_ABRUPT_FLAG);
-	CHECK(now() - start < PROMPTLY);
+	CHECK(now() - start < SECOND + LEEWAY);
 }
 
 static void stream_to_the_client(void)
@@ -203,7 +203,7 @@ CASE(writes_stop_when_the_connection_has_ended)
 	expect_left_alone(&sink);
 }
 
-CASE(killed_in_mid_write_does_not_hold_the_region)
+CASE_IF(killed_in_mid_write_does_not_hold_the_region, HAS_DEATH_NOTICE)
 {
 	const struct region sink = receive_stream();
 
