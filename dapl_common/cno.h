@@ -11,7 +11,7 @@ struct cno {
 	struct list waiters;
 	unsigned int sleepers;
 	size_t passed_over; /* EVDs that waits have returned since any of them last changed */
-	int fd; /* readable while `triggered` has an EVD; -1 if there is none */
+	int fd;		    /* readable while `triggered` has an EVD; -1 if there is none */
 	DAT_OS_WAIT_PROXY_AGENT agent;
 	struct list agent_node;
 	bool signals; /* it has a descriptor or an agent */

@@ -20,10 +20,8 @@
 static const struct built_in {
 	const char *prefix, *library;
 } built_ins[] = {
-	{ "ofa-v2-", "libdaplofa.so.2" },
-	{ "ofa-v2-", "libdaploscm.so.2" },
-	{ "ofa-v2-", "libdaploucm.so.2" },
-	{ "shm", "libdaplshm.so.2" },
+	{ "ofa-v2-", "libdaplofa.so.2" },  { "ofa-v2-", "libdaploscm.so.2" },
+	{ "ofa-v2-", "libdaploucm.so.2" }, { "shm", "libdaplshm.so.2" },
 	{ "tcp", "libdapltcp.so.2" },
 };
 
