@@ -182,3 +182,15 @@ enum cm_decoding cm_decode(const uint8_t *bytes, size_t length, struct cm_messag
 	}
 	return CM_DECODED;
 }
+
+/* Debian's ucm leaves the request's size in a reply or a reject that has no data. */
+enum cm_decoding cm_decode_datagram(const uint8_t *bytes, size_t length, struct cm_message *message)
+{
+	struct wire_header header;
+
+	if (length != sizeof(header))
+		return cm_decode(bytes, length, message);
+	memcpy(&header, bytes, sizeof(header));
+	header.size = 0;
+	return cm_decode((const uint8_t *)&header, length, message);
+}

@@ -67,6 +67,9 @@ enum cm_decoding {
 /* Returns the length. */
 size_t cm_encode(const struct cm_message *message, uint8_t bytes[CM_MESSAGE_MAX]);
 enum cm_decoding cm_decode(const uint8_t *bytes, size_t length, struct cm_message *message);
+/* The same for a whole datagram. One that ends with its header has no data, whatever it says. */
+enum cm_decoding cm_decode_datagram(const uint8_t *bytes, size_t length,
+				    struct cm_message *message);
 
 /* How long the message is that begins with these bytes, as far as they show. */
 size_t cm_length(const uint8_t *bytes, size_t length);

@@ -122,8 +122,8 @@ static void deliver(struct ucm *ucm, const struct ibv_wc *wc)
 	}
 
 	const enum cm_decoding decoding =
-		cm_decode(mailbox->letters[wc->wr_id].bytes, MAX(wc->byte_len, GRH_SIZE) - GRH_SIZE,
-			  &message);
+		cm_decode_datagram(mailbox->letters[wc->wr_id].bytes,
+				   MAX(wc->byte_len, GRH_SIZE) - GRH_SIZE, &message);
 	post_receive(mailbox, wc->wr_id);
 	if (decoding == CM_DECODED && message.from.cm_qpn == wc->src_qp) {
 		protocol_receive(&ucm->protocol, &message);
