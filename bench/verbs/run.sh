@@ -1,5 +1,5 @@
 #!/bin/bash
-# Compares the cma provider with Debian's, each under its own libdat2, in alternating runs: on this
+# Compares the verbs providers with Debian's, each under its own libdat2, in alternating runs: on this
 # machine's RDMA device if it has an active one, and otherwise in one guest. See docs/guest.md.
 set -u
 
@@ -21,7 +21,7 @@ if ! find_device; then
 	"$top/test/guest/run" --env BENCH_ROUNDS --timeout 1200 "$here/run.sh" "$build" "$debian"
 	exit
 fi
-write_cma_confs
+write_confs
 readonly connections=200
 
 # use ours|debian
@@ -39,14 +39,15 @@ instructions() {
 	programs=$(dirname "$valgrind")
 	launch count client valgrind --tool=callgrind --callgrind-out-file=dump --compress-strings=no \
 		--compress-pos=no --toggle-collect=uncounted_pause --collect-atstart=yes \
-		--zero-before=counted_round --dump-after=counted_round "$build/test/verbsbench" cma
+		--zero-before=counted_round --dump-after=counted_round "$build/test/verbsbench" "$1"
 	conclude count client
 	last=$(printf '%s\n' dump.* | sort --version-sort | tail -n 1)
 	awk -f "$here/count.awk" "$last" || die "$last shows no write through a driver"
 }
 
+# connection_rate PROVIDER
 connection_rate() {
-	local options=(-P cma -c "$connections" -b 20 -w) role
+	local options=(-P "$1" -c "$connections" -b 20 -w) role
 
 	launch server server dtestcm "${options[@]}"
 	await server listens_on 15828
@@ -58,15 +59,15 @@ connection_rate() {
 	sed -n 's/.* CPS *\([0-9.]*\) .*/\1/p' client.out | grep . || die "dtestcm printed no rate"
 }
 
-# measure FUNCTION ours|debian: adds a line to the file FUNCTION.STACK.
+# measure FUNCTION ours|debian PROVIDER: adds a line to the file FUNCTION.STACK.PROVIDER.
 measure() {
 	local directory
 
 	directory=$(mktemp -d -p "$scratch")
 	(
 		trap stop_started EXIT
-		cd "$directory" && use "$2" && "$1"
-	) >>"$scratch/$1.$2" || die "$(tail -v -n 20 "$directory"/*.out)"
+		cd "$directory" && use "$2" && "$1" "$3"
+	) >>"$scratch/$1.$2.$3" || die "$(tail -v -n 20 "$directory"/*.out)"
 }
 
 # median FILE EXPRESSION: of an awk expression over the file's lines.
@@ -74,24 +75,52 @@ median() {
 	awk "{ print $2 }" "$scratch/$1" | sort -g | awk '{ v[NR] = $1 } END { print v[int((NR + 1) / 2)] }'
 }
 
-# row LABEL FUNCTION EXPRESSION
+# row LABEL OURS DEBIAN
 row() {
-	awk -v label="$1" -v ours="$(median "$2.ours" "$3")" -v debian="$(median "$2.debian" "$3")" \
-		'BEGIN { printf "%-46s %8.0f %8.0f %7.2f\n", label, ours, debian, ours / debian }'
+	awk -v label="$1" -v ours="$2" -v debian="$3" \
+		'BEGIN { printf "%-52s %8.0f %8.0f %7.2f\n", label, ours, debian, ours / debian }'
 }
 
-measure instructions ours
-measure instructions debian
+# instruction_row LABEL EXPRESSION
+instruction_row() {
+	row "$1" "$(median instructions.ours.cma "$2")" "$(median instructions.debian.cma "$2")"
+}
+
+# rate ours|debian PROVIDER
+rate() {
+	median "connection_rate.$1.$2" "\$1"
+}
+
+# Debian's ucm connects with none of Debian's tools, and not at all on RoCE.
+shared=(cma)
+only_ours=()
+! has_direct_providers || shared+=(scm) only_ours+=(ucm)
+export DAPL_SCM_NETDEV=$netdev
+
+measure instructions ours cma
+measure instructions debian cma
 for ((round = 0; round < BENCH_ROUNDS; round++)); do
-	measure connection_rate ours
-	measure connection_rate debian
+	for provider in "${shared[@]}"; do
+		measure connection_rate ours "$provider"
+		measure connection_rate debian "$provider"
+	done
+	for provider in "${only_ours[@]}"; do
+		measure connection_rate ours "$provider"
+	done
 done
 
-printf '%-46s %8s %8s %7s\n' "cma on $device${GUEST_DEVICE:+, in an emulated guest}" NuDAPL Debian ratio
+printf '%-52s %8s %8s %7s\n' "$device${GUEST_DEVICE:+, in an emulated guest}" NuDAPL Debian ratio
 # shellcheck disable=SC2016 # awk's fields
 {
-	row "instructions, 8-byte write posted and reaped" instructions '$1'
-	row "  in the device's driver" instructions '$2'
-	row "  above it" instructions '$1 - $2'
-	row "dtestcm connections a second, median of $BENCH_ROUNDS" connection_rate '$1'
+	instruction_row "cma: instructions, 8-byte write posted and reaped" '$1'
+	instruction_row "  in the device's driver" '$2'
+	instruction_row "  above it" '$1 - $2'
 }
+echo "dtestcm connections a second, median of $BENCH_ROUNDS"
+for provider in "${shared[@]}"; do
+	row "  $provider" "$(rate ours "$provider")" "$(rate debian "$provider")"
+done
+best=$(for provider in "${shared[@]}"; do rate debian "$provider"; done | sort -g | tail -n 1)
+for provider in "${only_ours[@]}"; do
+	row "  $provider, beside Debian's best" "$(rate ours "$provider")" "$best"
+done

@@ -10,18 +10,21 @@ here=$(realpath "$(dirname "$0")")
 # shellcheck source=test/debian/sides.sh
 . "$here/sides.sh"
 
-usage="usage: $0 [-h HOST] [-f REGEX] [-s SIDE.KEY=VALUE]... BUILD_DIR DEBIAN_ROOT ADAPTER
+usage="usage: $0 [-h HOST] [-f REGEX] [-u] [-s SIDE.KEY=VALUE]... BUILD_DIR DEBIAN_ROOT ADAPTER
   -h  the server adapter's IPv4 address; without it 127.0.0.1, in a network namespace of its own
   -f  only the runs whose name matches
+  -u  also the runs on datagram endpoints
   -s  SIDE is server or client; libdat and provider take ours (the default) or debian,
       conf a dat.conf, adapter a name, and preload a library"
 arguments=("$@")
 settings=()
 host=
-while getopts h:f:s: option; do
+datagrams=
+while getopts h:f:us: option; do
 	case $option in
 	h) host=$OPTARG ;;
 	f) TEST_FILTER=$OPTARG ;;
+	u) datagrams=yes ;;
 	s) settings+=("$OPTARG") ;;
 	*) die "$usage" ;;
 	esac
@@ -93,9 +96,18 @@ dtestx() {
 		'FETCH_ADD test - PASSED' 'IB extension test - .* test PASSED'
 }
 
+# Here -h alone does not make a client.
+dtestx_datagrams() {
+	launch server server dtestx -P "$(adapter_of server)" -u
+	await server listens_on $side_port
+	launch client client dtestx -P "$(adapter_of client)" -u -c -h "$host"
+	judge_both 'IB extension test - UD test PASSED'
+}
+
+# dtestsrq RC|UD OPTIONS...
 dtestsrq() {
-	pair dtestsrq -c 4 -B 8 -t 3
-	judge_both 'ALL 4 CONNECTED' 'DAPL RC SRQ Test Complete\.'
+	pair dtestsrq -c 4 -B 8 -t 3 "${@:2}"
+	judge_both 'ALL 4 CONNECTED' "DAPL $1 SRQ Test Complete\."
 }
 
 # dapltest TYPE OPTIONS...: one client of a server that is then told to quit.
@@ -170,7 +182,12 @@ check dtest-write-validate dtest 'RDMA write PingPong' -D
 check dtestcm-wait dtestcm -w
 check dtestcm-poll dtestcm
 check dtestx dtestx
-check dtestsrq dtestsrq
+check dtestsrq dtestsrq RC
+if [[ $datagrams ]]; then
+	check dtestx-ud dtestx_datagrams
+	check dtestcm-ud dtestcm -w -u
+	check dtestsrq-ud dtestsrq UD -u
+fi
 check dapltest-T transactions 1 1
 check dapltest-T-threads transactions 2 1
 check dapltest-T-endpoints transactions 1 4

@@ -141,11 +141,6 @@ static void require_extensions(void)
 		CHECK(has(HAS_FETCH_ADD | HAS_COMPARE_SWAP | HAS_IMMEDIATE));
 }
 
-static bool with_rejects(void)
-{
-	return !getenv("INTEROP_NO_REJECTS");
-}
-
 static DAT_CR_HANDLE take_request(void)
 {
 	DAT_CR_HANDLE request = next_request(server).cr_handle;
@@ -167,10 +162,14 @@ CASE(server_end)
 	EQUAL(listen(listener, 1), 0);
 	introduce(accept(listener, NULL, NULL), server, client);
 
-	if (with_rejects()) {
-		OK(dat_cr_reject(take_request(), 0, NULL));
-		OK(dat_cr_reject(take_request(), REJECT_SIZE, private_data(REJECT_SIZE)));
-	}
+	OK(dat_cr_reject(take_request(), 0, NULL));
+	OK(dat_cr_reject(take_request(), REJECT_SIZE, private_data(REJECT_SIZE)));
+	OK(dat_cr_accept(take_request(), server->ep, 0, NULL));
+	expect_connection(server, DAT_CONNECTION_EVENT_ESTABLISHED);
+	meet();
+	OK(dat_ep_disconnect(server->ep, DAT_CLOSE_ABRUPT_FLAG));
+	expect_connection(server, DAT_CONNECTION_EVENT_DISCONNECTED);
+	renew_ep(server, usual_attributes());
 	OK(dat_cr_accept(take_request(), server->ep, ACCEPT_SIZE, private_data(ACCEPT_SIZE)));
 	expect_connection(server, DAT_CONNECTION_EVENT_ESTABLISHED);
 	be_target(server);
@@ -200,10 +199,15 @@ CASE(client_end)
 	EVENTUALLY(connect(channel, (const struct sockaddr *)&meeting, sizeof(meeting)) == 0);
 	introduce(channel, client, server);
 
-	if (with_rejects()) {
-		attempt(server->contact, DAT_CONNECTION_EVENT_PEER_REJECTED, 0);
-		attempt(server->contact, DAT_CONNECTION_EVENT_PEER_REJECTED, REJECT_SIZE);
-	}
+	/* Debian's providers do not all tell a missing listener from a reject. */
+	if (adapter->has_nudapl_attributes)
+		attempt((struct contact){ server->contact.address, vacant_contact(client).qual },
+			DAT_CONNECTION_EVENT_NON_PEER_REJECTED, 0);
+	attempt(server->contact, DAT_CONNECTION_EVENT_PEER_REJECTED, 0);
+	attempt(server->contact, DAT_CONNECTION_EVENT_PEER_REJECTED, REJECT_SIZE);
+	attempt(server->contact, DAT_CONNECTION_EVENT_ESTABLISHED, 0);
+	meet();
+	expect_connection(client, DAT_CONNECTION_EVENT_DISCONNECTED);
 	attempt(server->contact, DAT_CONNECTION_EVENT_ESTABLISHED, ACCEPT_SIZE);
 	be_initiator(client, server);
 	be_target(client);
