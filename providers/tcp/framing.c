@@ -188,6 +188,8 @@ bool link_read(struct link *link)
 			break;
 		if (got <= 0) {
 			link->reset |= got < 0 && errno != EPIPE;
+			/* An orderly end never cuts a frame. */
+			link->reset |= input->stage != STAGE_HEADER || input->filled;
 			link->at_end = true;
 			link_peer_left(link);
 			break;

@@ -334,7 +334,8 @@ static bool spill(const struct batch *batch, size_t from, size_t to)
 	if (!before)
 		*grown = (struct spill){ 0 };
 	link->spill = grown;
-	for (size_t i = 0, start = 0; start < to; start += batch->parts[i++].iov_len) {
+	for (size_t i = 0, start = 0; i < batch->part_count && start < to;
+	     start += batch->parts[i++].iov_len) {
 		const size_t first = MAX(from, start);
 		const size_t end = MIN(to, start + batch->parts[i].iov_len);
 
