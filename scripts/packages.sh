@@ -4,7 +4,8 @@ set -euo pipefail
 
 declare -A needs=(
 	[build]="gcc libc6-dev make libcunit1-dev libjson-c-dev libibverbs-dev librdmacm-dev"
-	[test]="g++ binutils universal-ctags jq iproute2 procps util-linux pkgconf"
+	[test]="g++ binutils universal-ctags jq iproute2 procps util-linux pkgconf
+		clang libclang-rt-dev nftables tshark"
 	[guest]="qemu-system-x86 busybox-static kmod cpio xz-utils iproute2 ibverbs-providers"
 	[lint]="clang clang-format clang-tidy shellcheck"
 	[bench]="jq ucx-utils valgrind util-linux iproute2"

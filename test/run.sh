@@ -6,7 +6,7 @@ set -u
 build=${1:?usage: $0 BUILD_DIR DEBIAN_ROOT [SUITE]...}
 debian=${2:?usage: $0 BUILD_DIR DEBIAN_ROOT [SUITE]...}
 shift 2
-all=(unit registry ucm abi compat shm shm-ring tools debian install api examples kit sanitizers verbs)
+all=(unit registry ucm abi compat shm shm-ring tcp tcp-crc tcp-wire fuzz tools debian debian-tcp install api examples kit sanitizers verbs)
 
 # behaviour BUILD_DIR ADAPTER: datcheck, with exactly the skips that test/skips/ADAPTER lists.
 behaviour() {
@@ -20,6 +20,7 @@ suite_abi() { test/abi/run.sh "$build" "$debian"; }
 suite_compat() { test/compat/run.sh "$build"; }
 suite_tools() { test/tools/run.sh "$build"; }
 suite_debian() { test/debian/run.sh "$build" "$debian" shm; }
+suite_debian-tcp() { test/debian/run.sh "$build" "$debian" tcp; }
 suite_verbs() { test/verbs/run.sh "$build" "$debian"; }
 suite_install() { test/install/run.sh "$build"; }
 suite_api() { test/api/run.sh "$build"; }
@@ -27,12 +28,16 @@ suite_examples() { test/examples/run.sh "$build"; }
 suite_kit() { test/kit/run.sh "$build"; }
 suite_shm() { behaviour "$build" shm && "$build/test/shmcheck" shm; }
 suite_shm-ring() { NUDAPL_SHM_DIRECT=0 behaviour "$build" shm; }
+suite_tcp() { behaviour "$build" tcp && "$build/test/tcpcheck" tcp; }
+suite_tcp-crc() { NUDAPL_TCP_CRC=1 behaviour "$build" tcp; }
+suite_tcp-wire() { test/tcp/run.sh "$build"; }
+suite_fuzz() { test/fuzz/run.sh "$build"; }
 
 suite_sanitizers() {
 	local build=$build/asan
 
 	make -s -j"$(nproc)" BUILD="$build" SANITIZE=address,undefined all tests &&
-		suite_unit && suite_registry && suite_examples && suite_shm
+		suite_unit && suite_registry && suite_examples && suite_shm && suite_tcp
 }
 
 (($#)) || set -- "${all[@]}"

@@ -1,0 +1,267 @@
+/* MPA's negotiation, with peers that choose otherwise than our library does. */
+#define GROUP "mpa"
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "providers/socket_common/listener.h"
+#include "test/tcp/stranger.h"
+
+#define DEPTH 4
+
+static struct greeting enhanced(uint16_t ird, uint16_t ord)
+{
+	return (struct greeting){ MPA_ENHANCED, 2, ird | DEPTH, ord | DEPTH, 0 };
+}
+
+static void talk_both_ways(struct stranger *self, const struct side *side)
+{
+	OK(post_send(side, 0, SMALL, 0));
+	expect_send_from(self, side, 0);
+	send_to(self, side, 1);
+}
+
+/* The client's request is answered with `reply`. */
+static struct stranger answer_client(struct greeting reply)
+{
+	struct stranger self = pick_up(await_client());
+
+	hear_greeting(&self, MPA_REQUEST_KEY);
+	greet(&self, MPA_REPLY_KEY, reply);
+	return self;
+}
+
+CASE(revision_1_caller_must_send_first)
+{
+	open_pair();
+
+	struct stranger self = connect_stranger(server, 0);
+	OK(post_send(server, 0, SMALL, 0));
+	CHECK(!stirs(&self, MOMENT));
+	send_to(&self, server, 1);
+	expect_send_from(&self, server, 0);
+}
+
+CASE(revision_1_listener_that_hangs_up_is_called_again)
+{
+	open_side(client);
+
+	const int listener = await_client();
+	struct stranger self = pick_up(listener);
+	EQUAL(hear_greeting(&self, MPA_REQUEST_KEY).revision, 2);
+	close(self.fd);
+	self = pick_up(listener);
+
+	const struct greeting request = hear_greeting(&self, MPA_REQUEST_KEY);
+	EQUAL(request.revision, 1);
+	EQUAL(request.flags, 0);
+	EQUAL(request.size, 0);
+	greet(&self, MPA_REPLY_KEY, (struct greeting){ .revision = 1, .size = 7 });
+	EQUAL(expect_connection(client, DAT_CONNECTION_EVENT_ESTABLISHED).private_data_size, 7);
+	talk_both_ways(&self, client);
+}
+
+CASE(revision_1_reply_gets_no_ready_message)
+{
+	open_side(client);
+
+	struct stranger self = answer_client((struct greeting){ .revision = 1 });
+	expect_connection(client, DAT_CONNECTION_EVENT_ESTABLISHED);
+	talk_both_ways(&self, client);
+}
+
+static void offer_ready(uint16_t ird, uint16_t ord, struct message ready)
+{
+	open_pair();
+
+	struct stranger self = call_server();
+	const struct greeting reply =
+		be_accepted(&self, server, enhanced(MPA_IRD_PEER_TO_PEER | ird, ord));
+	EQUAL(reply.ird & ~MPA_DEPTH_MASK, MPA_IRD_PEER_TO_PEER | ird);
+	EQUAL(reply.ord & ~MPA_DEPTH_MASK, ord);
+	CHECK((reply.ord & MPA_DEPTH_MASK) <= DEPTH);
+	expect_quiet(server->conn_evd);
+	put_message(&self, ready);
+	expect_connection(server, DAT_CONNECTION_EVENT_ESTABLISHED);
+	if (ready.opcode == OPCODE_READ)
+		expect_message(&self, OPCODE_READ_RESPONSE, 0);
+	talk_both_ways(&self, server);
+}
+
+CASE(caller_is_ready_by_a_write)
+{
+	offer_ready(0, MPA_ORD_READY_WRITE, (struct message){ .opcode = OPCODE_WRITE });
+}
+
+CASE(caller_is_ready_by_a_read)
+{
+	uint8_t room[READ_SIZE];
+
+	offer_ready(0, MPA_ORD_READY_READ, read_request(room, (DAT_RMR_TRIPLET){ 0 }));
+}
+
+CASE(caller_is_ready_by_a_send_that_takes_no_receive)
+{
+	offer_ready(MPA_IRD_READY_SEND, 0, (struct message){ .opcode = OPCODE_SEND });
+}
+
+CASE(listener_chooses_a_write)
+{
+	open_side(client);
+
+	struct stranger self = answer_client(enhanced(MPA_IRD_PEER_TO_PEER, MPA_ORD_READY_WRITE));
+	expect_message(&self, OPCODE_WRITE, 0);
+	expect_connection(client, DAT_CONNECTION_EVENT_ESTABLISHED);
+	talk_both_ways(&self, client);
+}
+
+CASE(listener_chooses_a_read)
+{
+	open_side(client);
+
+	struct stranger self = answer_client(enhanced(MPA_IRD_PEER_TO_PEER, MPA_ORD_READY_READ));
+	const uint8_t *read = expect_message(&self, OPCODE_READ, READ_SIZE).payload;
+	EQUAL(get_32(read + READ_LENGTH), 0);
+	put_message(&self, (struct message){ .opcode = OPCODE_READ_RESPONSE,
+					     .key = get_32(read + READ_SINK_KEY) });
+	expect_connection(client, DAT_CONNECTION_EVENT_ESTABLISHED);
+	talk_both_ways(&self, client);
+}
+
+/* Returns a file that gets the library's messages. */
+static int capture_log(void)
+{
+	const int log = memfd_create("log", 0);
+
+	EQUAL(dup2(log, STDERR_FILENO), STDERR_FILENO);
+	return log;
+}
+
+static bool logged(int log, const char *words)
+{
+	char text[4096] = "";
+
+	return pread(log, text, sizeof(text) - 1, 0) > 0 && strstr(text, words);
+}
+
+static void refuse_listener(struct greeting reply, const char *words)
+{
+	const int log = capture_log();
+
+	open_side(client);
+
+	const struct stranger self = answer_client(reply);
+	expect_connection(client, DAT_CONNECTION_EVENT_NON_PEER_REJECTED);
+	expect_hang_up(&self);
+	CHECK(logged(log, words));
+}
+
+CASE(listener_that_chooses_a_send_is_refused)
+{
+	refuse_listener(enhanced(MPA_IRD_PEER_TO_PEER | MPA_IRD_READY_SEND, 0), "ready messages");
+}
+
+CASE(listener_that_demands_markers_is_refused)
+{
+	refuse_listener((struct greeting){ .flags = MPA_MARKERS, .revision = 1 }, "markers");
+}
+
+static void refuse_caller(struct greeting request, const char *words)
+{
+	const int log = capture_log();
+
+	open_pair();
+
+	struct stranger self = call_server();
+	greet(&self, MPA_REQUEST_KEY, request);
+	EQUAL(hear_greeting(&self, MPA_REPLY_KEY).flags, MPA_REJECT);
+	expect_hang_up(&self);
+	CHECK(logged(log, words));
+	expect_empty(server->cr_evd);
+	join(client, server);
+}
+
+CASE(caller_that_demands_markers_is_refused)
+{
+	refuse_caller((struct greeting){ .flags = MPA_MARKERS, .revision = 1 }, "markers");
+}
+
+CASE(caller_with_too_much_private_data_is_refused)
+{
+	refuse_caller((struct greeting){ .revision = 1, .size = 256 }, "255 bytes");
+}
+
+CASE(crc_is_used_if_the_caller_asks)
+{
+	open_pair();
+
+	struct stranger self = connect_stranger(server, MPA_CRC);
+	CHECK(self.crc);
+	send_to(&self, server, 2);
+	talk_both_ways(&self, server);
+}
+
+CASE(crc_is_used_if_the_listener_asks)
+{
+	open_side(client);
+
+	struct stranger self = answer_client((struct greeting){ .flags = MPA_CRC, .revision = 1 });
+	CHECK(!self.crc);
+	self.crc = true;
+	expect_connection(client, DAT_CONNECTION_EVENT_ESTABLISHED);
+	talk_both_ways(&self, client);
+}
+
+CASE(crc_is_used_if_only_we_ask)
+{
+	EQUAL(setenv("NUDAPL_TCP_CRC", "1", 1), 0);
+	open_pair();
+
+	struct stranger caller = connect_stranger(server, 0);
+	CHECK(caller.crc);
+	send_to(&caller, server, 2);
+	talk_both_ways(&caller, server);
+
+	struct stranger listener = answer_client((struct greeting){ .revision = 1 });
+	CHECK(listener.crc);
+	expect_connection(client, DAT_CONNECTION_EVENT_ESTABLISHED);
+	talk_both_ways(&listener, client);
+}
+
+CASE(caller_of_another_protocol_is_dropped)
+{
+	open_pair();
+
+	const struct stranger self = call_server();
+	put_bytes(&self, "GET", 3);
+	CHECK(stirs(&self, 5 * SECOND));
+	expect_hang_up(&self);
+	expect_empty(server->cr_evd);
+}
+
+CASE(silent_callers_are_limited_in_number_and_time)
+{
+	open_pair();
+
+	const struct stranger oldest = call_server();
+	const uint64_t began = now();
+	const struct stranger halting = call_server();
+	put_bytes(&halting, MPA_REQUEST_KEY, MPA_KEY_SIZE);
+
+	/* With both ends of each here, they would exceed the usual limit of 1024. */
+	struct rlimit files;
+	EQUAL(getrlimit(RLIMIT_NOFILE, &files), 0);
+	files.rlim_cur = files.rlim_max;
+	EQUAL(setrlimit(RLIMIT_NOFILE, &files), 0);
+	for (int i = 2; i < CALLERS_MAX; i++)
+		call_server();
+	CHECK(!stirs(&oldest, MOMENT));
+	call_server();
+	expect_hang_up(&oldest);
+	CHECK(!stirs(&halting, MOMENT));
+	expect_hang_up(&halting);
+	CHECK(DAPL_MICROSECONDS(now() - began) >= CALLER_TIME);
+	expect_empty(server->cr_evd);
+	join(client, server);
+}
