@@ -13,6 +13,8 @@
 #define IB_REQUEST_DATA 56
 #define IB_ACCEPT_DATA 196
 #define IB_REJECT_DATA 148
+/* The kernel counts in 8 bits, and its iWARP drivers add 4 bytes of read depths. */
+#define IWARP_DATA (UINT8_MAX - 4)
 
 #define PREFIX "ofa-v2-"
 
@@ -69,10 +71,9 @@ static void describe_private_data(const struct cma *cma, struct dapl_ia *ia)
 {
 	const bool iwarp = cma->device.iwarp;
 
-	/* On iWARP the limit is librdmacm's, which counts in 8 bits. */
-	ia->max_request_data = iwarp ? UINT8_MAX : IB_REQUEST_DATA;
-	ia->max_accept_data = iwarp ? UINT8_MAX : IB_ACCEPT_DATA;
-	ia->max_reject_data = (iwarp ? UINT8_MAX : IB_REJECT_DATA) - REJECT_HEADER_SIZE;
+	ia->max_request_data = iwarp ? IWARP_DATA : IB_REQUEST_DATA;
+	ia->max_accept_data = iwarp ? IWARP_DATA : IB_ACCEPT_DATA;
+	ia->max_reject_data = (iwarp ? IWARP_DATA : IB_REJECT_DATA) - REJECT_HEADER_SIZE;
 	if (iwarp)
 		ia->features |= DAPL_FEATURE_EXACT_PRIVATE_DATA;
 }

@@ -11,6 +11,7 @@
 #include "providers/socket_common/listener.h"
 #include "providers/socket_common/reject.h"
 #include "providers/soft_common/soft.h"
+#include "providers/tcp/mpa.h"
 #include "providers/tcp/tcp.h"
 
 #define LOOPBACK_NAME "tcp"
@@ -50,9 +51,10 @@ static DAT_RETURN tcp_open(struct dapl_ia *ia)
 	ia->provider = tcp;
 	ia->features = SOFT_FEATURES;
 	/* MPA would take more, but a peer on librdmacm could not. */
-	ia->max_request_data = UINT8_MAX;
-	ia->max_accept_data = UINT8_MAX;
-	ia->max_reject_data = UINT8_MAX - REJECT_HEADER_SIZE;
+	/* Linux's iWARP drivers count the read depths against their limit on private data. */
+	ia->max_request_data = UINT8_MAX - MPA_ENHANCED_SIZE;
+	ia->max_accept_data = ia->max_request_data;
+	ia->max_reject_data = ia->max_request_data - REJECT_HEADER_SIZE;
 	ia->attr.max_iov_segments_per_dto = SEGMENTS_MAX;
 	return DAT_SUCCESS;
 }
