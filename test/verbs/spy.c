@@ -1,5 +1,5 @@
 /*
- * See spy.h. One lock guards the events that are held, the injection and the type of service. It is
+ * See spy.h. `lock` guards the events that are held, the injection and the type of service. It is
  * never held over a call into librdmacm, which calls us with a lock of its own.
  */
 #include "test/verbs/spy.h"
@@ -25,6 +25,8 @@ struct held {
 struct spy spy;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+/* Taken before `lock`. rdma_resolve_addr still writes to the carrier after its event is queued. */
+static pthread_mutex_t injecting = PTHREAD_MUTEX_INITIALIZER;
 static struct held *held;
 /* An id of our own, whose real event wakes the channel and is replaced with the injection. */
 static struct rdma_cm_id *carrier;
@@ -48,6 +50,7 @@ void spy_inject(struct rdma_cm_id *id, enum rdma_cm_event_type type, int status)
 
 	/* The port has the same place in both families. */
 	((struct sockaddr_in *)&own)->sin_port = 0;
+	pthread_mutex_lock(&injecting);
 	require(!rdma_create_id(id->channel, &spare, NULL, RDMA_PS_TCP), "cannot create an id");
 	pthread_mutex_lock(&lock);
 	require(!carrier, "an injected event was never read");
@@ -55,6 +58,7 @@ void spy_inject(struct rdma_cm_id *id, enum rdma_cm_event_type type, int status)
 	injection = (struct rdma_cm_event){ .id = id, .event = type, .status = status };
 	pthread_mutex_unlock(&lock);
 	require(!REAL(rdma_resolve_addr)(spare, address, address, 1000), "cannot inject an event");
+	pthread_mutex_unlock(&injecting);
 }
 
 static bool read_fails(void)
@@ -70,13 +74,20 @@ static bool read_fails(void)
 	return failed;
 }
 
+/* A provider reads only when it cannot block, so no injection is held up for long. */
+static int read_really(struct rdma_event_channel *channel, struct rdma_cm_event **event)
+{
+	pthread_mutex_lock(&injecting);
+
+	const int result = REAL(rdma_get_cm_event)(channel, event);
+
+	pthread_mutex_unlock(&injecting);
+	return result;
+}
+
 int rdma_get_cm_event(struct rdma_event_channel *channel, struct rdma_cm_event **event)
 {
-	/* The kernel orders the carrier's creation before this read. A sanitizer sees only locks.
-	 */
-	pthread_mutex_lock(&lock);
-	pthread_mutex_unlock(&lock);
-	if (read_fails() || REAL(rdma_get_cm_event)(channel, event))
+	if (read_fails() || read_really(channel, event))
 		return -1;
 
 	struct held *record = malloc(sizeof(*record));
