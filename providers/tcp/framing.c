@@ -110,6 +110,17 @@ static size_t take_trailer(struct link *link, const uint8_t *bytes, size_t size)
 	return taken;
 }
 
+/* A header that has come alone is refused now, and not when its payload follows. */
+static void check_sink(struct link *link)
+{
+	struct dapl_segment range;
+	struct span span;
+	size_t offset;
+
+	if (link->live && link->input.body)
+		rdmap_locate(link, &range, &span, &offset);
+}
+
 void link_input(struct link *link, const uint8_t *bytes, size_t size)
 {
 	while (size && link->live) {
@@ -124,6 +135,8 @@ void link_input(struct link *link, const uint8_t *bytes, size_t size)
 		bytes += taken;
 		size -= taken;
 	}
+	if (unlikely(link->input.stage == STAGE_PAYLOAD && !link->input.filled))
+		check_sink(link);
 }
 
 /* None of the system calls here goes through libc's wrapper, which is a cancellation point. */

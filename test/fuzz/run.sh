@@ -57,6 +57,10 @@ seed 0x80 "$(printf 'MPA ID Req Frame' | basenc --base16)" 50020007 8004c004 "$(
 seed 0x81 "$(printf 'MPA ID Rep Frame' | basenc --base16)" 20010004 02000200
 
 FUZZ_ALL_VALID=1 "$build/test/tcpfuzz" "$corpus"/*
-# A Terminate is valid too, but ends the link.
+# These end the link: a Terminate, a byte too many for each sink, and a lone header with a bad key.
 seed 0x40 "$(untagged 1 7 0 2 1 0 01000000)"
+seed 0 "$(untagged 1 3 0 0 1 0 "$(filler 17)")"
+seed 0 "$(tagged 1 0 1 4088 "$(filler 9)")"
+seed 0x40 "$(tagged 1 2 256 0 "$(filler 17)")"
+seed 0 "$(tagged 1 0 9 0 "$(filler 3000)" | cut -c -32)"
 "$build/test/tcpfuzz" -seed=1 -runs=3000 -max_len=8192 -artifact_prefix="$build/" "$@" "$corpus"

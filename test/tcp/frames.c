@@ -124,10 +124,10 @@ CASE(atomics_obey_their_masks)
 	uint64_t after;
 
 	open_pair();
+	memcpy(slot(server, 0), &before, sizeof(before));
 
 	struct stranger self = connect_stranger(server, 0);
 	const DAT_RMR_TRIPLET word = remote_slot(server, 0, sizeof(before));
-	memcpy(slot(server, 0), &before, sizeof(before));
 	put_message(&self, atomic_request(room, ATOMIC_FETCH_ADD, word, 0x100000002, 0x80000000));
 	EQUAL(get_64(expect_message(&self, OPCODE_ATOMIC_RESPONSE, RESULT_SIZE).payload +
 		     RESULT_VALUE),
@@ -135,6 +135,7 @@ CASE(atomics_obey_their_masks)
 	/* An empty compare mask matches anything. */
 	put_message(&self, atomic_request(room, ATOMIC_COMPARE_SWAP, word, UINT64_MAX, 0xff00));
 	expect_message(&self, OPCODE_ATOMIC_RESPONSE, RESULT_SIZE);
+	send_to(&self, server, 1);
 	memcpy(&after, slot(server, 0), sizeof(after));
 	EQUAL(after, 0x000000020000ff01);
 }
