@@ -1,19 +1,22 @@
-# What rdma-core offers here, found by compiling. The answers are kept until the flags change;
-# `make clean` asks again.
+# What rdma-core offers here, found by compiling. A yes is kept until the flags change. A no is
+# asked again each time, because a header that is installed later keeps its package's old date.
 
 # $(call probe,NAME,HEADER,EXPRESSION,LIBRARIES) sets HAVE_NAME to 1 or 0.
 probe = printf '\043include <$(2)>\nint main(void) { return (int)($(3)); }\n' | \
 	$(CC) $(CPPFLAGS) $(LDFLAGS) -Werror=implicit-function-declaration -x c - -o $@.out $(4) 2>/dev/null && \
 	echo 'HAVE_$(1) ?= 1' >>$@.part || echo 'HAVE_$(1) ?= 0' >>$@.part
 
-$(BUILD)/probes.mk: $(BUILD)/flags mk/probe.mk $(wildcard /usr/include/infiniband/verbs.h /usr/include/rdma/rdma_cma.h)
+$(BUILD)/probes.mk: $(BUILD)/flags mk/probe.mk \
+		$(if $(filter 0,$(file <$(BUILD)/probes.mk)),ask-again)
 	@rm -f $@.part
 	@$(call probe,VERBS,infiniband/verbs.h,ibv_inc_rkey(0) + !ibv_get_device_list(0),-libverbs)
 	@$(call probe,RDMACM,rdma/rdma_cma.h,rdma_establish(0),-lrdmacm)
 	@$(call probe,IBV_IS_FORK_INITIALIZED,infiniband/verbs.h,ibv_is_fork_initialized(),-libverbs)
 	@$(call probe,GID_TABLE,infiniband/verbs.h,_ibv_query_gid_table == 0,-libverbs)
 	@rm -f $@.out
-	@mv $@.part $@
+	@if cmp -s $@.part $@ && [ $@ -nt $(BUILD)/flags ] && [ $@ -nt mk/probe.mk ]; then rm $@.part; else mv $@.part $@; fi
+
+.PHONY: ask-again
 
 ifneq ($(MAKECMDGOALS),clean)
 -include $(BUILD)/probes.mk
