@@ -8,7 +8,9 @@
 #include "base/settings.h"
 #include "dapl_common/ia.h"
 
-#define TICK_MS 1
+/* A tick takes the consumer's core for a moment, so it grows to this share of the time polled. */
+#define TICK_SHARE 16
+#define TICK_MS_MAX 16
 #define PATIENCE_MIN 16U
 #define PATIENCE_MAX (1U << 18)
 #define PATIENCE_GROWTH 8
@@ -132,13 +134,17 @@ int progress_tick_ms(struct ia *ia)
 
 	if (!progress->attended) {
 		progress->next_tick = 0;
+		progress->attended_ms = 0;
 		return -1;
 	}
+
+	const uint32_t tick = MAX(progress->attended_ms / TICK_SHARE, 1);
 	if (!progress->next_tick) {
 		progress->polls_at_tick = load_relaxed(&progress->polls);
-		progress->next_tick = dapl_now() + DAPL_MILLISECONDS(TICK_MS);
+		progress->next_tick = dapl_now() + DAPL_MILLISECONDS(tick);
+		progress->attended_ms = MIN(progress->attended_ms + tick, TICK_SHARE * TICK_MS_MAX);
 	}
-	return TICK_MS;
+	return (int)tick;
 }
 
 bool progress_deserted(struct ia *ia)
@@ -148,8 +154,10 @@ bool progress_deserted(struct ia *ia)
 	if (!progress->next_tick || dapl_now() < progress->next_tick)
 		return false;
 	progress->next_tick = 0;
-	if (load_relaxed(&progress->polls) == progress->polls_at_tick)
+	if (load_relaxed(&progress->polls) == progress->polls_at_tick) {
+		progress->attended_ms = 0;
 		return true;
+	}
 
 	/* A lost update here only delays the decay. */
 	const uint32_t patience = load_relaxed(&progress->patience);

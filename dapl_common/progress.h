@@ -25,7 +25,8 @@ struct progress {
 	_Atomic uint32_t patience;
 	uint64_t rescued_at; /* when the thread last placed data that polling had left */
 
-	uint32_t polls_at_tick; /* these two are the thread's own */
+	uint32_t polls_at_tick; /* these three are the thread's own */
+	uint32_t attended_ms;
 	uint64_t next_tick;
 
 	struct waiter *leader;
