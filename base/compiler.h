@@ -25,6 +25,16 @@
 #define release_fence() __sync_synchronize()
 #endif
 
+/* Asks for a cache line in order to write it. Compilers emit x86's instruction only with a flag. */
+static inline void prefetch_to_write(const void *address)
+{
+#if defined(__x86_64__)
+	__asm__("prefetchw %0" : : "m"(*(const char *)address));
+#else
+	__builtin_prefetch(address, 1);
+#endif
+}
+
 static inline void cpu_relax(void)
 {
 #if defined(__x86_64__) || defined(__i386__)

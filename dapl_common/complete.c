@@ -47,15 +47,14 @@ static NOINLINE void extend(DAT_EVENT *event, int operation, int type, uint32_t 
 static NOINLINE void describe_bind(DAT_EVENT *event, const struct dapl_work *work,
 				   DAT_DTO_COMPLETION_STATUS status)
 {
-	*event = (DAT_EVENT){
-		.event_number = DAT_RMR_BIND_COMPLETION_EVENT,
-		.event_data.rmr_completion_event_data = { rmr_of(work->window),
-							  { .as_64 = work->cookie },
-							  status },
-	};
+	event->event_number = DAT_RMR_BIND_COMPLETION_EVENT;
+	event->event_data =
+		(DAT_EVENT_DATA){ .rmr_completion_event_data = { rmr_of(work->window),
+								 { .as_64 = work->cookie },
+								 status } };
 }
 
-static ALWAYS_INLINE void complete_request(struct ep *ep, DAT_DTO_COMPLETION_STATUS status)
+static NOINLINE void complete_request(struct ep *ep, DAT_DTO_COMPLETION_STATUS status)
 {
 	struct dapl_queue *queue = &ep->pub.requests;
 	const struct dapl_work *work = dapl_queue_at(queue, queue->head++);
@@ -79,10 +78,81 @@ static ALWAYS_INLINE void complete_request(struct ep *ep, DAT_DTO_COMPLETION_STA
 	evd_commit(evd, !(flags & DAT_COMPLETION_UNSIGNALLED_FLAG));
 }
 
+/* A send or a write whose completion is an ordinary event. */
+static ALWAYS_INLINE bool is_plain(const struct dapl_work *work)
+{
+	return work->op <= DAPL_OP_WRITE &&
+	       !(work->flags & (DAT_COMPLETION_SUPPRESS_FLAG | DAT_COMPLETION_UNSIGNALLED_FLAG));
+}
+
+static ALWAYS_INLINE void describe_plain(DAT_EVENT *event, struct ep *ep,
+					 const struct dapl_work *work)
+{
+	_Static_assert(DAPL_OP_SEND_INVALIDATE / 2 == DAT_DTO_SEND &&
+			       DAPL_OP_WRITE / 2 == DAT_DTO_RDMA_WRITE,
+		       "half of a plain op is its operation");
+	describe(event, ep, work, DAT_DTO_SUCCESS, work->length, work->op / 2);
+}
+
+/* Completes the first few, as long as they are plain and the ring's end is not in the way. */
+static ALWAYS_INLINE uint32_t complete_run(struct ep *ep, struct evd *evd, uint32_t count)
+{
+	const struct dapl_queue queue = ep->pub.requests;
+	DAT_EVENT *event = evd_run(evd, count);
+	uint32_t done = 0;
+
+	if (unlikely(!event))
+		return 0;
+	for (; done < count; done++, event++) {
+		const struct dapl_work *work = dapl_queue_at(&queue, queue.head + done);
+
+		if (unlikely(!is_plain(work)))
+			break;
+		describe_plain(event, ep, work);
+	}
+	ep->pub.requests.head += done;
+	if (likely(done))
+		evd_commit_run(evd, done);
+	return done;
+}
+
+static NOINLINE void complete_requests(struct ep *ep, uint32_t count)
+{
+	struct dapl_queue *queue = &ep->pub.requests;
+	struct evd *evd = ep->pub.request_evd ? evd_of(ep->pub.request_evd) : NULL;
+
+	while (count) {
+		uint32_t done = 0;
+
+		if (!evd ||
+		    (dapl_queue_at(queue, queue->head)->flags & DAT_COMPLETION_SUPPRESS_FLAG)) {
+			queue->head++;
+			done = 1;
+		} else if (!evd->sink) {
+			done = complete_run(ep, evd, count);
+		}
+		if (!done)
+			complete_request(ep, DAT_DTO_SUCCESS);
+		count -= done ? done : 1;
+	}
+}
+
 void dapl_requests_done(struct dapl_ep *pub, uint32_t count)
 {
-	while (count--)
-		complete_request(ep_of(pub), DAT_DTO_SUCCESS);
+	if (likely(count == 1 && pub->request_evd) && evd_of(pub->request_evd)->sink) {
+		struct evd *evd = evd_of(pub->request_evd);
+		const struct dapl_work *work = dapl_queue_at(&pub->requests, pub->requests.head);
+
+		if (likely(is_plain(work))) {
+			DAT_EVENT *event = evd->sink;
+
+			evd->sink = NULL;
+			pub->requests.head++;
+			describe_plain(event, ep_of(pub), work);
+			return;
+		}
+	}
+	complete_requests(ep_of(pub), count);
 }
 
 void dapl_request_failed(struct dapl_ep *pub, DAT_DTO_COMPLETION_STATUS status)
@@ -170,6 +240,60 @@ void dapl_recv_done(struct dapl_ep *pub, struct dapl_work *work, const struct da
 	} else if (status != DAT_DTO_ERR_FLUSHED) {
 		connection_break(ep);
 	}
+}
+
+static NOINLINE void complete_receives(struct dapl_ep *pub, uint32_t count)
+{
+	while (count--) {
+		struct dapl_work *work = dapl_queue_at(&pub->receives, pub->receives.head);
+
+		dapl_recv_done(pub, work, &(struct dapl_arrival){ .length = work->mark });
+	}
+}
+
+static ALWAYS_INLINE void describe_received(DAT_EVENT *event, struct ep *ep,
+					    const struct dapl_work *work)
+{
+	describe(event, ep, work, DAT_DTO_SUCCESS, work->mark, DAT_DTO_RECEIVE);
+	ep->counters[DCNT_EP_RECV_DATA] += work->mark;
+}
+
+static NOINLINE void queue_received(struct ep *ep, struct evd *evd, uint32_t count)
+{
+	const struct dapl_queue queue = ep->pub.receives;
+	DAT_EVENT *event = evd_run(evd, count);
+
+	if (unlikely(!event)) {
+		complete_receives(&ep->pub, count);
+		return;
+	}
+	for (uint32_t i = 0; i < count; i++)
+		describe_received(event++, ep, dapl_queue_at(&queue, queue.head + i));
+	ep->pub.receives.head += count;
+	ep->counters[DCNT_EP_RECV] += count;
+	evd_commit_run(evd, count);
+}
+
+void dapl_recvs_done(struct dapl_ep *pub, uint32_t count)
+{
+	struct ep *ep = ep_of(pub);
+
+	if (unlikely(!ep->plain_receives || !pub->recv_evd || ep->recv_flags ||
+		     ep->solicited_wait)) {
+		complete_receives(pub, count);
+		return;
+	}
+
+	struct evd *evd = evd_of(pub->recv_evd);
+	if (evd->sink && count) {
+		describe_received(evd->sink, ep,
+				  dapl_queue_at(&pub->receives, pub->receives.head++));
+		ep->counters[DCNT_EP_RECV]++;
+		evd->sink = NULL;
+		count--;
+	}
+	if (count)
+		queue_received(ep, evd, count);
 }
 
 void ep_flush(struct ep *ep)

@@ -73,6 +73,7 @@ bool connection_input(struct ep *ep, enum input input)
 	if (!step.next || step.next == ep->phase)
 		return step.next;
 	ep->phase = step.next;
+	ep_review_plain_posts(ep);
 	dapl_timer_stop(&ia->pub, &ep->timer);
 	if (step.next == PHASE_ENDING) {
 		ep->outcome = step.event;

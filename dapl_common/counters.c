@@ -57,6 +57,20 @@ struct span {
 	size_t count;
 };
 
+static void add_dequeues(struct evd *evd)
+{
+	const uint64_t *ends = evd->dequeues;
+	const uint64_t found = ends[DEQUEUE_QUEUED] + ends[DEQUEUE_POLLED];
+	const uint64_t not_found = ends[DEQUEUE_EMPTY] + ends[DEQUEUE_POLLED_EMPTY];
+
+	evd->counters[DCNT_EVD_DEQUEUE] += found + not_found;
+	evd->counters[DCNT_EVD_DEQUEUE_FOUND] += found;
+	evd->counters[DCNT_EVD_DEQUEUE_NOT_FOUND] += not_found;
+	evd->counters[DCNT_EVD_DEQUEUE_POLL] += ends[DEQUEUE_POLLED] + ends[DEQUEUE_POLLED_EMPTY];
+	evd->counters[DCNT_EVD_DEQUEUE_POLL_FOUND] += ends[DEQUEUE_POLLED];
+	memset(evd->dequeues, 0, sizeof(evd->dequeues));
+}
+
 static DAT_RETURN select_counters(struct object *object, int which, struct span *span)
 {
 	struct evd *evd = (struct evd *)object;
@@ -71,6 +85,7 @@ static DAT_RETURN select_counters(struct object *object, int which, struct span 
 				       ARRAY_SIZE(ep_names) };
 		break;
 	case DAT_HANDLE_TYPE_EVD:
+		add_dequeues(evd);
 		*span = (struct span){ evd->counters, evd_names, ARRAY_SIZE(evd_names) };
 		break;
 	default:

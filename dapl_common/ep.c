@@ -162,6 +162,18 @@ static struct setup setup_exchange(struct ep *ep, const struct setup *setup)
 	return old;
 }
 
+void ep_review_plain_posts(struct ep *ep)
+{
+	const DAT_IA_ATTR *limits = &ep->pub.ia->attr;
+	const bool connected = ep->phase == PHASE_CONNECTED && !ep->pub.datagram;
+	const bool watermarked = (ep->soft_watermark & ep->hard_watermark) != NO_WATERMARK;
+
+	ep->plain_requests = connected ? ep->pub.requests.depth : 0;
+	ep->plain_receives = connected && !watermarked ? ep->pub.receives.depth : 0;
+	ep->plain_length =
+		(uint32_t)MIN(MIN(limits->max_message_size, limits->max_rdma_size), UINT32_MAX);
+}
+
 void ep_close_transport(struct ep *ep)
 {
 	struct ia *ia = ep->object.ia;
@@ -447,6 +459,7 @@ DAT_RETURN ep_set_watermark(DAT_EP_HANDLE handle, DAT_COUNT soft, DAT_COUNT hard
 	ep->attr.srq_soft_hw = soft;
 	ep->soft_watermark = (uint32_t)soft;
 	ep->hard_watermark = (uint32_t)hard;
+	ep_review_plain_posts(ep);
 	ep_check_watermarks(ep, receives_held(ep));
 	return leave(ia, DAT_SUCCESS);
 }

@@ -17,6 +17,9 @@ struct ep {
 	bool leaving;			   /* the consumer asked for the end */
 	uint8_t request_flags, recv_flags; /* the completion flags that posts may use */
 	bool solicited_wait;
+	/* The depths of its queues while posts need no look at its state, and otherwise 0. */
+	uint32_t plain_requests, plain_receives;
+	uint32_t plain_length; /* that both a send and a write may have */
 	uint32_t soft_watermark, hard_watermark;
 	uint64_t counters[DCNT_EP_ALL_COUNTERS];
 
@@ -76,6 +79,8 @@ static inline size_t work_size(uint32_t max_segments)
 
 /* An endpoint with default attributes and nothing else, as a PSP makes for a request. */
 DAT_RETURN ep_new_unconfigured(struct ia *ia, struct ep **out);
+/* Follows a change of its phase or its watermarks. */
+void ep_review_plain_posts(struct ep *ep);
 /* Has the provider open its side, unless it has. */
 DAT_RETURN ep_open_transport(struct ep *ep);
 void ep_close_transport(struct ep *ep);

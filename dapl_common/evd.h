@@ -8,6 +8,15 @@
 
 #define EVD_DATA_FLAGS (DAT_EVD_DTO_FLAG | DAT_EVD_RMR_BIND_FLAG)
 
+/* How a dequeue can end. The five counters of dequeues are sums of these. */
+enum dequeue_end {
+	DEQUEUE_QUEUED,
+	DEQUEUE_EMPTY,
+	DEQUEUE_POLLED,
+	DEQUEUE_POLLED_EMPTY,
+	DEQUEUE_ENDS
+};
+
 struct evd {
 	struct object object;
 	struct dapl_evd pub;
@@ -17,6 +26,8 @@ struct evd {
 	uint32_t capacity, first, count;
 	uint32_t waking; /* the events up to and including the last one that wakes a waiter */
 	bool overflowed;
+	DAT_EVENT
+	*sink; /* while a dequeue polls an empty ring: its caller's, which gets the first */
 
 	bool carries_data;
 	bool enabled, waitable;
@@ -30,6 +41,7 @@ struct evd {
 	_Atomic unsigned int users;
 	/* Completion streams: all, those that can hold events back, and the solicited of those. */
 	unsigned int streams, quiet_streams, solicited_streams;
+	uint64_t dequeues[DEQUEUE_ENDS]; /* not yet in `counters` */
 	uint64_t counters[DCNT_EVD_ALL_COUNTERS];
 };
 
@@ -65,23 +77,47 @@ bool evd_make_room(struct evd *evd);
 void evd_announce(struct evd *evd);
 void evd_update_watched(struct evd *evd);
 
-/* Where the next event is to be written, before evd_commit(). NULL if it has to be dropped. */
-static ALWAYS_INLINE DAT_EVENT *evd_reserve(struct evd *evd)
+/* Where the next event is to be written, before evd_commit(). There has to be room. */
+static ALWAYS_INLINE DAT_EVENT *evd_next(const struct evd *evd)
 {
-	if (unlikely(evd->count >= evd->pub.length) && !evd_make_room(evd))
-		return NULL;
+	if (evd->sink)
+		return evd->sink;
 
 	const uint32_t index = evd->first + evd->count;
 	return &evd->events[index < evd->capacity ? index : index - evd->capacity];
 }
 
+/* The same, making room. NULL if the event has to be dropped. */
+static ALWAYS_INLINE DAT_EVENT *evd_reserve(struct evd *evd)
+{
+	return likely(evd->count < evd->pub.length) || evd_make_room(evd) ? evd_next(evd) : NULL;
+}
+
 static ALWAYS_INLINE void evd_commit(struct evd *evd, bool waking)
 {
+	if (evd->sink) {
+		evd->sink = NULL;
+		return;
+	}
 	evd->count++;
 	if (waking)
 		evd->waking = evd->count;
 	if (evd->waiter || evd->cno)
 		evd_announce(evd);
+}
+
+/* The place of `count` events in a row, in an EVD that has no sink. NULL if there is none. */
+static ALWAYS_INLINE DAT_EVENT *evd_run(const struct evd *evd, uint32_t count)
+{
+	const uint32_t index = evd->first + evd->count;
+
+	return index + count <= evd->pub.length ? &evd->events[index] : NULL;
+}
+
+static ALWAYS_INLINE void evd_commit_run(struct evd *evd, uint32_t count)
+{
+	evd->count += count - 1;
+	evd_commit(evd, true);
 }
 
 static inline void event_extend(DAT_EVENT *event, const DAT_IB_EXTENSION_EVENT_DATA *extension)

@@ -46,8 +46,9 @@ void evd_post_async(struct ia *ia, DAT_EVENT_NUMBER number, DAT_HANDLE handle, i
 	ia->counters[DCNT_IA_ASYNC_ERROR]++;
 	if (!evd || !grow_if_full(evd))
 		return;
-	*evd_event_at(evd, evd->count) = (DAT_EVENT){
+	*evd_next(evd) = (DAT_EVENT){
 		.event_number = number,
+		.evd_handle = evd,
 		.event_data.asynch_error_event_data = { .dat_handle = handle, .reason = reason },
 	};
 	evd_commit(evd, true);
@@ -87,6 +88,7 @@ void evd_post(struct evd *evd, const DAT_EVENT *event)
 	DAT_EVENT *slot = evd_reserve(evd);
 	if (slot) {
 		*slot = *event;
+		slot->evd_handle = evd;
 		evd_commit(evd, true);
 	}
 }
@@ -156,38 +158,69 @@ static ALWAYS_INLINE void pop(struct evd *evd, DAT_EVENT *event)
 	} else if (++evd->first == evd->capacity) {
 		evd->first = 0;
 	}
+}
+
+static void pop_and_tell_cno(struct evd *evd, DAT_EVENT *event)
+{
+	pop(evd, event);
 	if (evd->cno)
 		cno_notice(evd, false);
 }
 
-DAT_RETURN evd_dequeue(DAT_EVD_HANDLE handle, DAT_EVENT *event)
+static NOINLINE DAT_RETURN dequeue_any(DAT_EVD_HANDLE handle, DAT_EVENT *event)
 {
 	struct evd *evd = handle;
-	struct ia *ia = enter_fast(handle, DAT_HANDLE_TYPE_EVD);
-	DAT_RETURN status = DAT_SUCCESS;
+	struct ia *ia = enter_again(handle, DAT_HANDLE_TYPE_EVD);
+	DAT_RETURN status = DAT_QUEUE_EMPTY;
 
 	if (unlikely(!ia))
 		return BAD_HANDLE(1);
 	if (unlikely(!event || evd->waiter)) {
 		status = event ? BAD_STATE(EVD_WAITER) : BAD_ARGUMENT(2);
-		goto out;
-	}
-	evd->counters[DCNT_EVD_DEQUEUE]++;
-	if (!evd->count && evd->carries_data) {
-		evd_poll_and_earn(ia, &evd->pub);
-		evd->counters[DCNT_EVD_DEQUEUE_POLL]++;
-		evd->counters[DCNT_EVD_DEQUEUE_POLL_FOUND] += evd->count > 0;
-	}
-	if (evd->count) {
-		evd->counters[DCNT_EVD_DEQUEUE_FOUND]++;
-		pop(evd, event);
 	} else {
-		evd->counters[DCNT_EVD_DEQUEUE_NOT_FOUND]++;
-		status = DAT_QUEUE_EMPTY;
+		const bool polls = !evd->count && evd->carries_data;
+
+		if (polls)
+			evd_poll_and_earn(ia, &evd->pub);
+		evd->dequeues[(polls ? DEQUEUE_POLLED : DEQUEUE_QUEUED) + !evd->count]++;
+		if (evd->count) {
+			pop_and_tell_cno(evd, event);
+			status = DAT_SUCCESS;
+		}
 	}
-out:
 	lock_release(&ia->lock);
 	return status;
+}
+
+static NOINLINE DAT_RETURN dequeue_by_polling(struct evd *evd, DAT_EVENT *event, struct ia *ia)
+{
+	evd->sink = event;
+	event->evd_handle = evd;
+	evd_poll_and_earn(ia, &evd->pub);
+	if (!evd->sink) {
+		evd->dequeues[DEQUEUE_POLLED]++;
+		return leave_as_owner(DAT_SUCCESS);
+	}
+	evd->sink = NULL;
+	evd->dequeues[DEQUEUE_POLLED_EMPTY]++;
+	return leave_as_owner(DAT_QUEUE_EMPTY);
+}
+
+DAT_RETURN evd_dequeue(DAT_EVD_HANDLE handle, DAT_EVENT *event)
+{
+	struct evd *evd = handle;
+	struct ia *ia;
+
+	if (!enter_as_owner(handle, DAT_HANDLE_TYPE_EVD, &ia) ||
+	    unlikely(!event || evd->waiter || evd->cno))
+		return dequeue_any(handle, event);
+	if (evd->count) {
+		evd->dequeues[DEQUEUE_QUEUED]++;
+		pop(evd, event);
+		return leave_as_owner(DAT_SUCCESS);
+	}
+	return likely(evd->carries_data) ? dequeue_by_polling(evd, event, ia)
+					 : dequeue_any(handle, event);
 }
 
 static void poll_for_waiter(struct waiter *waiter)
@@ -273,7 +306,7 @@ static ALWAYS_INLINE DAT_RETURN wait_locked(struct ia *ia, struct evd *evd, DAT_
 
 	const bool enough = evd->count >= needed;
 	if (enough)
-		pop(evd, event);
+		pop_and_tell_cno(evd, event);
 	if (more)
 		*more = (DAT_COUNT)evd->count;
 	return enough ? DAT_SUCCESS : DAT_TIMEOUT_EXPIRED;

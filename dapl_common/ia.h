@@ -101,7 +101,44 @@ static ALWAYS_INLINE void leave_fast(struct ia *ia)
 	lock_release(&ia->lock);
 }
 
-/* The same off the data path, where cancellation has to be held off too. */
+/*
+ * The data path's usual case has a short way in, which only the lock's owner can take. Where this
+ * or a check after it fails, the call starts over with enter_again().
+ */
+static ALWAYS_INLINE bool enter_as_owner(DAT_HANDLE handle, DAT_HANDLE_TYPE kind, struct ia **ia)
+{
+	const struct object *object = handle;
+
+	/* Pairs with the store in object_new(). A freed object still names an adapter's slot. */
+	*ia = load_acquire(&object->ia);
+	return likely(lock_try_as_owner(&(*ia)->lock) && object_kind(object) == kind &&
+		      load_relaxed(&object->ia) == *ia);
+}
+
+static ALWAYS_INLINE struct ia *enter_again(DAT_HANDLE handle, DAT_HANDLE_TYPE kind)
+{
+	lock_retreat();
+	return enter_fast(handle, kind);
+}
+
+/* Both return `status`, so that they can be tail calls. */
+DAT_RETURN wake_revokers_and_return(DAT_RETURN status);
+DAT_RETURN settle_and_leave(struct ia *ia, DAT_RETURN status);
+
+/* For a call that has not let go of the lock since enter_as_owner(). */
+static ALWAYS_INLINE DAT_RETURN leave_as_owner(DAT_RETURN status)
+{
+	return lock_step_outside() ? wake_revokers_and_return(status) : status;
+}
+
+/* The same if the provider has been called meanwhile. */
+static ALWAYS_INLINE DAT_RETURN settle_as_owner(struct ia *ia, DAT_RETURN status)
+{
+	return likely(list_empty(&ia->ending)) ? leave_as_owner(status)
+					       : settle_and_leave(ia, status);
+}
+
+/* Entering and leaving off the data path, where cancellation has to be held off too. */
 struct ia *enter(DAT_HANDLE handle, DAT_HANDLE_TYPE kind);
 struct ia *enter_any(DAT_HANDLE handle);
 DAT_RETURN leave(struct ia *ia, DAT_RETURN status);

@@ -4,6 +4,8 @@
 
 #include <dapl/transport.h>
 
+#include "base/compiler.h"
+
 struct key_slot {
 	uint32_t key;
 	struct dapl_region *region; /* NULL in an empty slot */
@@ -23,15 +25,16 @@ void keys_free(struct key_table *table);
 
 static inline uint32_t keys_home(const struct key_table *table, uint32_t key)
 {
-	return (uint32_t)(key * UINT64_C(0x9e3779b97f4a7c15) >> 32) & table->mask;
+	return (uint32_t)((uint64_t)key * 0x61c88647 >> 24) & table->mask;
 }
 
 static inline struct dapl_region *keys_find(const struct key_table *table, uint32_t key)
 {
-	for (uint32_t i = keys_home(table, key);; i = (i + 1) & table->mask) {
-		if (table->slots[i].key == key || !table->slots[i].region)
-			return table->slots[i].region;
-	}
+	const struct key_slot *slot = &table->slots[keys_home(table, key)];
+
+	while (unlikely(slot->key != key) && slot->region)
+		slot = slot == &table->slots[table->mask] ? table->slots : slot + 1;
+	return slot->region;
 }
 
 #endif

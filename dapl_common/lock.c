@@ -11,7 +11,9 @@
 #include "dapl_common/process.h"
 
 /* Uninterrupted acquisitions that earn ownership: enough to pay for the barrier that ends it. */
+#ifndef OWNERSHIP_STREAK
 #define OWNERSHIP_STREAK 256
+#endif
 
 /* Stands for every thread that has never owned a lock. */
 static struct lock_thread anonymous;
@@ -54,6 +56,7 @@ static bool name_this_thread(void)
 		if (!self)
 			return false;
 		atomic_init(&self->inside, 0);
+		atomic_init(&self->revokers, 0);
 	}
 	if (pthread_setspecific(thread_key, self) != 0) {
 		thread_exited(self);
@@ -86,6 +89,7 @@ void lock_abandon(struct lock *lock)
 static void revoke_ownership(struct lock *lock, struct lock_thread *owner)
 {
 	lock->owner = NULL;
+	owner->revokers++;
 	if (syscall(SYS_membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED, 0, 0) != 0) {
 		/* A seccomp filter came after registration. No store stays buffered this long. */
 		const struct timespec grace = { .tv_nsec = 10000000 };
@@ -94,18 +98,20 @@ static void revoke_ownership(struct lock *lock, struct lock_thread *owner)
 		while (syscall(SYS_clock_nanosleep, CLOCK_MONOTONIC, 0, &grace, NULL) != 0)
 			continue;
 	}
-	/* Pairs with the store in lock_leave(). */
+	/* Pairs with the store in lock_step_outside(). */
 	while (load_acquire(&owner->inside) == lock->id)
 		syscall(SYS_futex, &owner->inside, FUTEX_WAIT_PRIVATE, lock->id, NULL);
+	owner->revokers--;
 }
 
-void lock_wake_revoker(void)
+void lock_wake_revokers(void)
 {
 	syscall(SYS_futex, &lock_self->inside, FUTEX_WAKE_PRIVATE, INT32_MAX);
 }
 
 bool lock_acquire_mutex(struct lock *lock)
 {
+	lock_retreat();
 	if (lock->defunct)
 		return false;
 	pthread_mutex_lock(&lock->mutex);

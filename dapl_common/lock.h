@@ -18,6 +18,7 @@
 /* Never freed, so that a lock can point at it after its thread has gone. */
 struct lock_thread {
 	_Alignas(64) _Atomic uint32_t inside; /* the id of the lock that it holds as owner, or 0 */
+	_Atomic uint32_t revokers;	      /* threads that may be waiting for it to leave */
 	struct lock_thread *next_free;
 };
 
@@ -37,42 +38,52 @@ extern THREAD_LOCAL struct lock_thread *lock_self __attribute__((visibility("hid
 void lock_init(struct lock *lock);
 void lock_abandon(struct lock *lock);
 bool lock_acquire_mutex(struct lock *lock);
-void lock_wake_revoker(void);
+void lock_wake_revokers(void);
 
-static ALWAYS_INLINE void lock_leave(struct lock *lock, struct lock_thread *self)
+/* Leaves as the owner. Returns whether lock_wake_revokers() has to follow. */
+static ALWAYS_INLINE bool lock_step_outside(void)
 {
+	struct lock_thread *self = lock_self;
+
 	/* Pairs with the load of `inside` in revoke_ownership().
 	 * The barrier there orders the next load. */
 	store_release(&self->inside, 0);
 	atomic_signal_fence(memory_order_seq_cst);
+	return unlikely(load_relaxed(&self->revokers));
+}
+
+/* Undoes lock_try_as_owner(), whatever that returned. */
+static ALWAYS_INLINE void lock_retreat(void)
+{
+	if (load_relaxed(&lock_self->inside) && lock_step_outside())
+		lock_wake_revokers();
+}
+
+/* Makes no call, so its caller saves no registers. lock_retreat() must follow a failure. */
+static ALWAYS_INLINE bool lock_try_as_owner(struct lock *lock)
+{
+	struct lock_thread *self = lock_self;
+
 	if (unlikely(load_relaxed(&lock->owner) != self))
-		lock_wake_revoker();
+		return false;
+	store_relaxed(&self->inside, lock->id);
+	atomic_signal_fence(memory_order_seq_cst);
+	/* Either this sees the revoker's store, or its barrier shows it `inside`. */
+	return likely(load_acquire(&lock->owner) == self);
 }
 
 /* Fails only on a defunct lock. */
 static ALWAYS_INLINE bool lock_acquire(struct lock *lock)
 {
-	struct lock_thread *self = lock_self;
-
-	if (likely(load_relaxed(&lock->owner) == self)) {
-		store_relaxed(&self->inside, lock->id);
-		atomic_signal_fence(memory_order_seq_cst);
-		/* Either this sees the revoker's store, or its barrier shows it `inside`. */
-		if (likely(load_acquire(&lock->owner) == self))
-			return true;
-		lock_leave(lock, self);
-	}
-	return lock_acquire_mutex(lock);
+	return lock_try_as_owner(lock) || lock_acquire_mutex(lock);
 }
 
 static ALWAYS_INLINE void lock_release(struct lock *lock)
 {
-	struct lock_thread *self = lock_self;
-
-	if (likely(load_relaxed(&self->inside)))
-		lock_leave(lock, self);
-	else
+	if (unlikely(!load_relaxed(&lock_self->inside)))
 		pthread_mutex_unlock(&lock->mutex);
+	else if (lock_step_outside())
+		lock_wake_revokers();
 }
 
 #endif

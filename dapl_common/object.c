@@ -92,7 +92,7 @@ void *object_new(struct ia *ia, DAT_HANDLE_TYPE kind, size_t size)
 	if (!object)
 		return NULL;
 	object->table = ia->object.table;
-	store_relaxed(&object->ia, ia);
+	store_release(&object->ia, ia);
 	/* Pairs with the load in enter_fast(), which reads `ia` next. */
 	store_release(&object->tag, TAG_BASE + kind);
 	list_append(&ia->objects[kind], &object->node);
@@ -107,6 +107,18 @@ void object_free(struct object *object)
 	load_relaxed(&object->ia)->object_counts[kind]--;
 	list_remove(&object->node);
 	pool_return(object, kind);
+}
+
+COLD DAT_RETURN wake_revokers_and_return(DAT_RETURN status)
+{
+	lock_wake_revokers();
+	return status;
+}
+
+COLD DAT_RETURN settle_and_leave(struct ia *ia, DAT_RETURN status)
+{
+	leave_fast(ia);
+	return status;
 }
 
 struct ia *enter(DAT_HANDLE handle, DAT_HANDLE_TYPE kind)

@@ -203,7 +203,7 @@ static ALWAYS_INLINE DAT_RETURN post_locked(struct ia *ia, struct ep *ep,
 
 static ALWAYS_INLINE DAT_RETURN post(DAT_EP_HANDLE handle, const struct request *request)
 {
-	struct ia *ia = enter_fast(handle, DAT_HANDLE_TYPE_EP);
+	struct ia *ia = enter_again(handle, DAT_HANDLE_TYPE_EP);
 
 	if (unlikely(!ia))
 		return BAD_HANDLE(_EP);
@@ -220,8 +220,8 @@ static ALWAYS_INLINE DAT_RETURN post(DAT_EP_HANDLE handle, const struct request 
 		.flags = flags, __VA_ARGS__                                                        \
 	}
 
-DAT_RETURN ep_post_send(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LMR_TRIPLET *local,
-			DAT_DTO_COOKIE cookie, DAT_COMPLETION_FLAGS flags)
+DAT_RETURN post_any_send(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LMR_TRIPLET *local,
+			 DAT_DTO_COOKIE cookie, DAT_COMPLETION_FLAGS flags)
 {
 	return post(handle, REQUEST(SEND, SEND, .count = count, .local = local));
 }
@@ -237,9 +237,9 @@ DAT_RETURN ep_post_send_with_invalidate(DAT_EP_HANDLE handle, DAT_COUNT count,
 				    .count = count, .local = local, .value = key));
 }
 
-DAT_RETURN ep_post_rdma_write(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LMR_TRIPLET *local,
-			      DAT_DTO_COOKIE cookie, const DAT_RMR_TRIPLET *remote,
-			      DAT_COMPLETION_FLAGS flags)
+DAT_RETURN post_any_write(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LMR_TRIPLET *local,
+			  DAT_DTO_COOKIE cookie, const DAT_RMR_TRIPLET *remote,
+			  DAT_COMPLETION_FLAGS flags)
 {
 	return post(handle,
 		    REQUEST(WRITE, WRITE, .count = count, .local = local, .remote = remote));
@@ -337,17 +337,15 @@ static ALWAYS_INLINE DAT_RETURN recv_locked(struct ia *ia, struct ep *ep, DAT_CO
 		ep_flush(ep);
 	if (unlikely((ep->soft_watermark & ep->hard_watermark) != NO_WATERMARK))
 		ep_check_watermarks(ep, queue_length(queue));
-	if (ep->starved) {
-		ep->starved = false;
-		ia->ops.recv_ready(&ep->pub);
-	}
+	if (ep->starved)
+		ep_feed(ia, ep);
 	return DAT_SUCCESS;
 }
 
-DAT_RETURN ep_post_recv(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LMR_TRIPLET *local,
-			DAT_DTO_COOKIE cookie, DAT_COMPLETION_FLAGS flags)
+DAT_RETURN post_any_receive(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LMR_TRIPLET *local,
+			    DAT_DTO_COOKIE cookie, DAT_COMPLETION_FLAGS flags)
 {
-	struct ia *ia = enter_fast(handle, DAT_HANDLE_TYPE_EP);
+	struct ia *ia = enter_again(handle, DAT_HANDLE_TYPE_EP);
 
 	if (unlikely(!ia))
 		return BAD_HANDLE(_EP);

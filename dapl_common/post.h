@@ -89,6 +89,21 @@ static ALWAYS_INLINE DAT_RETURN request_submit(struct ia *ia, struct ep *ep, str
 	return status;
 }
 
+static inline void ep_feed(const struct ia *ia, struct ep *ep)
+{
+	ep->starved = false;
+	ia->ops.recv_ready(&ep->pub);
+}
+
+/* What post_plain.c falls back on. */
+DAT_RETURN post_any_send(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LMR_TRIPLET *local,
+			 DAT_DTO_COOKIE cookie, DAT_COMPLETION_FLAGS flags);
+DAT_RETURN post_any_write(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LMR_TRIPLET *local,
+			  DAT_DTO_COOKIE cookie, const DAT_RMR_TRIPLET *remote,
+			  DAT_COMPLETION_FLAGS flags);
+DAT_RETURN post_any_receive(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LMR_TRIPLET *local,
+			    DAT_DTO_COOKIE cookie, DAT_COMPLETION_FLAGS flags);
+
 /* The posts that are reached through dat_extension_op. */
 DAT_RETURN post_write_immediate(DAT_EP_HANDLE handle, DAT_COUNT count, const DAT_LMR_TRIPLET *local,
 				DAT_DTO_COOKIE cookie, const DAT_RMR_TRIPLET *remote,

@@ -7,7 +7,14 @@ WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes $(if
 SANITIZER := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all -fno-omit-frame-pointer)
 OUR_CPPFLAGS := -I. -Iinclude -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 \
 	-DNUDAPL_VERSION='"$(VERSION)"' -DNUDAPL_SYSCONFDIR='"$(sysconfdir)"'
-OUR_CFLAGS := -std=c11 -pthread -fPIC -fno-plt -fno-semantic-interposition $(WARNINGS) $(SANITIZER)
+# $(call first_known,FLAGS): the first that the compiler takes, if any.
+first_known = $(firstword $(foreach flag,$(1),$(shell $(CC) -Werror $(flag) -c -x c /dev/null \
+	-o /dev/null 2>/dev/null && echo $(flag))))
+# Many Xeons do not cache the decoding of a jump that touches a 32-byte boundary.
+ALIGN_JUMPS := -mbranches-within-32B-boundaries -Wa,-mbranches-within-32B-boundaries
+# Merging neighbouring fields into vector loads stalls the data path on the stores just before.
+OUR_CFLAGS := -std=c11 -pthread -fPIC -fno-plt -fno-semantic-interposition \
+	-fno-tree-slp-vectorize $(call first_known,$(ALIGN_JUMPS)) $(WARNINGS) $(SANITIZER)
 
 Q := $(if $(V),,@)
 say = $(if $(V),,@printf '  %-4s %s\n' $(1) $@)

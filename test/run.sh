@@ -33,10 +33,12 @@ suite_tcp-crc() { NUDAPL_TCP_CRC=1 behaviour "$build" tcp; }
 suite_tcp-wire() { test/tcp/run.sh "$build"; }
 suite_fuzz() { test/fuzz/run.sh "$build"; }
 
+# Here a thread owns a lock at once, so that short cases too take the owner's way into each call.
 suite_sanitizers() {
 	local build=$build/asan
 
-	make -s -j"$(nproc)" BUILD="$build" SANITIZE=address,undefined all tests &&
+	make -s -j"$(nproc)" BUILD="$build" SANITIZE=address,undefined \
+		CPPFLAGS=-DOWNERSHIP_STREAK=1 all tests &&
 		suite_unit && suite_registry && suite_examples && suite_shm && suite_tcp
 }
 

@@ -382,6 +382,8 @@ void dapl_request_failed(struct dapl_ep *ep, DAT_DTO_COMPLETION_STATUS status);
 struct dapl_work *dapl_recv_next(struct dapl_ep *ep);
 /* Completes the endpoint's oldest receive, or one from its SRQ. Errors are as for requests. */
 void dapl_recv_done(struct dapl_ep *ep, struct dapl_work *work, const struct dapl_arrival *arrival);
+/* The `count` oldest of its own receives got unsolicited sends, of the lengths in `mark`. */
+void dapl_recvs_done(struct dapl_ep *ep, uint32_t count);
 
 /* A device signalled the EVD: whatever it holds now wakes its waiter. */
 void dapl_evd_signalled(struct dapl_evd *evd);

@@ -130,22 +130,47 @@ static ALWAYS_INLINE void report(const struct device *device, const struct ibv_w
 	}
 }
 
-static ALWAYS_INLINE int poll_batch(const struct device *device, const struct cq *cq)
+static NOINLINE bool report_batch(const struct device *device, int count)
 {
-	struct ibv_wc entries[DAPL_POLL_BATCH];
-	const int count = ibv_poll_cq(cq->verbs, DAPL_POLL_BATCH, entries);
-
 	for (int i = 0; i < count; i++)
-		report(device, &entries[i]);
+		report(device, &device->batch[i]);
+	return false;
+}
+
+static int poll_batch(struct device *device, const struct cq *cq)
+{
+	const int count = ibv_poll_cq(cq->verbs, DAPL_POLL_BATCH, device->batch);
+
+	report_batch(device, count);
 	return count;
+}
+
+static NOINLINE bool poll_chain(struct device *device, const struct dapl_evd *evd)
+{
+	for (const struct cq *cq = (evd ? evd : &device->no_evd)->provider; cq; cq = cq->next)
+		poll_batch(device, cq);
+	return false;
 }
 
 bool openib_poll(struct dapl_ia *ia, struct dapl_evd *evd)
 {
-	const struct device *device = device_of(ia);
+	struct device *device = device_of(ia);
+	const struct cq *cq = evd ? evd->provider : NULL;
+	const struct ibv_wc *wc = device->batch;
 
-	for (const struct cq *cq = (evd ? evd : &device->no_evd)->provider; cq; cq = cq->next)
-		poll_batch(device, cq);
+	if (unlikely(!cq || cq->next))
+		return poll_chain(device, evd);
+
+	const int count = ibv_poll_cq(cq->verbs, DAPL_POLL_BATCH, device->batch);
+	if (count != 1)
+		return count && report_batch(device, count);
+
+	/* A lone request that succeeded. */
+	struct qp *qp = *qp_bucket(device, wc->qp_num);
+	if (!qp || qp->number != wc->qp_num || wc->status || qp->requests_failed ||
+	    wc->wr_id != request_id(qp->ep->requests.head))
+		return report_batch(device, 1);
+	dapl_requests_done(qp->ep, 1);
 	return false;
 }
 
@@ -158,7 +183,8 @@ void cq_drain(struct device *device, struct cq *cq)
 
 static void arm(struct device *device, struct cq *cq)
 {
-	const bool all = cq->evd->watched && !cq->evd->solicited_only;
+	const bool all =
+		cq->evd->watched && (!cq->evd->solicited_only || device->ignores_solicited);
 	const enum arming wanted = all ? ARMED_ALL : ARMED_SOLICITED;
 
 	if (cq->armed >= wanted || device->dead)

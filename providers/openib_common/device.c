@@ -16,6 +16,7 @@
 
 #define FIRST_BUCKETS 64
 #define SOFT_ROCE_VENDOR 0xffffff
+#define SOFT_IWARP_VENDOR 0x626d74
 
 /* Connection messages carry a depth in 8 bits, and librdmacm gives the last value a meaning. */
 #define READS_MAX 254
@@ -79,6 +80,7 @@ static DAT_RETURN query(struct device *device, const char *name)
 		return NOT_THERE;
 	}
 	device->iwarp = device->context->device->transport_type == IBV_TRANSPORT_IWARP;
+	device->ignores_solicited = device->attr.vendor_id == SOFT_IWARP_VENDOR;
 	return DAT_SUCCESS;
 }
 

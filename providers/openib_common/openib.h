@@ -29,6 +29,11 @@ enum work_kind {
 };
 #define WORK_KIND_BITS 2
 
+static inline uint64_t request_id(uint32_t number)
+{
+	return ((uint64_t)number << WORK_KIND_BITS) + WORK_REQUEST;
+}
+
 struct device {
 	struct dapl_ia *ia;
 	struct ibv_context *context; /* our own, so that nobody else reads its events */
@@ -38,12 +43,14 @@ struct device {
 	struct dapl_evd no_evd; /* stands in for endpoints that have none */
 	struct dapl_watch async;
 	struct list cqs;
+	struct ibv_wc batch[DAPL_POLL_BATCH];
 
 	uint8_t port;
 	struct ibv_device_attr attr;
 	struct ibv_port_attr port_attr;
 	enum ibv_mtu mtu;
 	bool iwarp, dead;
+	bool ignores_solicited; /* a CQ that is armed for solicited events gets none */
 	uint16_t pkey_index;
 	uint32_t max_inline;
 	int ack_timer; /* or -1, for the provider's default */
@@ -84,6 +91,7 @@ struct qp {
 	struct qp *next_in_bucket;
 	uint32_t number;
 	uint32_t max_inline;
+	struct ibv_send_wr plain, *refused; /* for a signalled send or write of one segment */
 
 	uint32_t unsignalled, signal_interval;
 	uint32_t posted; /* the number of the next request */
@@ -107,6 +115,20 @@ static inline struct device *device_of(const struct dapl_ia *ia)
 static inline struct qp **qp_bucket(const struct device *device, uint32_t number)
 {
 	return &device->qps[number & device->qp_mask];
+}
+
+/* SoftiWARP refuses a receive that has no segments, and takes a read's length from the first. */
+static ALWAYS_INLINE int list_segments(const struct device *device, const struct dapl_work *work,
+				       struct ibv_sge **list)
+{
+	static struct ibv_sge empty;
+
+	if (unlikely(!work->segment_count) && device->iwarp) {
+		*list = &empty;
+		return 1;
+	}
+	*list = (struct ibv_sge *)work->segments;
+	return work->segment_count;
 }
 
 /* Whether errno says that the process is short of something, and not that a thing is absent. */

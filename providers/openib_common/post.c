@@ -95,21 +95,19 @@ static NOINLINE unsigned int rare_flags(struct qp *qp, const struct dapl_work *w
 	return flags;
 }
 
-DAT_RETURN openib_post(struct dapl_ep *ep, struct dapl_work *work)
+static NOINLINE DAT_RETURN post_any(struct qp *qp, struct dapl_work *work)
 {
-	struct qp *qp = ep->provider;
 	const unsigned int flags = work->flags ? rare_flags(qp, work) : IBV_SEND_SIGNALED;
 	struct ibv_send_wr *refused;
 	struct ibv_send_wr wr; /* a driver reads only what the opcode uses */
 	int error;
 
-	wr.wr_id = (uint64_t)qp->posted << WORK_KIND_BITS | WORK_REQUEST;
+	wr.wr_id = request_id(qp->posted);
 	if (unlikely(work->op == DAPL_OP_BIND)) {
 		error = window_post(qp, work->window, wr.wr_id, flags);
 	} else {
 		wr.next = NULL;
-		wr.sg_list = (struct ibv_sge *)work->segments;
-		wr.num_sge = work->segment_count;
+		wr.num_sge = list_segments(qp->device, work, &wr.sg_list);
 		wr.opcode = opcodes[work->op];
 		wr.send_flags = flags;
 		wr.imm_data = 0;
@@ -130,17 +128,43 @@ DAT_RETURN openib_post(struct dapl_ep *ep, struct dapl_work *work)
 	return DAT_SUCCESS;
 }
 
+DAT_RETURN openib_post(struct dapl_ep *ep, struct dapl_work *work)
+{
+	struct qp *qp = ep->provider;
+	struct ibv_send_wr *wr = &qp->plain;
+
+	if (unlikely(work->flags || work->segment_count != 1))
+		return post_any(qp, work);
+	if (work->op == DAPL_OP_WRITE) {
+		wr->opcode = IBV_WR_RDMA_WRITE;
+		wr->wr.rdma.remote_addr = work->remote_address;
+		wr->wr.rdma.rkey = work->remote_key;
+	} else if (work->op == DAPL_OP_SEND) {
+		wr->opcode = IBV_WR_SEND;
+	} else {
+		return post_any(qp, work);
+	}
+	wr->wr_id = request_id(qp->posted);
+	wr->sg_list = (struct ibv_sge *)work->segments;
+	wr->send_flags = IBV_SEND_SIGNALED | (work->length <= qp->max_inline ? IBV_SEND_INLINE : 0);
+
+	const int error = ibv_post_send(qp->verbs, wr, &qp->refused);
+	if (unlikely(error))
+		return post_error(qp->device, error);
+	qp->posted++;
+	qp->unsignalled = 0;
+	return DAT_SUCCESS;
+}
+
 DAT_RETURN openib_post_recv(struct dapl_ep *ep, struct dapl_work *work)
 {
 	struct qp *qp = ep->provider;
 	struct ibv_recv_wr *refused;
-	struct ibv_recv_wr wr = {
-		.wr_id = WORK_RECEIVE,
-		.sg_list = (struct ibv_sge *)work->segments,
-		.num_sge = work->segment_count,
-	};
-	const int error = ibv_post_recv(qp->verbs, &wr, &refused);
+	struct ibv_recv_wr wr = { .wr_id = WORK_RECEIVE };
 
+	wr.num_sge = list_segments(qp->device, work, &wr.sg_list);
+
+	const int error = ibv_post_recv(qp->verbs, &wr, &refused);
 	if (unlikely(error))
 		return post_error(qp->device, error);
 	qp->receives++;

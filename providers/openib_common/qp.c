@@ -132,6 +132,7 @@ DAT_RETURN qp_open(struct dapl_ep *ep, size_t size)
 	qp->ep = ep;
 	qp->device = device;
 	qp->posted = ep->requests.tail;
+	qp->plain.num_sge = 1;
 	/* A UD QP cannot post a marker. */
 	qp->signal_interval = ep->datagram ? 0 : MIN(ep->requests.depth / 2, SIGNAL_INTERVAL_MAX);
 

@@ -40,13 +40,11 @@ DAT_RETURN openib_srq_post(struct dapl_srq *pub, struct dapl_work *work)
 {
 	const struct srq *srq = pub->provider;
 	struct ibv_recv_wr *refused;
-	struct ibv_recv_wr wr = {
-		.wr_id = (uintptr_t)work | WORK_SHARED_RECEIVE,
-		.sg_list = (struct ibv_sge *)work->segments,
-		.num_sge = work->segment_count,
-	};
-	const int error = ibv_post_srq_recv(srq->verbs, &wr, &refused);
+	struct ibv_recv_wr wr = { .wr_id = (uintptr_t)work | WORK_SHARED_RECEIVE };
 
+	wr.num_sge = list_segments(srq->device, work, &wr.sg_list);
+
+	const int error = ibv_post_srq_recv(srq->verbs, &wr, &refused);
 	return unlikely(error) ? post_error(srq->device, error) : DAT_SUCCESS;
 }
 
