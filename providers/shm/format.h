@@ -109,6 +109,7 @@ enum shm_record_flag {
 	SHM_LARGE = 1 << 2, /* the bulk area has the initiator's segments, not the data */
 	SHM_SOLICITED = 1 << 3,
 	SHM_ACK_URGENTLY = 1 << 4, /* the initiator has work that waits for this one */
+	SHM_STREAMING = 1 << 5,	   /* it has many records in flight */
 };
 
 /*

@@ -8,6 +8,10 @@
 /* A post does no longer a copy than this by itself. */
 #define DIRECT_MAX (8 * 1024 * 1024)
 
+/* So many records in flight make a stream, whose slots are fetched this far ahead. */
+#define STREAM_LENGTH 8
+#define LOOK_AHEAD 8
+
 #define CACHE_LINE 64U
 
 _Static_assert(PIECE <= UINT16_MAX, "a note holds its length");
@@ -37,32 +41,51 @@ static bool bulk_take(struct link *link, uint32_t size, uint32_t *offset)
 	return true;
 }
 
-static ALWAYS_INLINE void publish(struct link *link, struct shm_slot *slot,
-				  const struct dapl_work *work, uint32_t length, uint8_t flags,
-				  uint16_t returned)
+/* The flags that say how full the ring is. Work that waits for room is behind an urgent record. */
+static ALWAYS_INLINE uint8_t pressure(uint32_t in_flight)
 {
-	const uint32_t number = link->written++;
+	if (in_flight >= SHM_SLOTS / 2)
+		return SHM_ACK_URGENTLY | SHM_STREAMING;
+	return in_flight >= STREAM_LENGTH ? SHM_STREAMING : 0;
+}
+
+static ALWAYS_INLINE void aim(struct shm_slot *slot, const struct dapl_work *work)
+{
+	slot->header.key = work->remote_key;
+	slot->header.immediate = work->immediate;
+	slot->header.address_low = (uint32_t)work->remote_address;
+	slot->header.address_high = (uint32_t)(work->remote_address >> 32);
+}
+
+static ALWAYS_INLINE void seal(struct link *link, struct shm_slot *slot, uint8_t op, uint8_t flags,
+			       uint32_t length, uint32_t total)
+{
+	const uint32_t stamp = ++link->written;
+
+	slot->header.ack = (uint16_t)link->acked;
+	slot->header.op = op;
+	slot->header.flags = flags;
+	slot->header.length = length;
+	slot->header.total = total;
+	/* Pairs with link_has_record(). */
+	store_release(&slot->stamp, stamp);
+}
+
+static void publish(struct link *link, struct shm_slot *slot, const struct dapl_work *work,
+		    uint32_t length, uint8_t flags, uint16_t returned)
+{
+	const uint32_t number = link->written;
 
 	if (work->flags & DAT_COMPLETION_SOLICITED_WAIT_FLAG)
 		flags |= SHM_SOLICITED;
-	/* Whenever work waits for room, the newest record has this flag. */
-	if (number - link->reaped >= SHM_SLOTS / 2 ||
-	    link->bulk_head - link->bulk_tail > SHM_BULK / 2)
+	if (link->bulk_head - link->bulk_tail > SHM_BULK / 2)
 		flags |= SHM_ACK_URGENTLY;
-	slot->header.ack = (uint16_t)link->acked;
-	slot->header.op = work->op;
-	slot->header.flags = flags;
-	slot->header.length = length;
-	slot->header.total = work->length;
-	if (work->op != DAPL_OP_SEND) {
-		slot->header.key = work->remote_key;
-		slot->header.immediate = work->immediate;
-		slot->header.address_low = (uint32_t)work->remote_address;
-		slot->header.address_high = (uint32_t)(work->remote_address >> 32);
-	}
-	/* Pairs with link_has_record(). */
-	store_release(&slot->stamp, number + 1);
+	flags |= pressure(number - link->reaped);
+	if (work->op != DAPL_OP_SEND)
+		aim(slot, work);
+	seal(link, slot, work->op, flags, length, work->length);
 	link->notes[number % SHM_SLOTS] = (struct note){ link->bulk_head, returned, flags };
+	link->plain_since = link->written;
 	link_notify(link, true);
 }
 
@@ -176,25 +199,68 @@ void link_transmit(struct link *link)
 	}
 }
 
+static NOINLINE DAT_RETURN transmit(struct link *link)
+{
+	link_transmit(link);
+	return DAT_SUCCESS;
+}
+
+static NOINLINE DAT_RETURN ring(const struct link *link)
+{
+	peer_ring(link, true);
+	return DAT_SUCCESS;
+}
+
+static ALWAYS_INLINE DAT_RETURN post_words(struct link *link, const struct dapl_work *work,
+					   enum dapl_op op)
+{
+	const uint32_t number = link->written;
+	const uint32_t in_flight = number - link->reaped;
+	const uint32_t length = work->length;
+	struct shm_slot *slot = &link->outbox[number % SHM_SLOTS];
+	uint8_t flags = SHM_FIRST | SHM_LAST;
+
+	if (unlikely(length - LAST_WORD > SHM_INLINE - LAST_WORD || work->segment_count != 1))
+		return transmit(link);
+	if (in_flight >= STREAM_LENGTH) {
+		if (unlikely(in_flight >= SHM_SLOTS))
+			return transmit(link);
+		flags |= pressure(in_flight);
+		prefetch_to_write(&link->outbox[(number + LOOK_AHEAD) % SHM_SLOTS]);
+	}
+	link->next_work++;
+	link->notes[number % SHM_SLOTS] = (struct note){ link->bulk_head, 0, SHM_FIRST | SHM_LAST };
+	if (op != DAPL_OP_SEND)
+		aim(slot, work);
+	copy_words(slot->data, segment_bytes(work->segments), length);
+	seal(link, slot, op, flags, length, length);
+	return link_is_watched(link) ? DAT_SUCCESS : ring(link);
+}
+
+static NOINLINE DAT_RETURN post_write(struct link *link, struct dapl_work *work)
+{
+	if (!direct_is_better(link, work))
+		return post_words(link, work, DAPL_OP_WRITE);
+	if (link->reaped != link->written || work->length > DIRECT_MAX)
+		return transmit(link);
+	if (!direct_perform(link, work))
+		return transmit(link);
+	link->next_work++;
+	dapl_requests_done(link->ep, 1);
+	return DAT_SUCCESS;
+}
+
+/* A send or write with nothing in its way takes a short one. */
 DAT_RETURN shm_post(struct dapl_ep *ep, struct dapl_work *work)
 {
 	struct link *link = ep->provider;
 
-	/* A short message with nothing in its way. */
-	if (likely(work->length <= SHM_INLINE && link->next_work + 1 == ep->requests.tail &&
-		   link->written - link->reaped < SHM_SLOTS && link->transmitting &&
-		   !(work->flags & DAT_COMPLETION_BARRIER_FENCE_FLAG)) &&
-	    (work->op == DAPL_OP_SEND ||
-	     (work->op == DAPL_OP_WRITE && !direct_is_better(link, work)))) {
-		struct shm_slot *slot = &link->outbox[link->written % SHM_SLOTS];
-
-		span_read(span_of(work), 0, slot->data, work->length);
-		publish(link, slot, work, work->length, SHM_FIRST | SHM_LAST, 0);
-		link->next_work++;
-	} else {
-		link_transmit(link);
-	}
-	return DAT_SUCCESS;
+	if (unlikely((work->flags & ~DAT_COMPLETION_SUPPRESS_FLAG) || !link->transmitting ||
+		     link->next_work + 1 != ep->requests.tail))
+		return transmit(link);
+	if (work->op == DAPL_OP_SEND)
+		return post_words(link, work, DAPL_OP_SEND);
+	return work->op == DAPL_OP_WRITE ? post_write(link, work) : transmit(link);
 }
 
 /* Copies what the target returned for a record into the oldest request's buffer. */
@@ -223,15 +289,11 @@ static NOINLINE bool collect(struct link *link, uint32_t number)
 	return true;
 }
 
-void link_reap(struct link *link, uint32_t acked)
+static NOINLINE void reap_by_notes(struct link *link, uint32_t acked)
 {
-	uint32_t number = link->reaped;
 	uint32_t done = 0;
 
-	/* An acknowledgement that is old, or that makes no sense, completes nothing. */
-	if (acked - number - 1 >= link->written - number)
-		return;
-	for (; number != acked; number++) {
+	for (uint32_t number = link->reaped; number != acked; number++) {
 		const struct note *note = &link->notes[number % SHM_SLOTS];
 
 		if (unlikely(note->returned)) {
@@ -246,9 +308,26 @@ void link_reap(struct link *link, uint32_t acked)
 	link->reaped = acked;
 	link->bulk_tail = link->notes[(acked - 1) % SHM_SLOTS].bulk_end;
 	/* Starting over keeps a quiet link in few pages. */
-	if (acked == link->written) {
+	if (link->written - acked <= link->written - link->plain_since) {
+		link->plain_since = acked;
 		link->bulk_head = 0;
 		link->bulk_tail = 0;
 	}
 	dapl_requests_done(link->ep, done);
+}
+
+void link_reap(struct link *link, uint32_t acked)
+{
+	const uint32_t count = acked - link->reaped;
+
+	/* An acknowledgement that is old, or that makes no sense, completes nothing. */
+	if (count - 1 >= link->written - link->reaped)
+		return;
+	if (link->plain_since != link->reaped) {
+		reap_by_notes(link, acked);
+		return;
+	}
+	link->reaped = acked;
+	link->plain_since = acked;
+	dapl_requests_done(link->ep, count);
 }

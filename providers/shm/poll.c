@@ -107,7 +107,7 @@ bool link_attend(struct link *link)
 	if (theirs != SHM_OPEN)
 		link->transmitting = false;
 	if (theirs <= SHM_GONE && link->state < SHM_DRAINED)
-		outcome = link_receive(link);
+		outcome = link_receive(link, RECORDS_PER_TURN);
 	if (link->live)
 		follow_up(link);
 	if (link->live && theirs != SHM_OPEN)
@@ -154,6 +154,24 @@ static NOINLINE void sweep(struct shm *shm, bool sleeping)
 	}
 }
 
+static ALWAYS_INLINE void visit_hot(struct link *link, const struct dapl_evd *evd)
+{
+	if (link->has_heard) {
+		const uint32_t reaped = link->reaped;
+
+		link->has_heard = false;
+		link_reap(link, link->heard);
+		if (link->reaped != reaped && evd == link->ep->request_evd)
+			return;
+	}
+	if (unlikely(link->rest))
+		link->rest--;
+	else if (link_has_record(link))
+		link_receive_hot(link);
+	if (awaits_acks(link, evd))
+		follow_up(link);
+}
+
 bool shm_poll(struct dapl_ia *ia, struct dapl_evd *evd)
 {
 	struct shm *shm = ia->provider;
@@ -165,14 +183,10 @@ bool shm_poll(struct dapl_ia *ia, struct dapl_evd *evd)
 		struct link *link = container_of(node, struct link, active_node);
 		const uint32_t received = link->received;
 
-		if (unlikely(link->due || !link->transmitting)) {
+		if (unlikely(link->due || !link->transmitting || link->heat != HEAT_HOT || !evd))
 			attend_due(link);
-		} else {
-			if (link_has_record(link))
-				link->due = link_receive(link) == OUTCOME_MORE;
-			if (awaits_acks(link, evd))
-				follow_up(link);
-		}
+		else
+			visit_hot(link, evd);
 		placed |= link->received != received;
 	}
 	if (unlikely(++shm->polls % POLLS_PER_SWEEP == 0) && !list_empty(&shm->active))

@@ -92,6 +92,7 @@ struct link {
 	uint8_t *in_bulk;
 	uint32_t received, acked;
 	uint32_t placed; /* bytes of the transfer in progress */
+	uint32_t rest;	 /* polls that do not look at the ring, to let a stream get ahead */
 	bool ack_urgently;
 	bool stalled; /* records have had to wait, so the 16 bits of their `ack` may have wrapped */
 	uint32_t job_offset, job_length; /* the part that the initiator has, if any */
@@ -103,6 +104,9 @@ struct link {
 	struct shm_slot *outbox;
 	uint8_t *out_bulk;
 	uint32_t written, reaped; /* records */
+	uint32_t heard;		  /* an acknowledgement that came in a record, if `has_heard` */
+	bool has_heard;
+	uint32_t plain_since; /* each record from this one on is a whole request, with no bulk */
 	uint32_t next_work, next_offset;
 	uint32_t bulk_head, bulk_tail;
 	uint32_t returning_count, large_count; /* among the records not yet reaped */
@@ -140,12 +144,17 @@ void peer_put(struct peer *peer);
 bool peer_wait(struct peer *peer);
 void peer_ring(const struct link *link, bool urgent);
 
-/* Tells the peer that the link has changed. */
-static inline void link_notify(const struct link *link, bool urgent)
+/* Whether the peer will notice a change without being told. */
+static inline bool link_is_watched(const struct link *link)
 {
 	/* No fence: a link that has ceased to be hot is still polled for a while. See poll.c. */
 	atomic_signal_fence(memory_order_seq_cst);
-	if (unlikely(!load_relaxed(&link->theirs->hot)))
+	return likely(load_relaxed(&link->theirs->hot));
+}
+
+static inline void link_notify(const struct link *link, bool urgent)
+{
+	if (!link_is_watched(link))
 		peer_ring(link, urgent);
 }
 
@@ -207,15 +216,31 @@ enum outcome {
 	OUTCOME_STUCK,	 /* no receive is posted, or the link has failed */
 };
 
-/* Takes records. DONE means that there is none left. */
-enum outcome link_receive(struct link *link);
-void link_acknowledge(struct link *link);
+/* One turn takes no more than this, so that other links and the consumer get theirs. */
+#define RECORDS_PER_TURN 32U
+
+/* Takes up to `limit` records. DONE means that there is none left. */
+enum outcome link_receive(struct link *link, unsigned int limit);
+
+static inline void link_acknowledge(struct link *link)
+{
+	if (link->acked == link->received)
+		return;
+	link->acked = link->received;
+	/* Pairs with the loads that feed link_reap(): the slots are free, and hold any results. */
+	store_release(&link->mine->acked, link->acked);
+	link_notify(link, link->ack_urgently);
+	link->ack_urgently = false;
+}
 
 static inline bool link_has_record(const struct link *link)
 {
 	/* Pairs with the store in publish(). */
 	return load_acquire(&link->inbox[link->received % SHM_SLOTS].stamp) == link->received + 1;
 }
+
+/* hot.c: for a hot link that has a record. It may leave later ones to the next poll. */
+void link_receive_hot(struct link *link);
 
 /* large.c: transfers that go straight from one process to the other, each side copying half. */
 

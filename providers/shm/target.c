@@ -2,20 +2,6 @@
 #include "providers/shm/shm.h"
 #include "providers/soft_common/soft.h"
 
-/* One turn takes no more than this, so that other links and the consumer get theirs. */
-#define RECORDS_PER_TURN 32
-
-void link_acknowledge(struct link *link)
-{
-	if (link->acked == link->received)
-		return;
-	link->acked = link->received;
-	/* Pairs with the loads that feed link_reap(): the slots are free, and hold any results. */
-	store_release(&link->mine->acked, link->acked);
-	link_notify(link, link->ack_urgently);
-	link->ack_urgently = false;
-}
-
 static COLD enum outcome refuse(struct link *link, DAT_DTO_COMPLETION_STATUS status)
 {
 	link_fail(link, status);
@@ -160,28 +146,31 @@ static ALWAYS_INLINE enum outcome take(struct link *link, const struct shm_heade
 	return header->op == DAPL_OP_BIND ? OUTCOME_DONE : nonsense(link);
 }
 
-enum outcome link_receive(struct link *link)
+enum outcome link_receive(struct link *link, unsigned int limit)
 {
 	enum outcome outcome = OUTCOME_DONE;
 
-	for (unsigned int taken = 0; link_has_record(link); taken++) {
+	for (unsigned int taken = 0; link_has_record(link);) {
 		struct shm_slot *slot = &link->inbox[link->received % SHM_SLOTS];
 		const struct shm_header header = slot->header;
 
 		/* Keeps the compiler from reading the header again after it has been checked. */
 		atomic_signal_fence(memory_order_seq_cst);
-		if (header.ack != (uint16_t)link->reaped && !link->stalled)
+		if (header.ack != (uint16_t)link->reaped && !link->stalled &&
+		    (!link->has_heard || link->returning_count || limit > 1))
 			link_reap(link, link->reaped + (uint16_t)(header.ack - link->reaped));
 		if (unlikely(!link->live))
 			return OUTCOME_STUCK;
-		outcome = taken < RECORDS_PER_TURN ? take(link, &header, slot) : OUTCOME_MORE;
+		outcome = take(link, &header, slot);
 		if (unlikely(outcome != OUTCOME_DONE))
 			break;
 		link->received++;
 		link->ack_urgently |= (header.flags & SHM_ACK_URGENTLY) != 0;
-		/* It counts as a whole turn. */
-		if (unlikely(header.flags & SHM_LARGE))
-			taken = RECORDS_PER_TURN;
+		/* A large transfer counts as a whole turn. */
+		if (++taken == limit || unlikely(header.flags & SHM_LARGE)) {
+			outcome = OUTCOME_MORE;
+			break;
+		}
 	}
 	if (outcome == OUTCOME_DONE || outcome == OUTCOME_STUCK)
 		link->stalled = outcome == OUTCOME_STUCK;

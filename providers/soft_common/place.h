@@ -43,6 +43,18 @@ static ALWAYS_INLINE void copy_bytes(void *to, const void *from, size_t length)
 	}
 }
 
+/* For 8 to 32 bytes. */
+static ALWAYS_INLINE void copy_words(uint8_t *to, const uint8_t *from, size_t length)
+{
+	if (likely(length <= 16)) {
+		memcpy(to, from, 8);
+		memcpy(to + length - 8, from + length - 8, 8);
+	} else {
+		memcpy(to, from, 16);
+		memcpy(to + length - 16, from + length - 16, 16);
+	}
+}
+
 void place_short(uint8_t *to, const uint8_t *from, size_t length);
 
 /* Copies the end of a transfer. */

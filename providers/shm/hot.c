@@ -1,0 +1,109 @@
+/*
+ * The short way for a link that is polled all the time. It takes plain records, which are sends of
+ * a few words into receives of one segment, and leaves all else to target.c.
+ */
+#include <sys/param.h>
+
+#include "providers/shm/shm.h"
+
+#define PLAIN_FLAGS (SHM_FIRST | SHM_LAST)
+#define PRESSURE_FLAGS (SHM_STREAMING | SHM_ACK_URGENTLY)
+
+/*
+ * Reading a slot just behind the writer takes its next ones away from it, so that it misses on each
+ * and stays just ahead. A reader that has caught up with a stream sits out this many polls.
+ */
+#define STREAM_REST 30
+
+static ALWAYS_INLINE bool place_plain(const struct shm_slot *slot, struct dapl_work *receive,
+				      uint32_t key_epoch)
+{
+	const volatile struct shm_header *header = &slot->header;
+	const uint32_t length = header->length;
+
+	if (unlikely(header->op != DAPL_OP_SEND ||
+		     (header->flags & ~PRESSURE_FLAGS) != PLAIN_FLAGS ||
+		     length - LAST_WORD > SHM_INLINE - LAST_WORD || receive->segment_count != 1 ||
+		     length > receive->length || receive->key_epoch != key_epoch))
+		return false;
+	receive->mark = length;
+	place_last(segment_bytes(receive->segments), slot->data, length);
+	return true;
+}
+
+/* Keeps a record's acknowledgement for the next poll, if it is a new one. */
+static ALWAYS_INLINE void hear(struct link *link, uint16_t ack)
+{
+	const uint32_t news = (uint16_t)(ack - link->reaped);
+
+	if (news - 1 >= SHM_SLOTS)
+		return;
+	link->heard = link->reaped + news;
+	link->has_heard = true;
+	/* On one EVD, an answer comes after the completion of its question. */
+	if (link->ep->request_evd == link->ep->recv_evd)
+		link_reap(link, link->heard);
+}
+
+static NOINLINE void receive_stream(struct link *link)
+{
+	const struct dapl_queue queue = link->ep->receives;
+	const uint32_t key_epoch = link->ep->ia->key_epoch;
+	const uint32_t first = link->received;
+	const uint32_t limit = MIN(queue.tail - queue.head, RECORDS_PER_TURN);
+	const struct shm_slot *inbox = link->inbox;
+	uint32_t taken = 0;
+
+	for (; taken < limit; taken++) {
+		const struct shm_slot *slot = &inbox[(first + taken) % SHM_SLOTS];
+
+		if (load_acquire(&slot->stamp) != first + taken + 1) {
+			link->rest = STREAM_REST;
+			break;
+		}
+		if (!place_plain(slot, dapl_queue_at(&queue, queue.head + taken), key_epoch))
+			break;
+	}
+	if (!taken) {
+		link_receive(link, RECORDS_PER_TURN);
+		return;
+	}
+	hear(link, inbox[(first + taken - 1) % SHM_SLOTS].header.ack);
+	link->received += taken;
+	link->ack_urgently = true;
+	link_acknowledge(link);
+	dapl_recvs_done(link->ep, taken);
+}
+
+/*
+ * A record that acknowledges ours is likely to get an answer, and soon. So this fetches the slot
+ * for that now, and leaves what can wait to the next poll: reaping, and the look at the next slot.
+ */
+void link_receive_hot(struct link *link)
+{
+	const struct shm_slot *slot = &link->inbox[link->received % SHM_SLOTS];
+	const struct dapl_queue *queue = &link->ep->receives;
+	const uint16_t ack = slot->header.ack;
+
+	/* What a read returns has to be in place before a later receive completes. */
+	if (unlikely(link->stalled || link->placed || link->returning_count)) {
+		link_receive(link, RECORDS_PER_TURN);
+		return;
+	}
+	if (slot->header.flags & PRESSURE_FLAGS) {
+		receive_stream(link);
+		return;
+	}
+	if (ack != (uint16_t)link->reaped) {
+		prefetch_to_write(&link->outbox[link->written % SHM_SLOTS]);
+		hear(link, ack);
+	}
+	if (unlikely(queue->head == queue->tail) ||
+	    !place_plain(slot, dapl_queue_at(queue, queue->head), link->ep->ia->key_epoch)) {
+		link_receive(link, 1);
+		return;
+	}
+	link->received++;
+	link_acknowledge(link);
+	dapl_recvs_done(link->ep, 1);
+}
