@@ -48,14 +48,17 @@ void link_watch(struct link *link)
 		event.events |= EPOLLIN;
 	if (link->live && !link->peer_left)
 		event.events |= EPOLLRDHUP | (link->blocked ? EPOLLOUT : 0);
-	if (event.events == link->events)
+	link->events = event.events;
+	if (link == link->tcp->unwatched && event.events == (EPOLLIN | EPOLLRDHUP))
+		event.events = 0;
+	if (event.events == link->watched)
 		return;
 
 	/* A socket that is watched for nothing would still report its hang-up, without end. */
-	const int change = link->events ? EPOLL_CTL_MOD : EPOLL_CTL_ADD;
+	const int change = link->watched ? EPOLL_CTL_MOD : EPOLL_CTL_ADD;
 	if (epoll_ctl(link->ep->ia->wake_fd, event.events ? change : EPOLL_CTL_DEL, link->fd,
 		      &event) == 0) {
-		link->events = event.events;
+		link->watched = event.events;
 	} else if (link->live) {
 		log_error("%s: cannot watch a socket: %m", link->ep->ia->name);
 		link->live = false;
@@ -137,6 +140,8 @@ static void withdraw(struct link *link)
 	dapl_timer_stop(tcp->ia, &link->timer);
 	if (tcp->hot == link)
 		tcp->hot = NULL;
+	if (tcp->unwatched == link)
+		tcp->unwatched = NULL;
 	if (tcp->latest == link)
 		tcp->latest = NULL;
 }

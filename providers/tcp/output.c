@@ -317,8 +317,7 @@ int spill_flush(int fd, struct spill **spill)
 	return 0;
 }
 
-/* Appends a range of the batch to the spill. Its memory may change or go before the socket has
- * room. */
+/* Appends a range of the batch to the spill: its memory may go before the socket has room. */
 static bool spill(const struct batch *batch, size_t from, size_t to)
 {
 	struct link *link = batch->link;

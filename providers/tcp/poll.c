@@ -10,9 +10,10 @@
 /* A link that epoll names alone this often is read without asking, apart from every few polls. */
 #define STREAK_TO_HEAT 4
 #define POLLS_PER_EPOLL 16
+/* Telling epoll of a packet delays it. After this many more, the link leaves epoll. */
+#define STREAK_TO_UNWATCH 64
 
-/* A small request that comes this soon after the link last sent, with no poll between, is in a
- * burst. */
+/* A small request this soon after the link last sent, with no poll between, is in a burst. */
 #define BURST_GAP DAPL_MICROSECONDS(10)
 #define BURST_REQUESTS 64
 #define BURST_LENGTH 4096
@@ -71,8 +72,33 @@ static bool serve(struct link *link, uint32_t events)
 	return placed;
 }
 
+static void watch_all(struct tcp *tcp)
+{
+	struct link *link = tcp->unwatched;
+
+	if (!link)
+		return;
+	tcp->unwatched = NULL;
+	tcp->streak = 0;
+	link_watch(link);
+}
+
+static bool serve_hot(struct tcp *tcp)
+{
+	struct link *link = tcp->hot;
+
+	if (!serve(link, EPOLLIN))
+		return false;
+	if (!tcp->unwatched && link->live && ++tcp->streak >= STREAK_TO_UNWATCH) {
+		tcp->unwatched = link;
+		link_watch(link);
+	}
+	return true;
+}
+
 static void note_busy(struct tcp *tcp, struct link *link, bool alone)
 {
+	watch_all(tcp);
 	tcp->streak = alone && link == tcp->latest ? tcp->streak + 1 : 0;
 	tcp->latest = link;
 	tcp->hot = tcp->streak >= STREAK_TO_HEAT ? link : NULL;
@@ -96,12 +122,13 @@ static bool serve_ready(struct tcp *tcp)
 bool tcp_poll(struct dapl_ia *ia, struct dapl_evd *evd)
 {
 	struct tcp *tcp = ia->provider;
-	/* A request that was kept waiting counts against the consumer, as data that lay waiting
-	 * does. */
+	/* A request that was kept waiting counts against the consumer, like data left lying. */
 	const bool kept = send_deferred(tcp);
 
+	if (!evd)
+		watch_all(tcp);
 	if (++tcp->polls % POLLS_PER_EPOLL && tcp->hot && !tcp->hot->blocked && tcp->polling && evd)
-		return serve(tcp->hot, EPOLLIN) || kept;
+		return serve_hot(tcp) || kept;
 	return (!list_empty(&tcp->links) && serve_ready(tcp)) || kept;
 }
 
@@ -112,7 +139,11 @@ void tcp_woken(struct dapl_ia *ia)
 
 void tcp_attend(struct dapl_ia *ia, bool polling)
 {
-	((struct tcp *)ia->provider)->polling = polling;
+	struct tcp *tcp = ia->provider;
+
+	tcp->polling = polling;
+	if (!polling)
+		watch_all(tcp);
 }
 
 /* wake_fd is an epoll descriptor, and so always armed. */

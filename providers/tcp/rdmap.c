@@ -1,5 +1,4 @@
-/* What arriving frames mean. Nothing in them is trusted, and no byte is placed before it is
- * checked. */
+/* What arriving frames mean. Nothing in them is trusted: no byte is placed unchecked. */
 #include <stdlib.h>
 #include <sys/param.h>
 

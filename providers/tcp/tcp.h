@@ -22,6 +22,7 @@ struct tcp {
 	struct dapl_ia *ia;
 	struct link *hot; /* the only link that has been busy lately, which a poll reads directly */
 	struct link *latest;
+	struct link *unwatched; /* the hot link, once epoll has been spared its packets */
 	unsigned int streak, polls;
 	bool polling;
 	struct list deferred; /* links whose small requests wait for company */
@@ -124,7 +125,7 @@ struct link {
 	bool leaving, shut;	/* the second once nothing more can be sent */
 	bool peer_left, at_end; /* the second once all that it sent has been read */
 	bool reset;
-	uint32_t events; /* that epoll watches for */
+	uint32_t events, watched; /* that it can use, and that epoll watches for */
 	enum opening opening;
 
 	struct cursor cursor;
@@ -165,8 +166,7 @@ void link_watch(struct link *link);
 void link_end(struct link *link, enum dapl_report report);
 /* Tells the peer why, and breaks the link. Returns false, for the caller to pass on. */
 bool link_fail(struct link *link, enum fault fault);
-/* The peer sends no more. The link ends once the consumer has taken the backlog, or has ceased to.
- */
+/* The peer sends no more. The link ends when the consumer has taken the backlog, or ceases to. */
 void link_peer_left(struct link *link);
 void tcp_watchdog(struct dapl_timer *timer);
 
