@@ -15,26 +15,47 @@ take_directories "$1" "$2" test/verbscheck
 export TEST_FILTER TEST_TIMEOUT
 options=(--env TEST_FILTER --env TEST_TIMEOUT --env NUDAPL_LOG)
 
-in_guest=(device direct faults)
-if find_device; then
-	echo "using $device port $port ($netdev, $address)"
-	tally "" "$here/groups.sh" "$build" "$debian" device direct
-	in_guest=(faults)
-fi
-tally "" "$top/test/guest/run" "${options[@]}" --timeout 3000 \
-	"$here/groups.sh" "$build" "$debian" "${in_guest[@]}"
+in_guest() {
+	tally "" "$top/test/guest/run" "${options[@]}" --timeout 3000 \
+		"$here/groups.sh" "$build" "$debian" "$@"
+}
 
-if [[ loss =~ $TEST_FILTER ]]; then
+with_loss() {
+	local lossy
+
+	[[ loss =~ $TEST_FILTER ]] || return 0
 	mkdir "$scratch/ports"
 	printf -v lossy '%q ' "$here/loss.sh" "$build" "$scratch/ports"
 	tally loss/ "$top/test/guest/pair" "${options[@]:2}" --timeout 600 --share "$scratch/ports" \
 		--loss 1 "$lossy server" "$lossy client"
-fi
-if [[ storm =~ $TEST_FILTER ]]; then
+}
+
+in_a_storm() {
+	local storm
+
+	[[ storm =~ $TEST_FILTER ]] || return 0
 	mkdir "$scratch/storm"
 	printf -v storm '%q ' "$build/test/verbscheck" ofa-v2-rxe0-1u --timeout 400 --filter
 	tally "" "$top/test/guest/pair" --env NUDAPL_LOG --env STORM_DIRECTORY="$scratch/storm" \
 		--timeout 600 --share "$scratch/storm" --loss 10 --duplicate 10 --reorder 25 \
 		"$storm storm.server_end" "$storm storm.client_end"
+}
+
+if find_device; then
+	echo "using $device port $port ($netdev, $address)"
+	tally "" "$here/groups.sh" "$build" "$debian" device direct
+	in_guest faults
+else
+	# A guest keeps about one core busy, so two run at once.
+	(
+		in_guest direct
+		summary
+	) >"$scratch/direct" &
+	direct=$!
+	in_guest device faults
+	wait $direct
+	tally "" cat "$scratch/direct"
 fi
+with_loss
+in_a_storm
 summary
