@@ -4,7 +4,7 @@ JOBS ?= $(shell nproc)
 SUBMAKE = $(MAKE) --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,-j$(JOBS))
 DEBIAN := $(BUILD)/debian
 
-.PHONY: demo test check bench lint format tidy
+.PHONY: demo test test-iwarp check bench lint format tidy
 demo:
 	@scripts/packages.sh build
 	@$(SUBMAKE) all
@@ -17,6 +17,12 @@ test:
 	@$(SUBMAKE) all tests
 	@test/run.sh $(BUILD) $(DEBIAN) $(SUITES)
 
+# Apart from the rest, because it downloads the kernel's source and builds a module.
+test-iwarp:
+	@scripts/packages.sh build guest iwarp
+	@$(SUBMAKE) all $(BUILD)/test/iwarpcheck
+	@test/iwarp/run.sh $(BUILD)
+
 # For the edit loop.
 check:
 	@$(SUBMAKE) all tests
@@ -26,7 +32,7 @@ bench:
 	@scripts/packages.sh build bench guest
 	@scripts/debian-dapl.sh $(DEBIAN)
 	@$(SUBMAKE) all tests
-	@bench/run.sh $(BUILD)
+	@bench/host/run.sh $(BUILD) docs
 	@$(BUILD)/test/ucmbench
 	@bench/verbs/run.sh $(BUILD) $(DEBIAN)
 

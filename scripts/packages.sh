@@ -7,8 +7,9 @@ declare -A needs=(
 	[test]="g++ binutils universal-ctags jq iproute2 procps util-linux pkgconf
 		clang libclang-rt-dev nftables tshark"
 	[guest]="qemu-system-x86 busybox-static kmod cpio xz-utils iproute2 ibverbs-providers"
+	[iwarp]="gcc-12 binutils libelf1"
 	[lint]="clang clang-format clang-tidy shellcheck"
-	[bench]="jq ucx-utils valgrind util-linux iproute2"
+	[bench]="jq ucx-utils libfabric-bin gnuplot-nox valgrind util-linux iproute2"
 )
 
 wanted=()

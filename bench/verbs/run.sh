@@ -54,8 +54,12 @@ connection_rate() {
 	launch client client dtestcm "${options[@]}" -h "$address"
 	for role in client server; do
 		conclude $role $role
-		expect $role "ALL $connections CONNECTED" 'Connection Test Complete'
+		expect $role "ALL $connections CONNECTED"
 	done
+	expect client 'Connection Test Complete'
+	# Debian's scm can report one end before another's start, which fails dtestcm's teardown.
+	[[ $1 == scm && ${side[server.provider]} == "$debian_lib" ]] ||
+		expect server 'Connection Test Complete'
 	sed -n 's/.* CPS *\([0-9.]*\) .*/\1/p' client.out | grep . || die "dtestcm printed no rate"
 }
 
@@ -67,7 +71,7 @@ measure() {
 	(
 		trap stop_started EXIT
 		cd "$directory" && use "$2" && "$1" "$3"
-	) >>"$scratch/$1.$2.$3" || die "$(tail -v -n 20 "$directory"/*.out)"
+	) >>"$scratch/$1.$2.$3" || die "$1 on $2 $3: $(tail -v -n 20 "$directory"/*.out)"
 }
 
 # median FILE EXPRESSION: of an awk expression over the file's lines.

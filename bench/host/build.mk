@@ -1,0 +1,2 @@
+$(call test_program,floor,bench/host/floor.c)
+$(call test_program,crowd,bench/host/crowd.c $(TOOL_COMMON) $(LIBDAT))

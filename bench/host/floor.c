@@ -1,0 +1,175 @@
+/*
+ * What the machine does with no library in the way. Prints one mean, in microseconds.
+ *
+ *   floor TEST CPU OTHER_CPU
+ *
+ *   line     half a round trip of a word in shared memory, with a cache line for each direction
+ *   writev   the same, with each word put into private memory by process_vm_writev
+ *   socket   the same over loopback TCP, both ends polling
+ *   call     one process_vm_writev of a word that nobody watches
+ *   memcpy   one copy of 1 MiB
+ *   tick     the period of the scheduler's clock
+ */
+#include <arpa/inet.h>
+#include <netinet/tcp.h>
+#include <sched.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/uio.h>
+#include <sys/wait.h>
+
+#include "bench/host/host.h"
+
+#define DURATION_US 250e3
+#define STEPS_PER_CLOCK_READ 64
+#define MIB ((size_t)1 << 20)
+
+static struct line {
+	_Alignas(128) _Atomic uint64_t word;
+} * lines, mailbox;
+static size_t side;
+static pid_t peer;
+static int sockets[2];
+static uint8_t *volatile buffers;
+
+static void store_line(uint64_t value)
+{
+	atomic_store_explicit(&lines[side].word, value, memory_order_release);
+}
+
+static void await_line(uint64_t value)
+{
+	while (lines[!side].word != value)
+		continue;
+}
+
+static void write_mailbox(uint64_t value)
+{
+	const struct iovec here = { &value, sizeof(value) };
+	const struct iovec there = { &mailbox, sizeof(value) };
+
+	MUST(process_vm_writev(peer, &here, 1, &there, 1, 0) == sizeof(value));
+}
+
+static void await_mailbox(uint64_t value)
+{
+	while (mailbox.word != value)
+		continue;
+}
+
+static void send_word(uint64_t value)
+{
+	MUST(send(sockets[side], &value, sizeof(value), 0) == sizeof(value));
+}
+
+static void await_word(uint64_t value)
+{
+	while (recv(sockets[side], &value, sizeof(value), MSG_DONTWAIT) < 0)
+		continue;
+}
+
+static void copy(uint64_t value)
+{
+	(void)value;
+	memcpy(buffers, buffers + MIB, MIB);
+}
+
+static const struct test {
+	const char *name;
+	void (*act)(uint64_t value);
+	void (*await)(uint64_t value); /* NULL if nothing comes back */
+} tests[] = {
+	{ "line", store_line, await_line },
+	{ "writev", write_mailbox, await_mailbox },
+	{ "socket", send_word, await_word },
+	{ "call", write_mailbox, NULL },
+	{ "memcpy", copy, NULL },
+};
+
+static void connect_sockets(void)
+{
+	struct sockaddr_in in = { .sin_family = AF_INET, .sin_addr = { htonl(INADDR_LOOPBACK) } };
+	struct sockaddr *address = (struct sockaddr *)&in;
+	socklen_t size = sizeof(in);
+	const int listener = socket(AF_INET, SOCK_STREAM, 0);
+
+	sockets[0] = socket(AF_INET, SOCK_STREAM, 0);
+	MUST(!bind(listener, address, size) && !listen(listener, 1) &&
+	     !getsockname(listener, address, &size) && !connect(sockets[0], address, size));
+	sockets[1] = accept(listener, NULL, NULL);
+	for (size_t i = 0; i < 2; i++)
+		MUST(!setsockopt(sockets[i], IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int)));
+}
+
+static void pin(const char *cpu)
+{
+	cpu_set_t set;
+
+	CPU_ZERO(&set);
+	CPU_SET(strtoul(cpu, NULL, 10), &set);
+	MUST(sched_setaffinity(0, sizeof(set), &set) == 0);
+}
+
+static _Noreturn void answer(const struct test *test)
+{
+	while (!test->await)
+		pause();
+	for (uint64_t value = 1;; value++) {
+		test->await(value);
+		test->act(value);
+	}
+}
+
+static double measure(const struct test *test, uint64_t *value, double duration)
+{
+	const double start = microseconds();
+	const uint64_t first = *value;
+
+	do {
+		for (int i = 0; i < STEPS_PER_CLOCK_READ; i++) {
+			test->act(++*value);
+			if (test->await)
+				test->await(*value);
+		}
+	} while (microseconds() - start < duration);
+	return (microseconds() - start) / (double)(*value - first) / (test->await ? 2 : 1);
+}
+
+int main(int argc, char **argv)
+{
+	const struct test *test = NULL;
+	const pid_t parent = getpid();
+	uint64_t value = 0;
+
+	for (size_t i = 0; argc == 4 && i < sizeof(tests) / sizeof(*tests); i++)
+		test = strcmp(argv[1], tests[i].name) ? test : &tests[i];
+	if (argc == 4 && !strcmp(argv[1], "tick")) {
+		struct timespec tick;
+
+		MUST(clock_getres(CLOCK_MONOTONIC_COARSE, &tick) == 0);
+		printf("%ld\n", tick.tv_nsec / 1000);
+		return 0;
+	}
+	if (!test)
+		errx(2, "usage: floor line|writev|socket|call|memcpy|tick CPU OTHER_CPU");
+	lines = shared_memory(2 * sizeof(*lines));
+	connect_sockets();
+	peer = fork_follower();
+	side = !peer;
+	pin(argv[2 + side]);
+	if (side) {
+		peer = parent;
+		answer(test);
+	}
+	MUST((buffers = aligned_alloc(4096, 2 * MIB)));
+	memset(buffers, 1, 2 * MIB);
+	measure(test, &value, DURATION_US / 10);
+	printf("%g\n", measure(test, &value, DURATION_US));
+	kill(peer, SIGKILL);
+	waitpid(peer, NULL, 0);
+	return 0;
+}

@@ -1,0 +1,42 @@
+/* What the two programs here share. */
+#ifndef BENCH_HOST_HOST_H
+#define BENCH_HOST_HOST_H
+
+#include <err.h>
+#include <signal.h>
+#include <stddef.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <time.h>
+#include <unistd.h>
+
+#define MUST(condition) ((condition) ? (void)0 : err(1, "%s", #condition))
+
+static inline double microseconds(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return (double)now.tv_sec * 1e6 + (double)now.tv_nsec / 1e3;
+}
+
+static inline void *shared_memory(size_t size)
+{
+	void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+
+	MUST(memory != MAP_FAILED);
+	return memory;
+}
+
+/* The child dies with its parent. */
+static inline pid_t fork_follower(void)
+{
+	const pid_t child = fork();
+
+	MUST(child >= 0);
+	if (!child)
+		MUST(prctl(PR_SET_PDEATHSIG, SIGKILL) == 0);
+	return child;
+}
+
+#endif

@@ -1,0 +1,136 @@
+#!/bin/bash
+# Runs shm and tcp beside UCX, libfabric and the machine's floors, and prints tables in Markdown.
+# The plots go to PLOT_DIR. docs/performance.md has the method.
+set -u
+
+here=$(realpath "$(dirname "$0")")
+# shellcheck source=bench/host/lib.sh
+. "$here/lib.sh"
+
+(($# == 2)) || die "usage: $0 BUILD_DIR PLOT_DIR"
+build=$(realpath "$1")
+current_ucx=$build/ucx/bin/ucx_perftest
+
+if [[ ! ${results-} ]]; then
+	if [[ ! -x $current_ucx ]] && command -v micromamba >/dev/null; then
+		micromamba create -q -y -p "$build/ucx" -c conda-forge ucx >&2 || exit
+	fi
+	results=$(mktemp -d) || exit
+	trap 'rm -rf "$results"' EXIT
+	as_user=()
+	((EUID)) || as_user=(setpriv --reuid=65534 --regid=65534 --clear-groups)
+	((EUID)) || chown 65534 "$results"
+	results=$results "${as_user[@]}" "$here/run.sh" "$@" || exit
+	[[ $BENCH_FILTER ]] || gnuplot -c "$here/plots.gp" "$results" "$2"
+	exit
+fi
+
+ucx_programs=("$(command -v ucx_perftest)")
+if [[ -x $current_ucx ]]; then ucx_programs+=("$current_ucx"); else current_ucx=; fi
+ucx_names=()
+for program in "${ucx_programs[@]}"; do
+	ucx_names+=("UCX $("${program%_*}_info" -v | grep -oEm 1 '[0-9]+\.[0-9]+' | head -n 1)")
+done
+
+# ucx_peers ARGUMENTS...: sets `peers` to a contender for each version.
+ucx_peers() {
+	local i
+
+	peers=()
+	for i in "${!ucx_programs[@]}"; do
+		peers+=("${ucx_names[i]}=ucx ${ucx_programs[i]@Q} $*")
+	done
+}
+
+readonly mib=1048576 shm=posix,cma,self
+readonly millions='".messages_per_s / 1e6" -m bandwidth' gigabytes='".mb_per_s / 1e3" -m bandwidth'
+
+declare -A pings=([shm]=300000 [tcp]=10000)
+
+shm_rows() {
+	local n=${pings[shm]}
+
+	heading shm
+	ucx_peers $shm tag_lat 8 "$n" us
+	row '8-byte send, µs' '<=1.0' "datperf shm $n .mean_us" "${peers[@]}" \
+		'+libfabric=libfabric shm 8 100000 us' '+shared line=floor line'
+	ucx_peers $shm tag_bw 8 2000000 rate/1e6
+	row '8-byte sends, million a second' '>=1.2' "datperf shm 2000000 $millions -s 8" "${peers[@]}"
+	ucx_peers $shm tag_bw $mib 1500 "rate*$mib/1e9"
+	row '1 MiB sends, GB/s' '>=1.5' "datperf shm 1500 $gigabytes" "${peers[@]}" \
+		"+memcpy=floor memcpy $mib/us/1e3"
+	row '8-byte write, target watches memory, µs' '<=1.25' 'datperf shm 50000 .mean_us -o write' \
+		'process_vm_writev=floor writev'
+	row '8-byte write, target polls an EVD, µs' '<=1.5' "datperf shm $n .mean_us -o write --target evd" \
+		"our send=datperf shm $n .mean_us"
+	ucx_peers $shm ucp_put_lat 8 "$n" us
+	row '8-byte write to shared memory, µs' '<=1.2' "datperf shm $n .mean_us -o write --memory shared" \
+		"${peers[@]}" '+shared line=floor line'
+	row '1 MiB writes to shared memory, GB/s' '>=0.9' \
+		"datperf shm 2000 $gigabytes -o write --memory shared" "memcpy=floor memcpy $mib/us/1e3"
+	row 'register and free 1 MiB, µs' '<=0.5' "datperf shm $n .mean_us -o register" \
+		'process_vm_writev=floor call'
+}
+
+tcp_rows() {
+	local n=${pings[tcp]}
+
+	heading tcp
+	ucx_peers tcp tag_lat 8 "$n" us
+	row '8-byte send over tcp, µs' '<=0.9' "datperf tcp $n .mean_us" "${peers[@]}" \
+		"libfabric=libfabric tcp 8 $n us" '+bare socket=floor socket'
+	ucx_peers tcp tag_bw 8 50000 rate/1e6
+	row '8-byte sends over tcp, million a second' '>=5' "datperf tcp 500000 $millions -s 8" "${peers[@]}"
+	ucx_peers tcp tag_bw $mib 600 "rate*$mib/1e9"
+	row '1 MiB sends over tcp, GB/s' '>=1.0' "datperf tcp 600 $gigabytes" "${peers[@]}" \
+		"libfabric=libfabric tcp $mib 300 $mib/us/1e3" \
+		"+ours with CRC=NUDAPL_TCP_CRC=1 datperf tcp 600 $gigabytes"
+}
+
+# growth_rows ADAPTER KIB
+growth_rows() {
+	local resident='"[.client_resident_bytes, .server_resident_bytes] | max / 1024"' count
+	local latency="datperf $1 ${pings[$1]} .mean_us"
+
+	for count in 100 1000; do
+		row "$1: 8-byte send beside $count idle connections, µs" '<=1.5' "$latency --idle $count" \
+			"alone=$latency"
+	done
+	row "$1: one of 1000 idle connections, KiB" '<=1' "datperf $1 1 $resident --idle 1000" \
+		"limit=echo $2" "+of 100:=datperf $1 1 $resident --idle 100"
+	row "$1: one of 1000 connects, µs" '<=1.25' "datperf $1 1 .connect_us --idle 1000" \
+		"of 100:=datperf $1 1 .connect_us --idle 100"
+	row "$1: all-to-all round of 8 processes, 99th percentile, µs" '<=1' "crowd $1 p99_us" \
+		"time slice=echo $slice" "+our mean=crowd $1 mean_us" '+pipes=crowd pipes p99_us'
+}
+
+size_rows() {
+	local size n
+
+	heading 'shm, half a round trip by size, µs'
+	for ((size = 8; size <= 4 * mib; size *= 2)); do
+		n=$((300000000 / (size + 2000)))
+		ucx_peers $shm tag_lat $size $n us
+		row "latency at $(numfmt --to=iec $size)" '<=1.15' "datperf shm $n .mean_us -s $size" \
+			"${peers[@]}" && point latency $size
+	done
+	for ((size = 8; size <= 4 * mib; size *= 2)); do
+		n=$((500000000 / (size + 1000)))
+		ucx_peers $shm tag_bw $size $n "rate*$size/1e9"
+		row "bandwidth at $size" '>' "datperf shm $n $gigabytes -s $size" "${peers[@]}" \
+			>/dev/null && point bandwidth $size
+	done
+}
+
+# A process that spins keeps its core until a tick of the scheduler, which the coarse clock follows.
+slice=$("$build/test/floor" tick "$CLIENT_CPU" "$SERVER_CPU") || exit
+
+echo "$(lscpu | sed -n 's/^Model name: *//p'), $(nproc) cores, Linux $(uname -r), user $EUID, $ROUNDS rounds"
+shm_rows
+tcp_rows
+heading growth
+growth_rows shm 32
+growth_rows tcp 8
+size_rows
+echo
+echo "Figures from runs that lost 2% or more to the hypervisor in each of $TRIES tries: $disturbed"
