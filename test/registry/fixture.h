@@ -36,8 +36,7 @@ extern const struct test_case conf_cases[], open_cases[], built_in_cases[], hand
 	name " u2.0 nonthreadsafe default " library " test.1.0 \"" params "\" \"\"\n"
 #define ENTRY(name, params) LINE(name, "libtest.so", params)
 
-/* The path of a file beside the test program. Like the texts below, it lasts until the next call.
- */
+/* The path of a file beside the test program. Like the texts below, it lasts one call. */
 const char *built(const char *name);
 void install(const char *built_name, const char *path);
 void write_text(const char *path, const char *text);

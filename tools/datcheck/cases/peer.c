@@ -72,8 +72,7 @@ CASE_IF(exit_with_everything_open_ends_the_connection, HAS_DEATH_NOTICE)
 	expect_loss(client);
 }
 
-/* Keeps writes in flight until one fails; calls `midway` once. Every post must complete, in order.
- */
+/* Keeps writes in flight until one fails; calls `midway` once. All must complete, in order. */
 static void stream_until_broken(const struct side *side, void (*midway)(void))
 {
 	const struct region source = new_region(side, stream_size(), DAT_MEM_PRIV_ALL_FLAG);
