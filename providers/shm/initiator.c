@@ -307,9 +307,10 @@ static NOINLINE void reap_by_notes(struct link *link, uint32_t acked)
 	}
 	link->reaped = acked;
 	link->bulk_tail = link->notes[(acked - 1) % SHM_SLOTS].bulk_end;
-	/* Starting over keeps a quiet link in few pages. */
-	if (link->written - acked <= link->written - link->plain_since) {
+	if (link->written - acked <= link->written - link->plain_since)
 		link->plain_since = acked;
+	/* Starting over keeps a quiet link in few pages. Any note still in use has the old place. */
+	if (acked == link->written) {
 		link->bulk_head = 0;
 		link->bulk_tail = 0;
 	}
