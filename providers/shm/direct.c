@@ -165,8 +165,12 @@ static inline bool perform(struct link *link, const struct dapl_work *work)
 	if (load_relaxed(&entry->backing)) {
 		const struct mapping *mapping = find_mapping(link->peer, work->remote_key, entry);
 
-		if (likely(covers(mapping->length, offset, work->length)))
+		if (likely(covers(mapping->length, offset, work->length))) {
+			link->mapped_key = work->remote_key;
+			link->mapped_origin =
+				(uintptr_t)mapping->start + offset - work->remote_address;
 			return through_mapping(work, mapping->start + offset);
+		}
 		if (load_relaxed(&link->peer->home->polling))
 			return false;
 	}

@@ -1,6 +1,6 @@
 /*
- * The short way for a link that is polled all the time. It takes plain records, which are sends of
- * a few words into receives of one segment, and leaves all else to target.c.
+ * The short way for a link that is polled all the time. It takes plain records, which are whole
+ * sends into receives of one segment, and leaves all else to target.c.
  */
 #include <sys/param.h>
 
@@ -15,18 +15,35 @@
  */
 #define STREAM_REST 30
 
-static ALWAYS_INLINE bool place_plain(const struct shm_slot *slot, struct dapl_work *receive,
-				      uint32_t key_epoch)
+static NOINLINE bool place_bulk(struct link *link, const struct shm_slot *slot, uint8_t *to,
+				uint32_t length)
+{
+	const uint32_t offset = *(const volatile uint32_t *)&slot->bulk_offset;
+
+	if (length <= SHM_INLINE || (uint64_t)offset + length > SHM_BULK)
+		return false;
+	if (length <= CACHE_LINE && !(slot->header.flags & PRESSURE_FLAGS)) {
+		prefetch_to_write(link->out_bulk + link->bulk_head % SHM_BULK);
+		link->next_line = link->in_bulk + (offset + CACHE_LINE) % SHM_BULK;
+	}
+	place_last(to, link->in_bulk + offset, length);
+	return true;
+}
+
+static ALWAYS_INLINE bool place_plain(struct link *link, const struct shm_slot *slot,
+				      struct dapl_work *receive, uint32_t key_epoch)
 {
 	const volatile struct shm_header *header = &slot->header;
 	const uint32_t length = header->length;
 
 	if (unlikely(header->op != DAPL_OP_SEND ||
 		     (header->flags & ~PRESSURE_FLAGS) != PLAIN_FLAGS ||
-		     length - LAST_WORD > SHM_INLINE - LAST_WORD || receive->segment_count != 1 ||
-		     length > receive->length || receive->key_epoch != key_epoch))
+		     receive->segment_count != 1 || length > receive->length ||
+		     receive->key_epoch != key_epoch))
 		return false;
 	receive->mark = length;
+	if (unlikely(length - LAST_WORD > SHM_INLINE - LAST_WORD))
+		return place_bulk(link, slot, segment_bytes(receive->segments), length);
 	place_last(segment_bytes(receive->segments), slot->data, length);
 	return true;
 }
@@ -61,7 +78,7 @@ static NOINLINE void receive_stream(struct link *link)
 			link->rest = STREAM_REST;
 			break;
 		}
-		if (!place_plain(slot, dapl_queue_at(&queue, queue.head + taken), key_epoch))
+		if (!place_plain(link, slot, dapl_queue_at(&queue, queue.head + taken), key_epoch))
 			break;
 	}
 	if (!taken) {
@@ -85,6 +102,7 @@ void link_receive_hot(struct link *link)
 	const struct dapl_queue *queue = &link->ep->receives;
 	const uint16_t ack = slot->header.ack;
 
+	link->next_line = NULL;
 	/* What a read returns has to be in place before a later receive completes. */
 	if (unlikely(link->stalled || link->placed || link->returning_count)) {
 		link_receive(link, RECORDS_PER_TURN);
@@ -99,7 +117,7 @@ void link_receive_hot(struct link *link)
 		hear(link, ack);
 	}
 	if (unlikely(queue->head == queue->tail) ||
-	    !place_plain(slot, dapl_queue_at(queue, queue->head), link->ep->ia->key_epoch)) {
+	    !place_plain(link, slot, dapl_queue_at(queue, queue->head), link->ep->ia->key_epoch)) {
 		link_receive(link, 1);
 		return;
 	}

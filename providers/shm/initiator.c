@@ -11,8 +11,8 @@
 /* So many records in flight make a stream, whose slots are fetched this far ahead. */
 #define STREAM_LENGTH 8
 #define LOOK_AHEAD 8
-
-#define CACHE_LINE 64U
+/* So is the room for pieces up to this size. For longer ones the processor does it. */
+#define FETCHED_PIECE 1024
 
 _Static_assert(PIECE <= UINT16_MAX, "a note holds its length");
 
@@ -21,13 +21,8 @@ static inline bool returns_data(uint8_t op)
 	return op == DAPL_OP_READ || op == DAPL_OP_FETCH_ADD || op == DAPL_OP_COMPARE_SWAP;
 }
 
-static inline uint32_t whole_lines(uint32_t size)
-{
-	return (size + CACHE_LINE - 1) & ~(CACHE_LINE - 1);
-}
-
 /* Space never wraps around the end. */
-static bool bulk_take(struct link *link, uint32_t size, uint32_t *offset)
+static ALWAYS_INLINE bool bulk_take(struct link *link, uint32_t size, uint32_t *offset)
 {
 	uint32_t start = link->bulk_head;
 
@@ -71,8 +66,9 @@ static ALWAYS_INLINE void seal(struct link *link, struct shm_slot *slot, uint8_t
 	store_release(&slot->stamp, stamp);
 }
 
-static void publish(struct link *link, struct shm_slot *slot, const struct dapl_work *work,
-		    uint32_t length, uint8_t flags, uint16_t returned)
+static ALWAYS_INLINE void publish(struct link *link, struct shm_slot *slot,
+				  const struct dapl_work *work, uint32_t length, uint8_t flags,
+				  uint16_t returned)
 {
 	const uint32_t number = link->written;
 
@@ -211,6 +207,29 @@ static NOINLINE DAT_RETURN ring(const struct link *link)
 	return DAT_SUCCESS;
 }
 
+static NOINLINE DAT_RETURN post_piece(struct link *link, const struct dapl_work *work)
+{
+	struct shm_slot *slot = &link->outbox[link->written % SHM_SLOTS];
+	const uint32_t length = work->length;
+	uint32_t offset;
+
+	if (length - SHM_INLINE - 1 >= PIECE - SHM_INLINE || work->segment_count != 1 ||
+	    link->written - link->reaped >= SHM_SLOTS || !bulk_take(link, length, &offset))
+		return transmit(link);
+	if (link->written - link->reaped >= STREAM_LENGTH) {
+		prefetch_to_write(&link->outbox[(link->written + LOOK_AHEAD) % SHM_SLOTS]);
+		for (uint32_t at = 0; at < length && length <= FETCHED_PIECE; at += CACHE_LINE)
+			prefetch_to_write(link->out_bulk +
+					  (offset + LOOK_AHEAD * whole_lines(length) + at) %
+						  SHM_BULK);
+	}
+	memcpy(link->out_bulk + offset, segment_bytes(work->segments), length);
+	slot->bulk_offset = offset;
+	publish(link, slot, work, length, SHM_FIRST | SHM_LAST, 0);
+	link->next_work++;
+	return DAT_SUCCESS;
+}
+
 static ALWAYS_INLINE DAT_RETURN post_words(struct link *link, const struct dapl_work *work,
 					   enum dapl_op op)
 {
@@ -221,7 +240,7 @@ static ALWAYS_INLINE DAT_RETURN post_words(struct link *link, const struct dapl_
 	uint8_t flags = SHM_FIRST | SHM_LAST;
 
 	if (unlikely(length - LAST_WORD > SHM_INLINE - LAST_WORD || work->segment_count != 1))
-		return transmit(link);
+		return post_piece(link, work);
 	if (in_flight >= STREAM_LENGTH) {
 		if (unlikely(in_flight >= SHM_SLOTS))
 			return transmit(link);
@@ -260,7 +279,12 @@ DAT_RETURN shm_post(struct dapl_ep *ep, struct dapl_work *work)
 		return transmit(link);
 	if (work->op == DAPL_OP_SEND)
 		return post_words(link, work, DAPL_OP_SEND);
-	return work->op == DAPL_OP_WRITE ? post_write(link, work) : transmit(link);
+	if (work->op != DAPL_OP_WRITE)
+		return transmit(link);
+	/* The target's line travels while the key is checked. */
+	if (work->remote_key == link->mapped_key)
+		prefetch_to_write((void *)(link->mapped_origin + (uintptr_t)work->remote_address));
+	return post_write(link, work);
 }
 
 /* Copies what the target returned for a record into the oldest request's buffer. */
@@ -309,7 +333,8 @@ static NOINLINE void reap_by_notes(struct link *link, uint32_t acked)
 	link->bulk_tail = link->notes[(acked - 1) % SHM_SLOTS].bulk_end;
 	if (link->written - acked <= link->written - link->plain_since)
 		link->plain_since = acked;
-	/* Starting over keeps a quiet link in few pages. Any note still in use has the old place. */
+	/* Starting over keeps a quiet link in few pages. Any note still in use has the old place.
+	 */
 	if (acked == link->written) {
 		link->bulk_head = 0;
 		link->bulk_tail = 0;

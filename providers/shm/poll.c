@@ -164,6 +164,9 @@ static ALWAYS_INLINE void visit_hot(struct link *link, const struct dapl_evd *ev
 		if (link->reaped != reaped && evd == link->ep->request_evd)
 			return;
 	}
+	/* So that it is on its way together with the record. */
+	if (link->next_line)
+		__builtin_prefetch(link->next_line);
 	if (unlikely(link->rest))
 		link->rest--;
 	else if (link_has_record(link))

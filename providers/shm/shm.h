@@ -8,6 +8,7 @@
 #include "providers/shm/format.h"
 
 #define MAPPINGS_PER_PEER 16
+#define CACHE_LINE 64U
 
 /* The private half of a key's slot. */
 struct key_record {
@@ -90,6 +91,7 @@ struct link {
 	/* As target. */
 	struct shm_slot *inbox;
 	uint8_t *in_bulk;
+	const uint8_t *next_line; /* of the bulk area, if the last record's data had only one */
 	uint32_t received, acked;
 	uint32_t placed; /* bytes of the transfer in progress */
 	uint32_t rest;	 /* polls that do not look at the ring, to let a stream get ahead */
@@ -112,6 +114,8 @@ struct link {
 	uint32_t returning_count, large_count; /* among the records not yet reaped */
 	uint32_t returned;		       /* bytes of the oldest read */
 	uint32_t busy;
+	uint32_t mapped_key;	 /* of the last access through a mapping */
+	uintptr_t mapped_origin; /* where its address 0 would be; a hint, which may be stale */
 
 	uint32_t id, peer_id, peer_zone;
 	enum shm_state state;
@@ -125,6 +129,11 @@ struct link {
 	struct handshake *handshake;
 	struct note notes[SHM_SLOTS];
 };
+
+static inline uint32_t whole_lines(uint32_t size)
+{
+	return (size + CACHE_LINE - 1) & ~(CACHE_LINE - 1);
+}
 
 static inline uint64_t header_address(const struct shm_header *header)
 {
