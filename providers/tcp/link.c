@@ -14,6 +14,9 @@
 #define CHECKS_PER_TIMEOUT 5
 #define KEEPALIVE_SECONDS_MAX 32767
 
+/* What waits long in a socket has left the cache by the time that it is sent. */
+#define UNSENT_MAX (128 * 1024)
+
 static void timer_expired(struct dapl_timer *timer)
 {
 	struct link *link = container_of(timer, struct link, timer);
@@ -117,6 +120,7 @@ bool link_start(struct link *link, int fd)
 		link->response_mask = 2 * link->response_mask + 1;
 	link->responses = calloc(link->response_mask + 1, sizeof(*link->responses));
 	if (!link->responses || !set_option(link, SOL_SOCKET, SO_KEEPALIVE, 1) ||
+	    !set_option(link, IPPROTO_TCP, TCP_NOTSENT_LOWAT, UNSENT_MAX) ||
 	    !set_option(link, IPPROTO_TCP, TCP_KEEPIDLE, seconds) ||
 	    !set_option(link, IPPROTO_TCP, TCP_KEEPINTVL, seconds)) {
 		log_error("%s: cannot set up a connection: %m", tcp->ia->name);
