@@ -13,9 +13,10 @@ die() {
 }
 
 # datperf ADAPTER ITERATIONS EXPRESSION OPTIONS...: jq's, on the result and the idle costs.
+# Not a pipe: jq takes a core for tens of milliseconds as it starts.
 datperf() {
-	"$build/bin/datperf" --loopback --json -d "$1" -c "$CLIENT_CPU" --server-cpu "$SERVER_CPU" \
-		-n "$2" --warmup $(($2 / 10)) "${@:4}" | jq -e ".results[0] + .idle | $3"
+	jq -e ".results[0] + .idle | $3" <<<"$("$build/bin/datperf" --loopback --json -d "$1" \
+		-c "$CLIENT_CPU" --server-cpu "$SERVER_CPU" -n "$2" --warmup $(($2 / 10)) "${@:4}")"
 }
 
 # floor TEST [EXPRESSION]: an awk expression on its microseconds.
@@ -25,7 +26,7 @@ floor() {
 
 # crowd ADAPTER|pipes FIELD
 crowd() {
-	taskset -c "$CLIENT_CPU,$SERVER_CPU" "$build/test/crowd" "$1" | jq -e ".$2"
+	jq -e ".$2" <<<"$(taskset -c "$CLIENT_CPU,$SERVER_CPU" "$build/test/crowd" "$1")"
 }
 
 await_port() {
