@@ -102,6 +102,7 @@ static void name_attributes(struct ia *ia)
 				 has(ia, features[i].feature) ? "TRUE" : "FALSE");
 	dapl_ia_describe(pub, NUDAPL_ATTR_LAST_WORD_LAST, "TRUE");
 	dapl_ia_describe(pub, NUDAPL_ATTR_WINDOW_BOUNDS, "TRUE");
+	dapl_ia_describe(pub, NUDAPL_ATTR_HEARS_OF_FAILURE, "TRUE");
 	dapl_ia_describe(pub, NUDAPL_ATTR_MAX_ACCEPT_DATA, "%u", pub->max_accept_data);
 	dapl_ia_describe(pub, NUDAPL_ATTR_MAX_REJECT_DATA, "%u", pub->max_reject_data);
 }
@@ -174,11 +175,14 @@ static void describe_provider(struct ia *ia, DAT_PROVIDER_ATTR *out)
 		.srq_ep_pz_difference_supported = has(ia, DAPL_FEATURE_SRQ),
 		.srq_info_supported = ia_has(ia, DAPL_FEATURE_SRQ) ? 0x11 : 0,
 		.ep_recv_info_supported = 0x11,
+		.rdma_write_for_rdma_read_req = has(ia, DAPL_READS_NEED_REMOTE_WRITE),
 		.rmr_scope_supported = window_scope(ia),
 		.num_provider_specific_attr = ia->named_count,
 		.provider_specific_attr = ia->named,
 	};
 
+	if (ia_has(ia, DAPL_NO_SOLICITED_WAIT))
+		attr.completion_flags_supported &= ~DAT_COMPLETION_SOLICITED_WAIT_FLAG;
 	snprintf(attr.provider_name, sizeof(attr.provider_name), "%s", ia->pub.name);
 	memcpy(out, &attr, sizeof(attr));
 }

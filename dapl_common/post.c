@@ -159,10 +159,11 @@ static ALWAYS_INLINE DAT_RETURN post_locked(struct ia *ia, struct ep *ep,
 	const enum dapl_op op = request->op;
 	const bool sending =
 		op == DAPL_OP_SEND || op == DAPL_OP_SEND_INVALIDATE || op == DAPL_OP_SEND_DATAGRAM;
-	const uint32_t rights =
-		op == DAPL_OP_READ || is_atomic(op) ? DAT_MEM_PRIV_LOCAL_WRITE_FLAG : 0;
+	uint32_t rights = op == DAPL_OP_READ || is_atomic(op) ? DAT_MEM_PRIV_LOCAL_WRITE_FLAG : 0;
 	struct dapl_work *work;
 
+	if (op == DAPL_OP_READ && ia_has(ia, DAPL_READS_NEED_REMOTE_WRITE))
+		rights |= DAT_MEM_PRIV_REMOTE_WRITE_FLAG;
 	if (request->feature && !ia_has(ia, request->feature))
 		return DAPL_NOT_SUPPORTED;
 

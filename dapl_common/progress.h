@@ -58,6 +58,7 @@ struct waiter {
 	DAT_RETURN aborted; /* once this is set, the object may be gone */
 	enum waiter_sleep sleep;
 	uint32_t woken; /* a follower's futex */
+	int cancel_type;
 };
 
 struct waiter_ops {

@@ -26,6 +26,8 @@ void region_close(struct ia *ia, struct dapl_region *region)
 		ia->ops.region_close(&ia->pub, region);
 		ia_step_in(ia);
 	}
+	if (ia->ops.region_closed)
+		ia->ops.region_closed(&ia->pub);
 	pz_of(region->pz)->users--;
 }
 

@@ -114,21 +114,19 @@ static void cancelled(void *argument)
 /*
  * The one place where a thread can be cancelled. A futex has no cancellable wrapper, so this does
  * what those do: it allows cancellation for the length of the system call. Cancellation skips
- * this frame's exit, so ASan must put no red zones in it: they would stay on the stack.
+ * this frame's exit, so it has no variable whose red zones ASan would leave on the stack.
  */
-__attribute__((no_sanitize("address"))) static NOINLINE void
-sleep_cancellably(struct waiter *waiter, struct pollfd *fds, size_t count, struct timespec *time,
-		  int cancel_state)
+static NOINLINE void sleep_cancellably(struct waiter *waiter, struct pollfd *fds, size_t count,
+				       struct timespec *time, int cancel_state)
 {
-	int type;
-
 	pthread_setcancelstate(cancel_state, NULL);
-	pthread_setcanceltype(PTHREAD_CANCEL_ASYNCHRONOUS, &type); /* NOLINT(cert-pos47-c) */
+	/* NOLINTNEXTLINE(cert-pos47-c) */
+	pthread_setcanceltype(PTHREAD_CANCEL_ASYNCHRONOUS, &waiter->cancel_type);
 	if (count)
 		syscall(SYS_ppoll, fds, count, time, NULL, 0);
 	else
 		syscall(SYS_futex, &waiter->woken, FUTEX_WAIT_PRIVATE, 0, time);
-	pthread_setcanceltype(type, NULL);
+	pthread_setcanceltype(waiter->cancel_type, NULL);
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, NULL);
 }
 

@@ -62,6 +62,9 @@ enum dapl_feature {
 	DAPL_FEATURE_EXACT_PRIVATE_DATA = 1 << 8,
 	DAPL_FEATURE_REMOTE_ERRORS = 1 << 9,
 	DAPL_FEATURE_SEND_WAITS = 1 << 10,
+	/* Two things that a device may lack. */
+	DAPL_READS_NEED_REMOTE_WRITE = 1 << 11, /* on the memory that they fetch into */
+	DAPL_NO_SOLICITED_WAIT = 1 << 12,	/* any receive wakes a waiter */
 };
 
 /* An open adapter. ia_open sets the fields from `address` on, where their defaults do not suit. */
@@ -320,6 +323,9 @@ struct dapl_transport {
 	void (*abandon)(struct dapl_ep *ep, struct dapl_resolution *resolution);
 	/* Frees an address handle, if it is the endpoint's. Any left go with ep_close. */
 	bool (*address_free)(struct dapl_ep *ep, const DAT_IB_ADDR_HANDLE *address);
+
+	/* Optional: follows region_close, with the lock, to place data that is still held back. */
+	void (*region_closed)(struct dapl_ia *ia);
 };
 
 /* Defines the two functions by which the registry loads a provider library. */

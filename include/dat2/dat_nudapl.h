@@ -25,6 +25,8 @@
 #define NUDAPL_ATTR_LAST_WORD_LAST "NUDAPL_LAST_WORD_LAST"
 /* A window's key opens only its range. Soft-RoCE lets it reach the whole LMR. */
 #define NUDAPL_ATTR_WINDOW_BOUNDS "NUDAPL_WINDOW_BOUNDS"
+/* A refused transfer gives BROKEN on both sides. SoftiWARP may give DISCONNECTED instead. */
+#define NUDAPL_ATTR_HEARS_OF_FAILURE "NUDAPL_HEARS_OF_FAILURE"
 /*
  * The milliseconds within which a connection to a process that has died ends; 0 if an idle one
  * never does. An adapter without this attribute takes at most a second.

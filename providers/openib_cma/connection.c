@@ -149,7 +149,12 @@ static void send_request(struct connection *connection)
 		parameters(connection, connection->data, connection->data_size);
 
 	connection->ep->local_port = ntohs(rdma_get_src_port(connection->id));
-	if (rdma_connect(connection->id, &param) != 0)
+	if (rdma_connect(connection->id, &param) == 0)
+		return;
+	/* SoftiWARP makes its TCP connection within the call. */
+	if (errno == ECONNREFUSED)
+		end(connection, DAPL_REFUSED, NULL);
+	else
 		unreachable(connection, "sending the request");
 }
 

@@ -89,10 +89,10 @@ static ALWAYS_INLINE void receive_completed(struct qp *qp, const struct ibv_wc *
 		note_failure(qp, wc);
 		arrival.status = status_of(wc->status);
 		/* Some devices say no more. The post was checked, so two causes are left. */
-		if (arrival.status == DAT_DTO_ERR_LOCAL_EP)
-			arrival.status = dapl_work_valid(qp->ep, work)
-						 ? DAT_DTO_ERR_LOCAL_LENGTH
-						 : DAT_DTO_ERR_LOCAL_PROTECTION;
+		if (arrival.status != DAT_DTO_ERR_FLUSHED && !dapl_work_valid(qp->ep, work))
+			arrival.status = DAT_DTO_ERR_LOCAL_PROTECTION;
+		else if (arrival.status == DAT_DTO_ERR_LOCAL_EP)
+			arrival.status = DAT_DTO_ERR_LOCAL_LENGTH;
 		qp->receives_failed |= arrival.status == DAT_DTO_ERR_FLUSHED;
 	} else if (unlikely(qp->ep->datagram)) {
 		arrival.op = DAPL_OP_SEND_DATAGRAM;
@@ -181,10 +181,20 @@ void cq_drain(struct device *device, struct cq *cq)
 		continue;
 }
 
+/* mlx5 keeps a short payload in its completion, and copies it when that is polled, key or no key.
+ */
+void openib_region_closed(struct dapl_ia *ia)
+{
+	struct device *device = device_of(ia);
+
+	list_for_each (node, &device->cqs)
+		cq_drain(device, container_of(node, struct cq, node));
+}
+
 static void arm(struct device *device, struct cq *cq)
 {
-	const bool all =
-		cq->evd->watched && (!cq->evd->solicited_only || device->ignores_solicited);
+	/* On SoftiWARP a CQ that is armed for solicited events gets none. */
+	const bool all = cq->evd->watched && (!cq->evd->solicited_only || device->soft_iwarp);
 	const enum arming wanted = all ? ARMED_ALL : ARMED_SOLICITED;
 
 	if (cq->armed >= wanted || device->dead)

@@ -80,7 +80,7 @@ static DAT_RETURN query(struct device *device, const char *name)
 		return NOT_THERE;
 	}
 	device->iwarp = device->context->device->transport_type == IBV_TRANSPORT_IWARP;
-	device->ignores_solicited = device->attr.vendor_id == SOFT_IWARP_VENDOR;
+	device->soft_iwarp = device->attr.vendor_id == SOFT_IWARP_VENDOR;
 	return DAT_SUCCESS;
 }
 
@@ -101,6 +101,23 @@ static void read_settings(struct device *device)
 	device->rnr_retries = (uint8_t)setting_number(SETTING_RNR_RETRY);
 }
 
+/* A kernel driver may claim windows that its user-space half cannot make. */
+static bool makes_windows(const struct device *device, unsigned int flags, enum ibv_mw_type type)
+{
+	if (device->attr.max_mw <= 0 || !(device->attr.device_cap_flags & flags))
+		return false;
+
+	struct ibv_pd *pd = ibv_alloc_pd(device->context);
+	struct ibv_mw *window = pd ? ibv_alloc_mw(pd, type) : NULL;
+	const bool supported = window || errno != EOPNOTSUPP;
+
+	if (window)
+		ibv_dealloc_mw(window);
+	if (pd)
+		ibv_dealloc_pd(pd);
+	return supported;
+}
+
 static uint32_t features_of(const struct device *device)
 {
 	const struct ibv_device_attr *attr = &device->attr;
@@ -117,11 +134,15 @@ static uint32_t features_of(const struct device *device)
 		features |= DAPL_FEATURE_SRQ;
 	if (attr->max_srq > 0 && (flags & IBV_DEVICE_SRQ_RESIZE))
 		features |= DAPL_FEATURE_SRQ_GROWS;
-	if (attr->max_mw > 0 && (flags & IBV_DEVICE_MEM_WINDOW))
+	if (makes_windows(device, IBV_DEVICE_MEM_WINDOW, IBV_MW_TYPE_1))
 		features |= DAPL_FEATURE_ZONE_WINDOWS;
-	if (attr->max_mw > 0 &&
-	    (flags & (IBV_DEVICE_MEM_WINDOW_TYPE_2A | IBV_DEVICE_MEM_WINDOW_TYPE_2B)))
+	if (makes_windows(device, IBV_DEVICE_MEM_WINDOW_TYPE_2A | IBV_DEVICE_MEM_WINDOW_TYPE_2B,
+			  IBV_MW_TYPE_2))
 		features |= DAPL_FEATURE_EP_WINDOWS;
+	if (device->iwarp)
+		features |= DAPL_READS_NEED_REMOTE_WRITE;
+	if (device->soft_iwarp)
+		features |= DAPL_NO_SOLICITED_WAIT;
 	return features;
 }
 
@@ -172,6 +193,8 @@ static void describe(const struct device *device, const char *name)
 	dapl_ia_describe(ia, NUDAPL_ATTR_LAST_WORD_LAST, "FALSE");
 	if (device->attr.vendor_id == SOFT_ROCE_VENDOR)
 		dapl_ia_describe(ia, NUDAPL_ATTR_WINDOW_BOUNDS, "FALSE");
+	if (device->soft_iwarp)
+		dapl_ia_describe(ia, NUDAPL_ATTR_HEARS_OF_FAILURE, "FALSE");
 	dapl_ia_describe(ia, "DAT_IB_DEVICE_NAME", "%s", name);
 	dapl_ia_describe(ia, "DAT_IB_PORT_NUMBER", "%u", device->port);
 	dapl_ia_describe(ia, "DAT_IB_PORT_STATUS", "%s",

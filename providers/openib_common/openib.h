@@ -49,8 +49,7 @@ struct device {
 	struct ibv_device_attr attr;
 	struct ibv_port_attr port_attr;
 	enum ibv_mtu mtu;
-	bool iwarp, dead;
-	bool ignores_solicited; /* a CQ that is armed for solicited events gets none */
+	bool iwarp, soft_iwarp, dead;
 	uint16_t pkey_index;
 	uint32_t max_inline;
 	int ack_timer; /* or -1, for the provider's default */
@@ -123,7 +122,7 @@ static ALWAYS_INLINE int list_segments(const struct device *device, const struct
 {
 	static struct ibv_sge empty;
 
-	if (unlikely(!work->segment_count) && device->iwarp) {
+	if (unlikely(!work->segment_count) && device->soft_iwarp) {
 		*list = &empty;
 		return 1;
 	}
@@ -164,6 +163,7 @@ void cq_release(struct cq *cq, uint32_t count);
 DAT_RETURN cq_grow_for_srq(struct device *device, const struct dapl_srq *srq, uint32_t depth);
 void cq_drain(struct device *device, struct cq *cq);
 bool openib_poll(struct dapl_ia *ia, struct dapl_evd *evd);
+void openib_region_closed(struct dapl_ia *ia);
 void openib_woken(struct dapl_ia *ia);
 void openib_evd_watch(struct dapl_ia *ia, struct dapl_evd *evd);
 void openib_evd_close(struct dapl_ia *ia, struct dapl_evd *evd);
@@ -221,6 +221,6 @@ void openib_srq_watch(struct dapl_srq *srq, uint32_t level);
 	.region_open = openib_region_open, .region_close = openib_region_close,                    \
 	.key_close = openib_key_close, .srq_open = openib_srq_open, .srq_close = openib_srq_close, \
 	.srq_post = openib_srq_post, .srq_resize = openib_srq_resize,                              \
-	.srq_watch = openib_srq_watch
+	.srq_watch = openib_srq_watch, .region_closed = openib_region_closed
 
 #endif

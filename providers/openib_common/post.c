@@ -27,6 +27,20 @@ COLD DAT_RETURN post_error(const struct device *device, int error)
 	return device_error(device, "post to the device");
 }
 
+/* Some drivers refuse a post once the connection is ending. It stays queued, and is flushed then.
+ */
+static COLD DAT_RETURN refusal(const struct qp *qp, int error)
+{
+	struct ibv_qp_init_attr unused;
+	struct ibv_qp_attr attr;
+
+	if ((error == EINVAL || error == -EINVAL) && (qp->started || qp->device->iwarp) &&
+	    ibv_query_qp(qp->verbs, &attr, IBV_QP_STATE, &unused) == 0 &&
+	    attr.qp_state > IBV_QPS_RTS)
+		return DAT_SUCCESS;
+	return post_error(qp->device, error);
+}
+
 int post_nothing(struct qp *qp, uint64_t id, unsigned int flags)
 {
 	struct ibv_send_wr wr = { .wr_id = id, .opcode = IBV_WR_RDMA_WRITE, .send_flags = flags };
@@ -122,7 +136,7 @@ static NOINLINE DAT_RETURN post_any(struct qp *qp, struct dapl_work *work)
 		error = ibv_post_send(qp->verbs, &wr, &refused);
 	}
 	if (unlikely(error))
-		return post_error(qp->device, error);
+		return refusal(qp, error);
 	qp->posted++;
 	qp->unsignalled = flags & IBV_SEND_SIGNALED ? 0 : qp->unsignalled + 1;
 	return DAT_SUCCESS;
@@ -150,7 +164,7 @@ DAT_RETURN openib_post(struct dapl_ep *ep, struct dapl_work *work)
 
 	const int error = ibv_post_send(qp->verbs, wr, &qp->refused);
 	if (unlikely(error))
-		return post_error(qp->device, error);
+		return refusal(qp, error);
 	qp->posted++;
 	qp->unsignalled = 0;
 	return DAT_SUCCESS;
@@ -166,7 +180,7 @@ DAT_RETURN openib_post_recv(struct dapl_ep *ep, struct dapl_work *work)
 
 	const int error = ibv_post_recv(qp->verbs, &wr, &refused);
 	if (unlikely(error))
-		return post_error(qp->device, error);
+		return refusal(qp, error);
 	qp->receives++;
 	return DAT_SUCCESS;
 }

@@ -80,8 +80,11 @@ static DAT_RETURN create(struct device *device, struct qp *qp)
 			index_qp(device, qp);
 			return DAT_SUCCESS;
 		}
-		if (!max_inline || errno != EINVAL)
+		if (errno != EINVAL)
 			return device_error(device, "create a queue pair");
+		if (!max_inline)
+			return device_error(device,
+					    "create a queue pair this deep (see DAPL_WR_MAX)");
 	}
 }
 
@@ -189,7 +192,7 @@ enum dapl_report qp_verdict(struct qp *qp)
 	struct ibv_qp_attr attr;
 
 	if (qp->device->iwarp) {
-		/* There any end stops the QP. A failure has sent an event ahead. */
+		/* There any end stops the QP. A failure has mostly sent an event ahead. */
 		device_events_ready(&qp->device->async, 0);
 		return DAPL_CLOSED;
 	}

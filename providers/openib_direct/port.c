@@ -61,6 +61,7 @@ static DAT_RETURN find_routable_gid(struct port *port)
 static DAT_RETURN find_partition(struct device *device)
 {
 	const uint16_t wanted = (uint16_t)setting_number(SETTING_IB_PKEY);
+	bool found = !wanted;
 
 	for (uint16_t index = 0; wanted && index < device->port_attr.pkey_tbl_len; index++) {
 		__be16 key;
@@ -68,10 +69,13 @@ static DAT_RETURN find_partition(struct device *device)
 		if (ibv_query_pkey(device->context, device->port, index, &key) == 0 &&
 		    (be16toh(key) & PKEY_MASK) == (wanted & PKEY_MASK)) {
 			device->pkey_index = index;
-			return DAT_SUCCESS;
+			found = true;
+			/* Two limited members cannot talk, so a full membership is better. */
+			if (be16toh(key) & ~PKEY_MASK)
+				break;
 		}
 	}
-	if (!wanted)
+	if (found)
 		return DAT_SUCCESS;
 	log_error("%s: the port is not in the partition %#x (DAPL_IB_PKEY)", device->ia->name,
 		  wanted);

@@ -83,6 +83,7 @@ static void read_features(void)
 	claim_named(HAS_SEND_WAITS, NUDAPL_ATTR_SEND_WAITS, true);
 	claim_named(HAS_REMOTE_ERRORS, NUDAPL_ATTR_REMOTE_ERRORS, true);
 	claim_named(HAS_WINDOW_BOUNDS, NUDAPL_ATTR_WINDOW_BOUNDS, true);
+	claim_named(HAS_FAILURE_NOTICE, NUDAPL_ATTR_HEARS_OF_FAILURE, true);
 	claim_named(HAS_LAST_WORD_LAST, NUDAPL_ATTR_LAST_WORD_LAST, false);
 }
 
@@ -106,6 +107,7 @@ static void read_limits(void)
 	adapter->segments = MIN(ia.max_iov_segments_per_dto, MAX_SEGMENTS);
 	adapter->write_segments = MIN(ia.max_iov_segments_per_rdma_write, adapter->segments);
 	adapter->read_segments = MIN(ia.max_iov_segments_per_rdma_read, adapter->segments);
+	adapter->reads_need_remote_write = provider.rdma_write_for_rdma_read_req;
 	adapter->max_message = ia.max_message_size;
 	adapter->max_rdma = ia.max_rdma_size;
 	adapter->max_datagram = (DAT_SEG_LENGTH)named_number("DAT_IB_TRANSPORT_MTU", 256);

@@ -41,6 +41,7 @@ enum feature {
 	HAS_WINDOW_BOUNDS = 1 << 26,
 	HAS_DATAGRAMS = 1 << 27,
 	HAS_DEATH_NOTICE = 1 << 28,
+	HAS_FAILURE_NOTICE = 1 << 29,
 	/* A send that the target may still refuse cannot complete before it has found a receive. */
 	HAS_HELD_SENDS = HAS_SEND_WAITS | HAS_REMOTE_ERRORS,
 };
@@ -63,6 +64,7 @@ struct adapter {
 
 	DAT_COUNT max_request_data, max_accept_data, max_reject_data;
 	bool exact_private_data;
+	bool reads_need_remote_write;
 	bool has_nudapl_attributes;
 };
 

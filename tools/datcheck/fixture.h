@@ -206,6 +206,8 @@ void expect_received(const struct side *side, size_t n, size_t length);
 void exchange(const struct side *from, const struct side *to, size_t n);
 /* One whole write, through `target`, that lands in slot n of the other side. */
 void write_lands(const struct side *from, const struct side *to, size_t n, DAT_RMR_TRIPLET target);
+/* BROKEN, on a side that has no failed completion to tell it so, if the adapter promises that. */
+void expect_break(const struct side *side);
 /* The target refuses request n, and the connection breaks on both sides. */
 void expect_refusal(const struct side *from, const struct side *to, size_t n,
 		    DAT_DTO_COMPLETION_STATUS status);

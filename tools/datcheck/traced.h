@@ -11,6 +11,7 @@
 #define exchange(...) TRACED(exchange(__VA_ARGS__))
 #define expect_async(...) TRACED(expect_async(__VA_ARGS__))
 #define expect_completion(...) TRACED(expect_completion(__VA_ARGS__))
+#define expect_break(...) TRACED(expect_break(__VA_ARGS__))
 #define expect_connection(...) TRACED(expect_connection(__VA_ARGS__))
 #define expect_done(...) TRACED(expect_done(__VA_ARGS__))
 #define expect_empty(...) TRACED(expect_empty(__VA_ARGS__))

@@ -161,6 +161,14 @@ void write_lands(const struct side *from, const struct side *to, size_t n, DAT_R
 	EVENTUALLY(slot_holds(to, n, target.segment_length));
 }
 
+void expect_break(const struct side *side)
+{
+	if (has(HAS_FAILURE_NOTICE))
+		expect_connection(side, DAT_CONNECTION_EVENT_BROKEN);
+	else
+		expect_loss(side);
+}
+
 void expect_refusal(const struct side *from, const struct side *to, size_t n,
 		    DAT_DTO_COMPLETION_STATUS status)
 {
@@ -169,8 +177,8 @@ void expect_refusal(const struct side *from, const struct side *to, size_t n,
 	if (!has(HAS_REMOTE_ERRORS))
 		status = event.event_data.dto_completion_event_data.status;
 	check_completion(event, n, status);
-	expect_connection(from, DAT_CONNECTION_EVENT_BROKEN);
-	expect_connection(to, DAT_CONNECTION_EVENT_BROKEN);
+	expect_break(from);
+	expect_break(to);
 }
 
 void write_is_refused(const struct side *from, const struct side *to, DAT_RMR_TRIPLET target)

@@ -244,6 +244,23 @@ CASE(receiving_needs_local_write_but_sending_needs_nothing)
 	exchange(server, &write_only, 1);
 }
 
+CASE_IF(reading_needs_remote_write_only_if_the_attributes_say_so, HAS_READ)
+{
+	connect_pair();
+
+	const struct side local = with_memory(client, LOCAL_RIGHTS);
+
+	fill_slot(server, 0, SMALL);
+	if (adapter->reads_need_remote_write) {
+		FAILS(post_read(&local, 0, remote_slot(server, 0, SMALL)),
+		      DAT_PRIVILEGES_VIOLATION);
+		return;
+	}
+	OK(post_read(&local, 0, remote_slot(server, 0, SMALL)));
+	expect_done(&local, 0, DAT_DTO_RDMA_READ, SMALL);
+	CHECK(slot_holds(&local, 0, SMALL));
+}
+
 /* Runs `attempt` on a fresh connection for each way in which a remote triplet can be wrong. */
 static void try_bad_triplets(void (*attempt)(const struct side *, const struct side *,
 					     DAT_RMR_TRIPLET),
@@ -336,7 +353,7 @@ CASE(receive_fails_if_its_region_was_freed)
 	post_sends(client, 1);
 	expect_completion(server->recv_evd, 0, DAT_DTO_ERR_LOCAL_PROTECTION);
 	expect_connection(server, DAT_CONNECTION_EVENT_BROKEN);
-	expect_connection(client, DAT_CONNECTION_EVENT_BROKEN);
+	expect_break(client);
 	CHECK(is_blank(slot(server, 0), SLOT));
 }
 

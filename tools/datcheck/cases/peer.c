@@ -182,7 +182,7 @@ CASE(writes_stop_when_the_region_is_freed)
 
 	OK(dat_lmr_free(sink.lmr));
 	expect_left_alone(&sink);
-	expect_connection(client, DAT_CONNECTION_EVENT_BROKEN);
+	expect_break(client);
 }
 
 CASE(writes_stop_when_the_endpoint_is_freed)
