@@ -1,4 +1,12 @@
-# Not part of `tests`: it needs clang and SANITIZE=fuzzer, which run.sh gives it.
-$(call executable,$(BUILD)/test/tcpfuzz,$(wildcard test/fuzz/*.c) $(BASE) \
+# Not part of `tests`: these need clang and SANITIZE=fuzzer-no-link, which run.sh gives them.
+fuzzer = $(call executable,$(BUILD)/test/$(1)fuzz,test/fuzz/$(1).c $(2),-fsanitize=fuzzer)
+
+$(call fuzzer,conf,dat/conf.c dat/entries.c)
+$(call fuzzer,message,providers/openib_direct/message.c)
+$(call fuzzer,shm,test/shm/caller.c providers/shm/message.c providers/shm/memory.c $(BASE) \
+	$(addprefix tools/datcheck/,adapter.c connection.c event.c memory.c peer.c side.c transfer.c) \
+	$(TOOL_COMMON) $(LIBCOMMON) $(LIBDAT))
+$(BUILD)/test/shmfuzz: | $(LIB)/libdaplshm.so.2
+$(call fuzzer,tcp,test/fuzz/world.c $(BASE) \
 	$(addprefix providers/tcp/,crc32c.c framing.c link.c mpa.c output.c rdmap.c) \
 	$(addprefix providers/soft_common/,atomic.c place.c))

@@ -1,66 +1,66 @@
 #!/bin/bash
-# Fuzzes the tcp provider's receive path under ASan, from valid frames and with a fixed seed.
-# Options go to libFuzzer: for a long run, -runs=-1 -max_total_time=600.
+# Fuzzes what we parse, under ASan and UBSan, from valid inputs and with a fixed seed. FUZZ_TARGETS
+# picks from the names below. Options go to libFuzzer: for a long run, -runs=-1 -max_total_time=600.
+# shellcheck disable=SC2317 # the seeds are made by name
 set -euo pipefail
 
+here=$(dirname "$0")
 build=${1:?usage: $0 BUILD_DIR [LIBFUZZER_OPTION]...}/fuzz
 shift
-make -s -j"$(nproc)" BUILD="$build" CC=clang SANITIZE=fuzzer,address,undefined "$build/test/tcpfuzz"
-corpus=$(mktemp -d)
-trap 'rm -rf "$corpus"' EXIT
-
-# All of these print hex. The keys and lengths are those of world.c.
-filler() { printf "%$1s" '' | sed 's/ /5a/g'; }
-
-frame() {
-	local length=$((${#1} / 2))
-
-	printf '%04x%s%0*d' "$length" "$1" $((2 * (-(length + 2) & 3) + 8)) 0
-}
-
-# tagged LAST OPCODE KEY ADDRESS PAYLOAD
-tagged() { frame "$(printf '%02x4%x%08x%016x%s' $((0x81 | $1 << 6)) "${@:2}")"; }
-# untagged LAST OPCODE KEY QUEUE SEQUENCE OFFSET PAYLOAD
-untagged() { frame "$(printf '%02x4%x%08x%08x%08x%08x%s' $((1 | $1 << 6)) "${@:2}")"; }
-# read_request SEQUENCE LENGTH KEY
-read_request() { untagged 1 1 0 1 "$1" 0 "$(printf '%08x%016x%08x%08x%016x' 9 0 "$2" "$3" 0)"; }
-# atomic CODE
-atomic() { untagged 1 10 0 1 1 0 "$(printf '%08x%08x%08x%016x%s' "$1" 1 1 8 "$(filler 32)")"; }
+read -ra targets <<<"${FUZZ_TARGETS:-conf message shm tcp}"
+declare -A runs=([conf]=30000 [message]=100000 [shm]=3000 [tcp]=3000)
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
 
 seeds=0
-# seed CHOICES HEX...
+# seed FIRST_BYTE HEX...
 seed() {
 	seeds=$((seeds + 1))
 	printf '%02x%s' "$1" "$(printf %s "${@:2}")" | tr a-f A-F | basenc --base16 -d \
 		>"$corpus/$seeds"
 }
 
-for crc in 0 0x18; do
-	for late in 0 0x20; do
-		seed $((crc | late)) "$(untagged 0 3 0 0 1 0 "$(filler 5)")" \
-			"$(untagged 1 3 0 0 1 5 "$(filler 11)")"
-		seed $((crc | late)) "$(untagged 1 6 3 0 1 0 "$(filler 9)")" \
-			"$(untagged 1 5 0 0 2 0 "$(filler 2900)")" "$(untagged 1 3 0 0 3 0 '')"
-		seed $((crc | late)) "$(tagged 1 0 3 1 "$(filler 10)")" \
-			"$(untagged 1 8 0 0 1 0 "$(filler 8)")"
-	done
-	seed $((crc | 1)) "$(tagged 0 0 1 0 "$(filler 3000)")" "$(tagged 1 0 1 4093 "$(filler 3)")"
-	seed $((crc | 2)) "$(read_request 1 0 0)" "$(read_request 2 2000 2)"
-	seed $((crc | 3)) "$(untagged 1 3 0 0 1 0 '')" "$(untagged 1 4 3 0 2 0 "$(filler 1)")"
-	seed $((crc | 0x44)) "$(tagged 1 2 256 0 '')" "$(tagged 1 2 256 0 "$(filler 16)")"
-	seed $((crc | 0x40)) "$(tagged 0 2 256 0 "$(filler 7)")" "$(tagged 1 2 256 7 "$(filler 9)")" \
-		"$(untagged 1 11 0 3 1 0 "00000001$(filler 8)")" "$(tagged 1 2 256 0 "$(filler 3000)")"
-	seed $((crc)) "$(atomic 0)"
-	seed $((crc)) "$(atomic 2)"
-done
-seed 0x80 "$(printf 'MPA ID Req Frame' | basenc --base16)" 50020007 8004c004 "$(filler 3)"
-seed 0x81 "$(printf 'MPA ID Rep Frame' | basenc --base16)" 20010004 02000200
+seed_conf() {
+	cp "$here/../../dat.conf" "$corpus/shipped"
+	printf '%s\n' 'a u2.0 threadsafe default lib.so dapl.2.0 "b \"1\"" "" # c' \
+		'"d" K1.2 nonthreadsafe nondefault /e f.1.0 "" ""' >"$corpus/lines"
+}
 
-FUZZ_ALL_VALID=1 "$build/test/tcpfuzz" "$corpus"/*
-# These end the link: a Terminate, a byte too many for each sink, and a lone header with a bad key.
-seed 0x40 "$(untagged 1 7 0 2 1 0 01000000)"
-seed 0 "$(untagged 1 3 0 0 1 0 "$(filler 17)")"
-seed 0 "$(tagged 1 0 1 4088 "$(filler 9)")"
-seed 0x40 "$(tagged 1 2 256 0 "$(filler 17)")"
-seed 0 "$(tagged 1 0 9 0 "$(filler 3000)" | cut -c -32)"
-"$build/test/tcpfuzz" -seed=1 -runs=3000 -max_len=8192 -artifact_prefix="$build/" "$@" "$corpus"
+# A request with 4 bytes of data, and one with our extension.
+seed_message() {
+	seed 0 090001 "$(printf %024d 0)" 0004 "$(printf %0260d 0)" 01020304
+	seed 0 090001 "$(printf %0232d 0)" 4e75444101 "$(printf %046d 0)"
+}
+
+# record OP FLAGS LENGTH: a slot of the ring, on a little-endian host.
+record() {
+	printf '000000000000%02x%02x%02x000000%02x000000%096d' "$1" "$2" "$3" "$3" 0
+}
+
+seed_shm() {
+	local choices op
+
+	seed 3 4473686d01000100
+	seed 1 4473686d02000100
+	for choices in 8 12 24 28; do
+		for op in 0 1 2 3 4 5 6 7; do
+			seed $choices "$(record $op 3 8)" "$(record $op 35 64)" "$(record $op 7 200)"
+		done
+	done
+}
+
+seed_tcp() {
+	# shellcheck source=test/fuzz/tcp_seeds.sh
+	. "$here/tcp_seeds.sh"
+}
+
+for target in "${targets[@]}"; do
+	make -s -j"$(nproc)" BUILD="$build" CC=clang SANITIZE=fuzzer-no-link,address,undefined \
+		"$build/test/${target}fuzz"
+	corpus=$scratch/$target
+	mkdir "$corpus"
+	"seed_$target"
+	"$build/test/${target}fuzz" -seed=1 -runs="${runs[$target]}" -max_len=8192 \
+		-artifact_prefix="$build/" "$@" "$corpus"
+done
+echo "${#targets[@]} passed, 0 failed"

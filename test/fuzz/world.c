@@ -1,7 +1,6 @@
 /* Every buffer is an allocation of its own, so that ASan sees a byte that lands beside one. */
 #include "test/fuzz/world.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
 
@@ -27,12 +26,6 @@ static struct dapl_ep ep;
 static uint8_t *regions[KEY_END];
 static bool receives_posted, window_bound;
 static uint32_t digest;
-
-void violated(const char *condition)
-{
-	fprintf(stderr, "violated: %s\n", condition);
-	abort();
-}
 
 static void note(uint64_t value)
 {

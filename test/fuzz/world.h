@@ -3,6 +3,7 @@
 #define TEST_FUZZ_WORLD_H
 
 #include "providers/tcp/tcp.h"
+#include "test/fuzz/fuzz.h"
 
 /* An input's first byte. */
 enum choice {
@@ -13,9 +14,6 @@ enum choice {
 	CHOOSE_REQUESTS = 0x40,
 	CHOOSE_MPA = 0x80,
 };
-
-#define REQUIRE(condition) ((condition) ? (void)0 : violated(#condition))
-_Noreturn void violated(const char *condition);
 
 /* `fd` is a socket, which stays open. */
 struct link *world_open(uint8_t choices, int fd);

@@ -1,9 +1,13 @@
 /* Processes that the system keeps apart, or keeps short of something. */
 #define GROUP "confined"
 #include <dirent.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <sys/mount.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
@@ -107,6 +111,9 @@ CASE(another_user_cannot_connect)
 	connect_as_another_user(false);
 }
 
+/* A process that has TSan's thread cannot make a user namespace. */
+#ifndef __SANITIZE_THREAD__
+
 /* There both users look like "nobody", so the connecting side's own check passes. */
 CASE(another_user_cannot_connect_from_a_user_namespace)
 {
@@ -171,6 +178,8 @@ CASE(address_from_another_network_namespace_is_unreachable)
 	expect_connection(client, DAT_CONNECTION_EVENT_UNREACHABLE);
 }
 
+#endif
+
 /* It runs no fork handlers, and so keeps every descriptor of its parent. */
 static void leave_raw_child(void)
 {
@@ -213,4 +222,57 @@ CASE(nothing_appears_in_dev_shm)
 	connect_to_peer(serve_transfers);
 	make_transfers();
 	EQUAL(count_shared_files(), before);
+}
+
+CASE(small_dev_shm_is_no_limit)
+{
+	EQUAL(unshare(CLONE_NEWNS | (geteuid() ? CLONE_NEWUSER : 0)), 0);
+	EQUAL(mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL), 0);
+	EQUAL(mount("small", "/dev/shm", "tmpfs", 0, "size=1M"), 0);
+	open_pair();
+	for (size_t n = 0; n < 64; n++) {
+		const struct side active = sibling(client), passive = sibling(server);
+
+		join(&active, &passive);
+		exchange(&active, &passive, n);
+	}
+}
+
+#define REGISTRATIONS 1000
+
+static void *register_without_calls(void *done)
+{
+	struct sock_filter allow_only_exit[] = {
+		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_exit, 0, 1),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS),
+	};
+	const struct sock_fprog filter = { COUNT(allow_only_exit), allow_only_exit };
+	const struct region *memory = &client->memory;
+
+	for (int i = 0; i < 2 * REGISTRATIONS; i++) {
+		if (i == REGISTRATIONS)
+			CHECK(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
+			      prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter) == 0);
+		OK(dat_lmr_free(
+			register_bytes(client, memory->bytes, memory->size, DAT_MEM_PRIV_ALL_FLAG)
+				.lmr));
+	}
+	*(atomic_bool *)done = true;
+	syscall(SYS_exit, 0);
+	return NULL;
+}
+
+CASE(registering_makes_no_system_call)
+{
+	atomic_bool done = false;
+
+	open_side(client);
+	/* So that the adapter's thread, which is starting, does not hold the lock. */
+	nap(MOMENT);
+	start_thread(register_without_calls, &done);
+	EVENTUALLY(done);
+	/* A sanitizer would wait for that thread. */
+	_exit(0);
 }

@@ -1,45 +1,11 @@
 /* A peer that is not our library: the case speaks the handshake and writes the ring itself. */
 #define GROUP "stranger"
-#include <fcntl.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
-#include <sys/un.h>
 #include <unistd.h>
 
-#include "providers/shm/message.h"
-#include "providers/shm/shm.h"
-#include "tools/datcheck/fixture.h"
-
-struct stranger {
-	int socket, bell;
-	int fds[SHM_FD_COUNT];
-	struct shm_message request;
-};
-
-static struct stranger call(void)
-{
-	struct sockaddr_un name = { .sun_family = AF_UNIX };
-	const int length =
-		sprintf(name.sun_path + 1, "nudapl/shm/%u", (unsigned)server->contact.qual);
-	struct stranger self = {
-		.socket = socket(AF_UNIX, SOCK_SEQPACKET, 0),
-		.request = message_make(SHM_REQUEST, (struct dapl_private_data){ 0 }),
-	};
-	int bell[2];
-
-	EQUAL(socketpair(AF_UNIX, SOCK_STREAM, 0, bell), 0);
-	self.bell = bell[0];
-	self.fds[SHM_FD_HOME] = memory_create("home", sizeof(struct shm_home));
-	self.fds[SHM_FD_BELL] = bell[1];
-	self.fds[SHM_FD_PROCESS] = bell[1];
-	self.fds[SHM_FD_LINK] = memory_create("link", sizeof(struct shm_segment));
-	EQUAL(connect(self.socket, (struct sockaddr *)&name,
-		      (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + (size_t)length)),
-	      0);
-	return self;
-}
+#include "test/shm/caller.h"
 
 static void expect_hang_up(const struct stranger *self)
 {
@@ -142,7 +108,7 @@ CASE(nonsense_in_the_ring_ends_only_that_connection)
 		OK(dat_cr_accept(next_request(server).cr_handle, victim.ep, 0, NULL));
 		CHECK(message_send(self.socket, &ready, NULL));
 		expect_connection(&victim, DAT_CONNECTION_EVENT_ESTABLISHED);
-		close(self.bell);
+		hang_up(&self);
 		expect_connection(&victim, DAT_CONNECTION_EVENT_BROKEN);
 		next_event(server->recv_evd);
 		next_event(server->recv_evd);
@@ -150,10 +116,6 @@ CASE(nonsense_in_the_ring_ends_only_that_connection)
 		CHECK(is_blank(slot(server, 2), (SLOTS - 2) * SLOT));
 		OK(dat_ep_free(victim.ep));
 		munmap(segment, sizeof(*segment));
-		close(self.socket);
-		close(self.fds[SHM_FD_BELL]);
-		dapl_fd_close(&self.fds[SHM_FD_HOME]);
-		dapl_fd_close(&self.fds[SHM_FD_LINK]);
 	}
 	exchange(client, server, 0);
 }

@@ -24,9 +24,6 @@ static int ours, theirs;
 /* Set for the seeds, none of which may be refused. */
 static bool all_valid;
 
-int LLVMFuzzerInitialize(int *argc, char ***argv);
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
-
 static uint32_t drain(int fd, uint32_t digest)
 {
 	uint8_t bytes[STREAM_MAX];
