@@ -6,7 +6,7 @@ set -u
 build=${1:?usage: $0 BUILD_DIR DEBIAN_ROOT [SUITE]...}
 debian=${2:?usage: $0 BUILD_DIR DEBIAN_ROOT [SUITE]...}
 shift 2
-all=(unit registry ucm abi compat shm shm-ring tcp tcp-crc tcp-wire fuzz tools debian debian-tcp install api examples kit sanitizers verbs)
+all=(unit registry ucm abi compat shm shm-ring tcp tcp-crc tcp-wire fuzz tools debian debian-tcp install api examples kit stress asan tsan verbs)
 
 # behaviour BUILD_DIR ADAPTER: datcheck, with exactly the skips that test/skips/ADAPTER lists.
 behaviour() {
@@ -32,15 +32,20 @@ suite_tcp() { behaviour "$build" tcp && "$build/test/tcpcheck" tcp; }
 suite_tcp-crc() { NUDAPL_TCP_CRC=1 behaviour "$build" tcp; }
 suite_tcp-wire() { test/tcp/run.sh "$build"; }
 suite_fuzz() { test/fuzz/run.sh "$build"; }
+suite_stress() { test/stress/run.sh "$build" shm tcp; }
 
-# Here a thread owns a lock at once, so that short cases too take the owner's way into each call.
-suite_sanitizers() {
-	local build=$build/asan
+# sanitized DIRECTORY SANITIZERS. A thread owns a lock at once there, so that short cases too take
+# the owner's way into each call.
+sanitized() {
+	local build=$build/$1
 
-	make -s -j"$(nproc)" BUILD="$build" SANITIZE=address,undefined \
-		CPPFLAGS=-DOWNERSHIP_STREAK=1 all tests &&
-		suite_unit && suite_registry && suite_examples && suite_shm && suite_tcp
+	make -s -j"$(nproc)" BUILD="$build" SANITIZE="$2" CPPFLAGS=-DOWNERSHIP_STREAK=1 all tests &&
+		suite_unit && suite_registry && suite_examples && suite_shm && suite_tcp &&
+		STRESS_CYCLES=200 STRESS_SECONDS=2 suite_stress
 }
+
+suite_asan() { sanitized asan address,undefined; }
+suite_tsan() { sanitized tsan thread; }
 
 (($#)) || set -- "${all[@]}"
 log=$(mktemp) || exit

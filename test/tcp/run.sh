@@ -154,6 +154,22 @@ binds() {
 	[[ $(<listeners.out) =~ ^"$3":[0-9]+$ ]] || die "it does not listen on $3 alone"
 }
 
+# A batch job's limits, and a host with many interfaces.
+cramped() {
+	local i
+
+	ipv4
+	for i in {1..20}; do
+		ip link add "many$i" type veth peer name "other$i" && ip link set "many$i" up &&
+			ip address add "198.51.100.$i/32" dev "many$i" || return
+	done
+	ulimit -l 64
+	run datperf 0 setpriv --bounding-set -ipc_lock "$build/bin/datperf" --loopback --adapter tcp-wire \
+		--measure bandwidth --size 64M --iterations 1 --warmup 0 --window 1 --verify --json
+	expect datperf '"verified": *1\b'
+	run datcheck 0 "$build/bin/datcheck" tcp-wire --filter 'connect.frozen_listener_times_out'
+}
+
 check wireshark wireshark 0
 check wireshark-crc wireshark 1
 check across-ipv4 across ipv4
@@ -166,4 +182,5 @@ check partition-link-down partition busy 'ip link set wire down'
 check binds-loopback binds ipv4 tcp 127.0.0.1
 check binds-ipv4 binds ipv4 tcp-wire 192.0.2.2
 check binds-ipv6 binds ipv6 tcp-wire '[2001:db8::2]'
+check many-interfaces-and-no-locked-memory cramped
 summary

@@ -1,0 +1,19 @@
+#!/bin/bash
+# Random calls against a model, long repetitions, and shortages, on software adapters.
+# docs/reliability.md has the settings for a long run.
+set -u
+
+# shellcheck source=test/lib.sh
+. "$(dirname "$0")/../lib.sh"
+
+(($# > 1)) || die "usage: $0 BUILD_DIR ADAPTER..."
+# A killed process leaves its port behind in the others' lists.
+own_network "$0" "$@"
+status=0
+for adapter in "${@:2}"; do
+	"$1/test/stresscheck" "$adapter" --timeout $((300 + ${STRESS_SECONDS:-0} + ${STRESS_CYCLES:-0} / 100)) \
+		--filter "${TEST_FILTER:-*}" || status=1
+	# It replaces malloc, as a sanitizer does.
+	[[ $TEST_FILTER || $(<"$1/flags") == *-fsanitize* ]] || "$1/test/shortagecheck" "$adapter" || status=1
+done
+exit $status

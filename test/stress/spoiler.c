@@ -1,0 +1,156 @@
+/* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name,bugprone-reserved-identifier) */
+#undef _FILE_OFFSET_BITS
+#include "test/stress/spoiler.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <malloc.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <sys/timerfd.h>
+
+void *__libc_malloc(size_t size);
+void *__libc_calloc(size_t count, size_t size);
+void *__libc_realloc(void *old, size_t size);
+void *__libc_memalign(size_t alignment, size_t size);
+void __libc_free(void *bytes);
+
+static _Atomic enum resource spoiled;
+static atomic_long countdown, held;
+
+void spoil(enum resource resource, long number)
+{
+	spoiled = resource;
+	countdown = number;
+}
+
+bool stop_spoiling(void)
+{
+	return atomic_exchange(&countdown, 0) <= 0;
+}
+
+long allocations_held(void)
+{
+	return held;
+}
+
+/* How rdma-core and the dynamic linker cope is not under test. */
+static bool is_spared(const void *caller)
+{
+	static const char *const names[] = { "libibverbs", "librdmacm", "-rdmav", "libnl",
+					     "ld-linux" };
+	Dl_info info;
+
+	for (size_t i = 0; i < sizeof(names) / sizeof(*names) && dladdr(caller, &info); i++) {
+		if (strstr(info.dli_fname, names[i]))
+			return true;
+	}
+	return false;
+}
+
+static bool fails(enum resource resource, const void *caller)
+{
+	if (resource != spoiled || countdown <= 0 || is_spared(caller) || --countdown != 0)
+		return false;
+	errno = resource == RESOURCE_DESCRIPTOR ? EMFILE : ENOMEM;
+	return true;
+}
+
+#define FAILS(resource) fails(RESOURCE_##resource, __builtin_return_address(0))
+#define NEXT(function) ((__typeof__(&(function)))dlsym(RTLD_NEXT, #function))
+
+static void *counted(void *bytes)
+{
+	held += bytes != NULL;
+	return bytes;
+}
+
+void *malloc(size_t size)
+{
+	return FAILS(MEMORY) ? NULL : counted(__libc_malloc(size));
+}
+
+void *calloc(size_t count, size_t size)
+{
+	return FAILS(MEMORY) ? NULL : counted(__libc_calloc(count, size));
+}
+
+void *aligned_alloc(size_t alignment, size_t size)
+{
+	return FAILS(MEMORY) ? NULL : counted(__libc_memalign(alignment, size));
+}
+
+void *realloc(void *old, size_t size)
+{
+	if (FAILS(MEMORY))
+		return NULL;
+	held += !old - !size;
+	return __libc_realloc(old, size);
+}
+
+void free(void *bytes)
+{
+	held -= bytes != NULL;
+	__libc_free(bytes);
+}
+
+void *mmap64(void *address, size_t size, int protection, int flags, int fd, off64_t offset)
+{
+	return FAILS(MEMORY) ? MAP_FAILED
+			     : NEXT(mmap64)(address, size, protection, flags, fd, offset);
+}
+
+int socket(int domain, int type, int protocol)
+{
+	return FAILS(DESCRIPTOR) ? -1 : NEXT(socket)(domain, type, protocol);
+}
+
+int socketpair(int domain, int type, int protocol, int pair[2])
+{
+	return FAILS(DESCRIPTOR) ? -1 : NEXT(socketpair)(domain, type, protocol, pair);
+}
+
+int accept4(int fd, __SOCKADDR_ARG address, socklen_t *restrict size, int flags)
+{
+	return FAILS(DESCRIPTOR) ? -1 : NEXT(accept4)(fd, address, size, flags);
+}
+
+int eventfd(unsigned int count, int flags)
+{
+	return FAILS(DESCRIPTOR) ? -1 : NEXT(eventfd)(count, flags);
+}
+
+int timerfd_create(int clock, int flags)
+{
+	return FAILS(DESCRIPTOR) ? -1 : NEXT(timerfd_create)(clock, flags);
+}
+
+int epoll_create1(int flags)
+{
+	return FAILS(DESCRIPTOR) ? -1 : NEXT(epoll_create1)(flags);
+}
+
+int epoll_ctl(int epoll, int change, int fd, struct epoll_event *event)
+{
+	return change == EPOLL_CTL_ADD && FAILS(MEMORY) ? -1
+							: NEXT(epoll_ctl)(epoll, change, fd, event);
+}
+
+int memfd_create(const char *name, unsigned int flags)
+{
+	return FAILS(DESCRIPTOR) ? -1 : NEXT(memfd_create)(name, flags);
+}
+
+int pthread_create(pthread_t *restrict thread, const pthread_attr_t *restrict attributes,
+		   void *(*function)(void *), void *restrict argument)
+{
+	return FAILS(THREAD) ? EAGAIN
+			     : NEXT(pthread_create)(thread, attributes, function, argument);
+}
+/* NOLINTEND(readability-inconsistent-declaration-parameter-name,bugprone-reserved-identifier) */
