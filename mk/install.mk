@@ -1,7 +1,9 @@
-# make install and make uninstall. Programs find the libraries in ../lib, wherever PREFIX is.
+# make install and make uninstall. docs/install.md lists the variables.
 
 INSTALL ?= install
 HEADERS := $(wildcard include/*/*.h)
+# An earlier build may have installed these, even if this one leaves them out.
+OPTIONAL_LIBRARIES := libdaplofa.so.2 libdaploscm.so.2 libdaploucm.so.2
 LINK_NAMES := libdat2.so:libdat2.so.2 libdat.so:libdat2.so.2 libdaplcommon.so:libdaplcommon.so.1
 
 # -ldat, for DAT 1.2 sources. There is no libdat.so.1, because 1.2 binaries have other structures.
@@ -16,12 +18,15 @@ install: all
 	for pair in $(LINK_NAMES); do ln -sf $${pair#*:} '$(DESTDIR)$(libdir)'/$${pair%:*} || exit; done
 	for header in $(HEADERS:include/%=%); do \
 		$(INSTALL) -D -m 644 include/$$header '$(DESTDIR)$(includedir)'/$$header || exit; done
-	test -e '$(DESTDIR)$(sysconfdir)/dat.conf' || \
+	test -e '$(DESTDIR)$(sysconfdir)/dat.conf' || test -L '$(DESTDIR)$(sysconfdir)/dat.conf' || \
 		$(INSTALL) -D -m 644 dat.conf '$(DESTDIR)$(sysconfdir)/dat.conf'
 
 # A dat.conf that has been edited stays.
 uninstall:
 	rm -f $(foreach tool,$(notdir $(TOOLS)),'$(DESTDIR)$(bindir)/$(tool)')
-	rm -f $(foreach library,$(notdir $(LIBRARIES)) $(subst :, ,$(LINK_NAMES)),'$(DESTDIR)$(libdir)/$(library)')
+	rm -f $(foreach library,$(sort $(notdir $(LIBRARIES)) $(OPTIONAL_LIBRARIES) $(subst :, ,$(LINK_NAMES))), \
+		'$(DESTDIR)$(libdir)/$(library)')
 	rm -f $(foreach header,$(HEADERS:include/%=%),'$(DESTDIR)$(includedir)/$(header)')
+	for directory in $(sort $(dir $(HEADERS:include/%=%))); do \
+		rmdir '$(DESTDIR)$(includedir)'/$$directory 2>/dev/null || :; done
 	! cmp -s dat.conf '$(DESTDIR)$(sysconfdir)/dat.conf' || rm '$(DESTDIR)$(sysconfdir)/dat.conf'

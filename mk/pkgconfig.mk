@@ -3,7 +3,8 @@
 pkgconfigdir ?= $(libdir)/pkgconfig
 
 # A provider is loaded from anywhere, also by programs that know no path to our libraries.
-PROVIDER_LIBS = -Wl,-rpath,$${libdir} -ldaplcommon
+PROVIDER_RUNPATH = -Wl,-rpath,$${libdir}
+PROVIDER_LIBS = $(if $(filter no,$(RUNPATH)),,$(PROVIDER_RUNPATH) )-ldaplcommon
 
 # $(call write_pc,NAME,DESCRIPTION,REQUIRES,LIBS)
 write_pc = printf '%s\n' 'prefix=$(PREFIX)' \

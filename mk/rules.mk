@@ -20,13 +20,22 @@ Q := $(if $(V),,@)
 say = $(if $(V),,@printf '  %-4s %s\n' $(1) $@)
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
 LINK = $(CC) $(OUR_CFLAGS) $(CFLAGS) $(LDFLAGS) -Wl,-rpath-link,$(LIB) -o $@ \
-	$(filter-out %.map,$^)
+	$(filter-out %.map %/link-flags,$^)
+
+# Programs look in libdir as seen from bindir, and in the build tree. RUNPATH=no leaves that out.
+LIBDIR_FROM_BINDIR := $(shell realpath -ms --relative-to='$(bindir)' '$(libdir)')
+runpath = $(if $(filter no,$(RUNPATH)),,$(foreach path,$(1),-Xlinker -rpath='$$ORIGIN$(path:/.=)'))
+LIBRARY_RUNPATH := $(call runpath,/.)
+PROGRAM_RUNPATH := $(call runpath,$(filter-out /../lib,/$(LIBDIR_FROM_BINDIR)) /../lib)
 
 # Holds the compiler's command line, so that a change of flags or of PREFIX rebuilds.
 COMPILE = $(CC) $(OUR_CPPFLAGS) $(CPPFLAGS) $(OUR_CFLAGS) $(CFLAGS)
 ifneq ($(file <$(BUILD)/flags),$(COMPILE))
 $(shell mkdir -p $(BUILD))
 $(file >$(BUILD)/flags,$(COMPILE))
+endif
+ifneq ($(file <$(BUILD)/link-flags),$(strip link $(LDFLAGS) $(PROGRAM_RUNPATH)))
+$(file >$(BUILD)/link-flags,$(strip link $(LDFLAGS) $(PROGRAM_RUNPATH)))
 endif
 
 $(BUILD)/obj/%.o: %.c $(BUILD)/flags
@@ -39,20 +48,20 @@ $(BUILD)/obj/%.o: %.c $(BUILD)/flags
 # $(call shared,PATH,INPUTS,FLAGS): a shared object. INPUTS are C files, our libraries and a
 # version script. Nothing is ever unloaded, because a freed handle must stay readable.
 define shared_rule
-$(1): $(call objects,$(2))
+$(1): $(call objects,$(2)) $(BUILD)/link-flags
 	$$(call say,LD)
 	@mkdir -p $$(@D)
 	$$(Q)$$(LINK) -shared -Wl,-soname,$$(@F) -Wl,-z,nodelete -Wl,-Bsymbolic-functions \
-		-Wl,-rpath,'$$$$ORIGIN' $$(addprefix -Xlinker --version-script=,$$(filter %.map,$$^)) $(3)
+		$$(LIBRARY_RUNPATH) $$(addprefix -Xlinker --version-script=,$$(filter %.map,$$^)) $(3)
 endef
 shared = $(eval $(shared_rule))
 
-# $(call executable,PATH,INPUTS,FLAGS): a program that finds our libraries in ../lib.
+# $(call executable,PATH,INPUTS,FLAGS): a program that finds our libraries.
 define executable_rule
-$(1): $(call objects,$(2))
+$(1): $(call objects,$(2)) $(BUILD)/link-flags
 	$$(call say,LD)
 	@mkdir -p $$(@D)
-	$$(Q)$$(LINK) -Wl,-rpath,'$$$$ORIGIN/../lib' $(3)
+	$$(Q)$$(LINK) $$(PROGRAM_RUNPATH) $(3)
 endef
 executable = $(eval $(executable_rule))
 
