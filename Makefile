@@ -4,7 +4,7 @@
 
 VERSION := 0.1.0
 
-PREFIX ?= /usr/local
+PREFIX ?= $(or $(prefix),/usr/local)
 bindir ?= $(PREFIX)/bin
 libdir ?= $(PREFIX)/lib
 includedir ?= $(PREFIX)/include
@@ -21,7 +21,7 @@ include mk/rules.mk mk/probe.mk
 include $(wildcard base/build.mk dat/build.mk dapl_common/build.mk)
 include $(wildcard providers/build.mk tools/*/build.mk examples/*/build.mk test/*/build.mk bench/*/build.mk)
 
-include mk/install.mk mk/pkgconfig.mk mk/check.mk
+include mk/install.mk mk/pkgconfig.mk mk/check.mk mk/release.mk
 
 clean:
 	rm -rf $(BUILD)

@@ -9,6 +9,9 @@ declare -A needs=(
 	[guest]="qemu-system-x86 busybox-static kmod cpio xz-utils iproute2 ibverbs-providers"
 	[iwarp]="gcc-12 binutils libelf1"
 	[lint]="clang clang-format clang-tidy shellcheck"
+	[cross]="gcc-aarch64-linux-gnu libc6-dev-arm64-cross"
+	[deb]="build-essential debhelper"
+	[release]="git g++ pkgconf lintian util-linux mount iproute2 procps"
 	[bench]="jq ucx-utils libfabric-bin gnuplot-nox valgrind util-linux iproute2"
 )
 
