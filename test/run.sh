@@ -22,7 +22,10 @@ suite_tools() { test/tools/run.sh "$build"; }
 suite_debian() { test/debian/run.sh "$build" "$debian" shm; }
 suite_debian-tcp() { test/debian/run.sh "$build" "$debian" tcp; }
 suite_verbs() { test/verbs/run.sh "$build" "$debian"; }
-suite_install() { test/install/run.sh "$build"; }
+suite_install() { test/install/run.sh; }
+# These two are not in `all`: `make test-release` runs them.
+suite_source() { test/install/source.sh; }
+suite_deb() { test/install/deb.sh "$build/deb"; }
 suite_api() { test/api/run.sh "$build"; }
 suite_examples() { test/examples/run.sh "$build"; }
 suite_kit() { test/kit/run.sh "$build"; }

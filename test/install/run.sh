@@ -1,44 +1,97 @@
 #!/bin/bash
-# Installs into an empty directory, and uses the product from there.
+# make install and make uninstall, into empty directories, and the product as used from there.
 # shellcheck disable=SC2317 # `check` calls the functions
 set -u
 
 top=$(realpath "$(dirname "$0")/../..")
+: "${TEST_TIMEOUT:=300}"
 # shellcheck source=test/lib.sh
 . "$top/test/lib.sh"
+# shellcheck source=test/install/uses.sh
+. "$top/test/install/uses.sh"
 
-build=$(realpath "${1:?usage: $0 BUILD_DIR}")/install
 prefix=$scratch/prefix
+conf=$prefix/etc/dat.conf
+echo 'static const char mark[] __attribute__((used)) = "CPPFLAGS came through";' >"$scratch/mark.h"
 
+# Other flags, or another sysconfdir, would compile everything again.
 make_in_tree() {
-	make -s -C "$top" -j"$(nproc)" BUILD="$build" PREFIX="$prefix" "$@"
+	run make 0 make -s -C "$top" -j"$(nproc)" BUILD="$scratch/build" PREFIX="$prefix" \
+		CFLAGS='-O0 -frecord-gcc-switches' CPPFLAGS="-include $scratch/mark.h" CC=gcc "$@"
 }
 
-installs() {
-	make_in_tree install || die "make install failed"
-	[[ -e $prefix/lib/libdat2.so.2 && -e $prefix/include/dat2/udat.h && -x $prefix/bin/datperf ]]
+# only_left DIRECTORY [FILE]
+only_left() {
+	[[ $(find "$1" ! -type d) == "${2-}" ]] || die "there is: $(find "$1" ! -type d)"
 }
 
-tools_run_on_the_installed_libraries() {
-	run datperf 0 env LD_DEBUG=libs "$prefix/bin/datperf" --loopback --verify -n 100
-	expect datperf "calling init: $prefix/.*/libdat2.so.2" "calling init: $prefix/.*/libdaplshm.so.2"
-	refuse datperf "calling init: $top"
+installs_for_everybody() {
+	(umask 077 && make_in_tree install) || exit
+	cmp "$top/dat.conf" "$conf" || exit
+	diff -r "$top/include" "$prefix/include" || exit
+	find "$prefix" ! -type l \( ! -perm -o=r -o -perm /go=w -o -type d ! -perm -o=x \) >modes.out
+	refuse modes .
 }
 
-# consumer COMPILER LANGUAGE
-consumer() {
-	"$1" -x "$2" -Wall -Wextra -Werror -I"$prefix/include" "$top/test/install/consumer.c" \
-		-L"$prefix/lib" -Wl,-rpath,"$prefix/lib" -ldat2 -o consumer || die "it does not compile"
-	run consumer 0 ./consumer shm
-	expect consumer '^shm takes 256 bytes'
+# exports LIBRARY VERSION_SCRIPT
+exports() {
+	diff <(awk '/\{/ { node = $1 } /^\t\t[a-z]/ { sub(";", ""); print $1 "@@" node }' "$top/$2" | sort) \
+		<(nm -D --defined-only "$prefix/lib/$1" | awk '$2 != "A" { print $3 }' | sort)
+}
+
+software_does_not_link_verbs() {
+	run ldd 0 ldd "$prefix"/lib/lib{dat2.so.2,daplcommon.so.1,daplshm.so.2,dapltcp.so.2}
+	refuse ldd 'libibverbs|librdmacm'
 }
 
 keeps_an_edited_dat_conf() {
-	echo '# edited' >>"$prefix/etc/dat.conf"
-	make_in_tree install || die "make install failed"
-	make_in_tree uninstall || die "make uninstall failed"
-	grep -q edited "$prefix/etc/dat.conf" || die "the edit is gone"
-	[[ $(find "$prefix" ! -type d) == "$prefix/etc/dat.conf" ]] || die "left: $(find "$prefix" ! -type d)"
+	echo 'mine u2.0 threadsafe default libdaplshm.so.2 dapl.2.0 "" ""' >>"$conf"
+	cp "$conf" edited
+	make_in_tree install
+	run datperf 0 "$prefix/bin/datperf" --loopback -n 10 --adapter mine
+	make_in_tree uninstall
+	cmp edited "$conf" || exit
+	only_left "$prefix" "$conf"
+}
+
+# As when it is on a file system that is not mounted yet.
+keeps_a_dangling_dat_conf() {
+	ln -sf "$PWD/absent" "$conf"
+	make_in_tree install
+	make_in_tree uninstall
+	[[ -L $conf && ! -e $conf ]] || die "the link has changed"
+	rm "$conf"
+}
+
+honours_flags() {
+	local file
+
+	make_in_tree install DESTDIR="$PWD" LDFLAGS=-Wl,--build-id=0x1dea1dea RUNPATH=no
+	for file in "$PWD$prefix"/bin/* "$PWD$prefix"/lib/*.so.?; do
+		grep -q 'CPPFLAGS came through' "$file" || die "$file was built without CPPFLAGS"
+		run readelf 0 readelf --notes --dynamic --string-dump=.GCC.command.line "$file"
+		expect readelf ' -O0' 'Build ID: 1dea1dea'
+		refuse readelf 'RPATH|RUNPATH'
+	done
+	! grep rpath "$PWD$prefix"/lib/pkgconfig/*
+}
+
+readonly elsewhere=$scratch/elsewhere
+readonly layout=(bindir="$elsewhere/tools/bin" libdir="$elsewhere/lib64" includedir="$elsewhere/headers"
+	datadir="$elsewhere/data")
+
+# As a packager does: into DESTDIR, from where the files are moved to their places.
+stages_another_layout() {
+	local stage="$PWD/a stage"
+
+	make_in_tree install DESTDIR="$stage" "${layout[@]}"
+	[[ ! -e $elsewhere ]] || die "it wrote outside DESTDIR"
+	only_left "$prefix"
+	only_left "$stage$prefix" "$stage$conf"
+	! grep -rl "$stage" "$stage" || die "those files name DESTDIR"
+	cp -a "$stage$elsewhere" "$elsewhere"
+	make_in_tree uninstall DESTDIR="$stage" "${layout[@]}"
+	only_left "$stage"
 }
 
 builds_without_rdma_core() {
@@ -50,16 +103,18 @@ builds_without_rdma_core() {
 	run datperf 0 build/bin/datperf --loopback --verify -n 100
 }
 
-software_does_not_link_verbs() {
-	run ldd 0 ldd "$prefix"/lib/lib{dat2.so.2,daplcommon.so.1,daplshm.so.2,dapltcp.so.2}
-	refuse ldd 'libibverbs|librdmacm'
-}
-
-check install installs
-check without-rdma-core builds_without_rdma_core
+check install installs_for_everybody
+check exports-dat2 exports libdat2.so.2 dat/libdat2.map
+check exports-common exports libdaplcommon.so.1 dapl_common/libdaplcommon.map
+for provider in shm tcp ofa oscm oucm; do
+	check exports-$provider exports libdapl$provider.so.2 providers/provider.map
+done
 check no-verbs software_does_not_link_verbs
-check tools tools_run_on_the_installed_libraries
-check c-consumer consumer gcc c
-check c++-consumer consumer g++ c++
-check uninstall keeps_an_edited_dat_conf
+check_uses prefix "$prefix/bin" "$prefix/lib"
+check edited-dat.conf keeps_an_edited_dat_conf
+check dangling-dat.conf keeps_a_dangling_dat_conf
+check flags honours_flags
+check destdir stages_another_layout
+check_uses layout "$elsewhere/tools/bin" "$elsewhere/lib64"
+check without-rdma-core builds_without_rdma_core
 summary
