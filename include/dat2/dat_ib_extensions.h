@@ -397,11 +397,11 @@ typedef enum dat_ib_collective_reduce_data_op {
 #define DAT_IB_CONTEXT_(context) (__extension__(DAT_CONTEXT)(context))
 
 /**
- * DOC: Atomics and immediate data
+ * DOC: dat_ib_post - atomics and immediate data
  *
- * These are requests like those of udat.h, but they complete as DAT_IB_DTO_EVENT. An atomic works
- * on 8 aligned bytes, in host byte order, of an LMR with DAT_IB_MEM_PRIV_REMOTE_ATOMIC or
- * DAT_MEM_PRIV_REMOTE_WRITE_FLAG.
+ * These are requests like dat_ep_post_send, but they complete as DAT_IB_DTO_EVENT, with a
+ * DAT_IB_EXTENSION_EVENT_DATA. An atomic works on 8 aligned bytes, in host byte order, of an LMR
+ * with DAT_IB_MEM_PRIV_REMOTE_ATOMIC or DAT_MEM_PRIV_REMOTE_WRITE_FLAG.
  */
 
 /**
@@ -436,10 +436,11 @@ typedef enum dat_ib_collective_reduce_data_op {
 		     (DAT_UINT32)(immediate), (DAT_COMPLETION_FLAGS)(flags))
 
 /**
- * DOC: Datagrams
+ * DOC: dat_ib_ud - datagrams
  *
  * An endpoint of type DAT_IB_SERVICE_TYPE_UD can connect and accept many times. Each time, both
- * sides get DAT_IB_UD_CONNECTION_EVENT_ESTABLISHED with an address handle for the other.
+ * sides get DAT_IB_UD_CONNECTION_EVENT_ESTABLISHED, whose DAT_IB_EXTENSION_EVENT_DATA has an
+ * address handle for the other.
  */
 
 /**
@@ -475,7 +476,7 @@ typedef enum dat_ib_collective_reduce_data_op {
 	DAT_IB_CALL_(ep, DAT_IB_UD_AH_FREE_OP, (DAT_IB_ADDR_HANDLE *)(address))
 
 /**
- * DOC: Counters
+ * DOC: dat_ib_counters - counters
  *
  * Adapters, endpoints and EVDs always count. A counter that the provider has no source for stays 0.
  */
@@ -483,8 +484,9 @@ typedef enum dat_ib_collective_reduce_data_op {
 /**
  * dat_ib_query_counters - read an object's counters
  *
- * Stores one counter in @values, or all of them for the object's ALL_COUNTERS value. A non-zero
- * @reset then clears what was read.
+ * @counter is one of DAT_IA_COUNTERS, DAT_EP_COUNTERS or DAT_EVD_COUNTERS, to suit @handle. Stores
+ * one counter in @values, or all of them for the object's ALL_COUNTERS value. A non-zero @reset
+ * then clears what was read.
  */
 #define dat_ib_query_counters(handle, counter, values, reset)                                      \
 	DAT_IB_CALL_(handle, DAT_IB_QUERY_COUNTERS_OP, (int)(counter), (DAT_UINT64 *)(values),     \
@@ -522,7 +524,7 @@ typedef enum dat_ib_collective_reduce_data_op {
 #define DAT_PRINT_COUNTERS_OP DAT_IB_PRINT_COUNTERS_OP
 
 /**
- * DOC: Querying without opening
+ * DOC: dat_ib_query - query an adapter without opening it
  */
 
 /**
@@ -545,10 +547,11 @@ typedef enum dat_ib_collective_reduce_data_op {
 #define dat_ib_close_query(query) dat_extension_op((DAT_HANDLE)(query), DAT_IB_CLOSE_QUERY_OP)
 
 /**
- * DOC: Collectives
+ * DOC: dat_ib_collective - collective operations
  *
- * For providers with collective offload; NuDAPL's have none. Sizes are in bytes. A call that takes
- * a context completes as a DAT_IB_COLLECTIVE_EVENT that carries it.
+ * For providers with collective offload; NuDAPL's have none, and give DAT_MODEL_NOT_SUPPORTED.
+ * Sizes are in bytes. A call that takes a context completes as a DAT_IB_COLLECTIVE_EVENT that
+ * carries it.
  */
 
 /**
@@ -720,7 +723,7 @@ typedef enum dat_ib_collective_reduce_data_op {
 		     DAT_IB_CONTEXT_(context), (DAT_COMPLETION_FLAGS)(flags))
 
 /**
- * DOC: Naming the extension's codes
+ * DOC: dat_ib_strerror - name the extension's codes
  */
 
 /**

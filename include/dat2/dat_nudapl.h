@@ -2,8 +2,10 @@
 #ifndef DAT_NUDAPL_H
 #define DAT_NUDAPL_H
 
-/*
- * Named attributes. dat_ia_query lists them both in transport_attr and in provider_specific_attr.
+/**
+ * DOC: dat_nudapl - NuDAPL's named attributes, and adapters that need no dat.conf
+ *
+ * dat_ia_query lists the named attributes both in transport_attr and in provider_specific_attr.
  * Sizes are decimal; booleans are "TRUE" or "FALSE".
  */
 

@@ -8,6 +8,10 @@
 extern "C" {
 #endif
 
+/**
+ * DOC: dat_registry - how a provider joins the registry
+ */
+
 /*
  * A provider library exports these two functions. The first runs before an adapter of the library
  * is opened, with the "ia params" of its entry, and calls dat_registry_add_provider. The second
@@ -29,10 +33,6 @@ typedef enum dat_ha_relationship {
 	DAT_HA_CONFLICTING,
 	DAT_HA_EXTENSION_BASE,
 } DAT_HA_RELATIONSHIP;
-
-/**
- * DOC: The registry
- */
 
 /**
  * dat_registry_add_provider - offer an adapter

@@ -16,7 +16,7 @@ extern "C" {
 #endif
 
 /**
- * DOC: Adapters
+ * DOC: dat_ia - list, open and query adapters
  */
 
 /**
@@ -71,7 +71,7 @@ DAT_RETURN dat_ia_query(DAT_IA_HANDLE ia, DAT_EVD_HANDLE *async_evd, DAT_IA_ATTR
 DAT_RETURN dat_ia_close(DAT_IA_HANDLE ia, DAT_CLOSE_FLAGS flags);
 
 /**
- * DOC: Any object
+ * DOC: dat_handle - calls for any object, and return codes
  */
 
 /**
@@ -109,11 +109,13 @@ DAT_RETURN dat_extension_op(DAT_HANDLE handle, DAT_EXTENDED_OP op, ...);
  * Sets @type and @subtype, either of which may be null, to constant strings such as
  * "DAT_INVALID_HANDLE" and "DAT_INVALID_HANDLE_EP". The name of DAT_NO_SUBTYPE is empty. A part
  * that DAT does not define is named as unknown, and the call gives DAT_INVALID_PARAMETER.
+ *
+ * To test a code, compare DAT_GET_TYPE(@status) with a DAT_RETURN_TYPE.
  */
 DAT_RETURN dat_strerror(DAT_RETURN status, const char **type, const char **subtype);
 
 /**
- * DOC: Protection zones
+ * DOC: dat_pz - protection zones
  */
 
 /**
@@ -138,7 +140,7 @@ DAT_RETURN dat_pz_query(DAT_PZ_HANDLE pz, DAT_PZ_PARAM_MASK mask, DAT_PZ_PARAM *
 DAT_RETURN dat_pz_free(DAT_PZ_HANDLE pz);
 
 /**
- * DOC: Memory regions
+ * DOC: dat_lmr - memory regions
  */
 
 /**
@@ -147,6 +149,9 @@ DAT_RETURN dat_pz_free(DAT_PZ_HANDLE pz);
  * Registers @length bytes at the address in @region, or with DAT_MEM_TYPE_LMR the memory of another
  * LMR. Local segments name it by @lmr_context, and peers by @rmr_context, with the rights in
  * @privileges. The registered range covers the one asked for. Any output but @lmr may be null.
+ *
+ * The memory must stay mapped until dat_lmr_free. A length of 0 gives DAT_LENGTH_ERROR.
+ * DAT_VA_TYPE_ZB needs an adapter with zb_supported.
  */
 DAT_RETURN dat_lmr_create(DAT_IA_HANDLE ia, DAT_MEM_TYPE mem_type, DAT_REGION_DESCRIPTION region,
 			  DAT_VLEN length, DAT_PZ_HANDLE pz, DAT_MEM_PRIV_FLAGS privileges,
@@ -188,7 +193,7 @@ DAT_RETURN dat_lmr_sync_rdma_write(DAT_IA_HANDLE ia, const DAT_LMR_TRIPLET *segm
 DAT_RETURN dat_lmr_free(DAT_LMR_HANDLE lmr);
 
 /**
- * DOC: Memory windows
+ * DOC: dat_rmr - memory windows
  */
 
 /**
@@ -212,6 +217,9 @@ DAT_RETURN dat_rmr_create_for_ep(DAT_PZ_HANDLE pz, DAT_RMR_HANDLE *rmr);
  * Posts a request on @ep that completes with DAT_RMR_BIND_COMPLETION_EVENT. The new key is in
  * @rmr_context on return, and can be sent in the next post. The window's previous key stops
  * working, and a length of 0 just unbinds it. A null @lmr means the one whose key is in @range.
+ *
+ * The window, the LMR and @ep must share a zone, or it gives DAT_PROTECTION_VIOLATION. Each remote
+ * right needs the matching local right on the LMR, or it gives DAT_PRIVILEGES_VIOLATION.
  */
 DAT_RETURN dat_rmr_bind(DAT_RMR_HANDLE rmr, DAT_LMR_HANDLE lmr, const DAT_LMR_TRIPLET *range,
 			DAT_MEM_PRIV_FLAGS privileges, DAT_VA_TYPE va_type, DAT_EP_HANDLE ep,
@@ -233,14 +241,14 @@ DAT_RETURN dat_rmr_query(DAT_RMR_HANDLE rmr, DAT_RMR_PARAM_MASK mask, DAT_RMR_PA
 DAT_RETURN dat_rmr_free(DAT_RMR_HANDLE rmr);
 
 /**
- * DOC: Event dispatchers
+ * DOC: dat_evd - event dispatchers
  */
 
 /**
  * dat_evd_create - create a queue of events
  *
- * It holds at least @qlen events of the streams in @flags, in any combination. @cno may be null. If
- * it overflows, the async EVD gets DAT_ASYNC_ERROR_EVD_OVERFLOW.
+ * It holds at least @qlen events, from 1 to max_evd_qlen, of the streams in @flags, in any
+ * combination. @cno may be null. If it overflows, the async EVD gets DAT_ASYNC_ERROR_EVD_OVERFLOW.
  */
 DAT_RETURN dat_evd_create(DAT_IA_HANDLE ia, DAT_COUNT qlen, DAT_CNO_HANDLE cno, DAT_EVD_FLAGS flags,
 			  DAT_EVD_HANDLE *evd);
@@ -255,10 +263,13 @@ DAT_RETURN dat_evd_dequeue(DAT_EVD_HANDLE evd, DAT_EVENT *event);
 /**
  * dat_evd_wait - wait for events and take the first
  *
- * Waits until @threshold events are queued, and sets @remaining to the number left. Gives
- * DAT_TIMEOUT_EXPIRED after @timeout microseconds, DAT_ABORT if the EVD is freed meanwhile, and
- * DAT_INVALID_STATE if it is unwaitable or has a waiter. A signal does not end the wait. It is a
- * cancellation point.
+ * Waits until @threshold events are queued, from 1 to the EVD's length, and sets @remaining, which
+ * may be null, to the number left. Gives DAT_TIMEOUT_EXPIRED after @timeout microseconds, DAT_ABORT
+ * if the EVD is freed meanwhile, and DAT_INVALID_STATE if it is unwaitable or has a waiter. A
+ * signal does not end the wait. It is a cancellation point.
+ *
+ * DAT_TIMEOUT_INFINITE never expires. If a queue that reports here is unsignalled or waits for
+ * solicited sends, a @threshold above 1 gives DAT_INVALID_STATE.
  */
 DAT_RETURN dat_evd_wait(DAT_EVD_HANDLE evd, DAT_TIMEOUT timeout, DAT_COUNT threshold,
 			DAT_EVENT *event, DAT_COUNT *remaining);
@@ -274,7 +285,8 @@ DAT_RETURN dat_evd_post_se(DAT_EVD_HANDLE evd, const DAT_EVENT *event);
 /**
  * dat_evd_resize - change an EVD's length
  *
- * Keeps the events and their order. Gives DAT_INVALID_STATE if more than @qlen are queued.
+ * Keeps the events and their order. Gives DAT_INVALID_STATE if more than @qlen are queued, or a
+ * thread waits for more.
  */
 DAT_RETURN dat_evd_resize(DAT_EVD_HANDLE evd, DAT_COUNT qlen);
 
@@ -330,7 +342,7 @@ DAT_RETURN dat_evd_query(DAT_EVD_HANDLE evd, DAT_EVD_PARAM_MASK mask, DAT_EVD_PA
 DAT_RETURN dat_evd_free(DAT_EVD_HANDLE evd);
 
 /**
- * DOC: Notification objects
+ * DOC: dat_cno - notification objects
  */
 
 /**
@@ -384,20 +396,25 @@ DAT_RETURN dat_cno_query(DAT_CNO_HANDLE cno, DAT_CNO_PARAM_MASK mask, DAT_CNO_PA
 /**
  * dat_cno_free - free a CNO
  *
- * Gives DAT_INVALID_STATE while it is in use.
+ * Gives DAT_INVALID_STATE while an EVD is attached to it or a thread waits on it.
  */
 DAT_RETURN dat_cno_free(DAT_CNO_HANDLE cno);
 
 /**
- * DOC: Endpoints
+ * DOC: dat_ep - endpoints
  */
 
 /**
  * dat_ep_create - create an endpoint
  *
  * Receives complete on @recv_evd and requests on @request_evd, and @connect_evd gets the
- * connection's events. An EVD that will not be needed may be null. A null @attr gives the
- * provider's defaults.
+ * connection's events. An EVD that will not be needed may be null. With a null @pz the endpoint can
+ * do nothing until dat_ep_modify gives it one.
+ *
+ * A null @attr gives, within the adapter's limits, 128 requests, 128 receives (1024 on shm and
+ * tcp), 4 segments and 4 reads each way. A max_*_dtos, max_recv_iov or max_request_iov beyond those
+ * limits gives DAT_INVALID_PARAMETER. The counts for RDMA are lowered to fit, and dat_ep_query
+ * shows the result.
  */
 DAT_RETURN dat_ep_create(DAT_IA_HANDLE ia, DAT_PZ_HANDLE pz, DAT_EVD_HANDLE recv_evd,
 			 DAT_EVD_HANDLE request_evd, DAT_EVD_HANDLE connect_evd,
@@ -423,16 +440,19 @@ DAT_RETURN dat_ep_query(DAT_EP_HANDLE ep, DAT_EP_PARAM_MASK mask, DAT_EP_PARAM *
 /**
  * dat_ep_modify - change an endpoint's zone, EVDs or attributes
  *
- * Takes from @param the fields in @mask. Gives DAT_INVALID_PARAMETER for a field that can never be
- * changed, and DAT_INVALID_STATE for one that cannot in this state: make changes before connecting
- * or accepting.
+ * Takes from @param the fields in @mask. Any but the zone, the three EVDs and the attributes gives
+ * DAT_INVALID_PARAMETER. Posted receives are kept.
+ *
+ * Gives DAT_INVALID_STATE from a connect or accept until dat_ep_reset, if the posted receives would
+ * not fit, and for another zone while an RSP holds the endpoint.
  */
 DAT_RETURN dat_ep_modify(DAT_EP_HANDLE ep, DAT_EP_PARAM_MASK mask, const DAT_EP_PARAM *param);
 
 /**
  * dat_ep_get_status - get an endpoint's state
  *
- * @recv_idle and @request_idle tell whether everything posted on that queue has completed.
+ * @recv_idle and @request_idle tell whether everything posted on that queue has completed. Any
+ * output may be null.
  */
 DAT_RETURN dat_ep_get_status(DAT_EP_HANDLE ep, DAT_EP_STATE *state, DAT_BOOLEAN *recv_idle,
 			     DAT_BOOLEAN *request_idle);
@@ -464,21 +484,28 @@ DAT_RETURN dat_ep_reset(DAT_EP_HANDLE ep);
  * dat_ep_free - free an endpoint
  *
  * Ends its connection, if it has one. The peer gets DAT_CONNECTION_EVENT_DISCONNECTED, and this
- * side no event.
+ * side no event, not even for its posts. Gives DAT_INVALID_STATE while an RSP or an unanswered
+ * request holds it.
  */
 DAT_RETURN dat_ep_free(DAT_EP_HANDLE ep);
 
 /**
- * DOC: Connecting
+ * DOC: dat_connect - connect and disconnect
  */
 
 /**
  * dat_ep_connect - ask a listener for a connection
  *
+ * @ep must be unconnected. @address is that of the listener's adapter, AF_INET or AF_INET6, and
+ * @conn_qual picks the listener there.
+ *
  * Exactly one event follows within @timeout microseconds (0 is invalid): ESTABLISHED or
  * PEER_REJECTED, each with the peer's private data, or NON_PEER_REJECTED, UNREACHABLE or TIMED_OUT.
  * After a failure the endpoint is disconnected and its receives are flushed. Private data above
  * max_private_data_size gives DAT_INVALID_PARAMETER.
+ *
+ * A @qos other than DAT_QOS_BEST_EFFORT, or DAT_CONNECT_MULTIPATH_REQUIRED_FLAG, gives
+ * DAT_MODEL_NOT_SUPPORTED.
  */
 DAT_RETURN dat_ep_connect(DAT_EP_HANDLE ep, DAT_IA_ADDRESS_PTR address, DAT_CONN_QUAL conn_qual,
 			  DAT_TIMEOUT timeout, DAT_COUNT private_data_size,
@@ -506,12 +533,13 @@ DAT_RETURN dat_ep_common_connect(DAT_EP_HANDLE ep, DAT_IA_ADDRESS_PTR address, D
  *
  * A graceful disconnect first lets the posted requests complete; an abrupt one does not wait. What
  * is left is flushed, and then each side gets one DAT_CONNECTION_EVENT_DISCONNECTED. On a
- * disconnected endpoint it succeeds and does nothing.
+ * disconnected endpoint it succeeds and does nothing. Before a connect or accept it gives
+ * DAT_INVALID_STATE.
  */
 DAT_RETURN dat_ep_disconnect(DAT_EP_HANDLE ep, DAT_CLOSE_FLAGS flags);
 
 /**
- * DOC: Listening
+ * DOC: dat_sp - service points, which listen
  */
 
 /**
@@ -593,7 +621,7 @@ DAT_RETURN dat_csp_query(DAT_CSP_HANDLE csp, DAT_CSP_PARAM_MASK mask, DAT_CSP_PA
 DAT_RETURN dat_csp_free(DAT_CSP_HANDLE csp);
 
 /**
- * DOC: Connection requests
+ * DOC: dat_cr - connection requests
  */
 
 /**
@@ -628,12 +656,13 @@ DAT_RETURN dat_cr_reject(DAT_CR_HANDLE cr, DAT_COUNT private_data_size,
  * dat_cr_handoff - pass a request to another service point
  *
  * It arrives anew at the service point of the same open adapter that listens on @conn_qual. After a
- * success, do not use @cr.
+ * success, do not use @cr. Gives DAT_INVALID_PARAMETER if none listens there, and
+ * DAT_INSUFFICIENT_RESOURCES if its EVD is full.
  */
 DAT_RETURN dat_cr_handoff(DAT_CR_HANDLE cr, DAT_CONN_QUAL conn_qual);
 
 /**
- * DOC: Transfers
+ * DOC: dat_post - transfers
  *
  * Every accepted post completes exactly once, in order, with an event that carries its cookie; only
  * a success with DAT_COMPLETION_SUPPRESS_FLAG gives none. The array of segments is free on return,
@@ -647,7 +676,9 @@ DAT_RETURN dat_cr_handoff(DAT_CR_HANDLE cr, DAT_CONN_QUAL conn_qual);
 /**
  * dat_ep_post_send - send a message
  *
- * Gathers @count segments, possibly none, into the peer's next receive.
+ * Gathers @count segments, possibly none, into the peer's next receive. If none is posted, the send
+ * waits for one where the adapter has NUDAPL_SEND_WAITS, and otherwise breaks the connection. More
+ * than the adapter's max_message_size gives DAT_LENGTH_ERROR.
  */
 DAT_RETURN dat_ep_post_send(DAT_EP_HANDLE ep, DAT_COUNT count, DAT_LMR_TRIPLET *segments,
 			    DAT_DTO_COOKIE cookie, DAT_COMPLETION_FLAGS flags);
@@ -667,8 +698,9 @@ DAT_RETURN dat_ep_post_send_with_invalidate(DAT_EP_HANDLE ep, DAT_COUNT count,
 /**
  * dat_ep_post_recv - offer a buffer for one message
  *
- * It can be posted in any state, and its segments are filled in order. A message that does not fit
- * completes it with DAT_DTO_ERR_LOCAL_LENGTH.
+ * It can be posted in any state, on an endpoint that has a zone and no SRQ. Its segments need
+ * DAT_MEM_PRIV_LOCAL_WRITE_FLAG, and are filled in order. A message that does not fit completes it
+ * with DAT_DTO_ERR_LOCAL_LENGTH.
  */
 DAT_RETURN dat_ep_post_recv(DAT_EP_HANDLE ep, DAT_COUNT count, DAT_LMR_TRIPLET *segments,
 			    DAT_DTO_COOKIE cookie, DAT_COMPLETION_FLAGS flags);
@@ -676,9 +708,10 @@ DAT_RETURN dat_ep_post_recv(DAT_EP_HANDLE ep, DAT_COUNT count, DAT_LMR_TRIPLET *
 /**
  * dat_ep_post_rdma_write - write to the peer's memory
  *
- * The peer makes no call and gets no event, and the last 8 bytes land last. More data than @remote
- * holds gives DAT_LENGTH_ERROR. A key, range or right that the peer refuses completes with
- * DAT_DTO_ERR_REMOTE_ACCESS.
+ * The peer makes no call and gets no event. The last 8 bytes land last where the adapter has
+ * NUDAPL_LAST_WORD_LAST. More data than @remote holds gives DAT_LENGTH_ERROR. A key, range or right
+ * that the peer refuses completes with DAT_DTO_ERR_REMOTE_ACCESS; without NUDAPL_REMOTE_ERRORS it
+ * may only break the connection.
  */
 DAT_RETURN dat_ep_post_rdma_write(DAT_EP_HANDLE ep, DAT_COUNT count, DAT_LMR_TRIPLET *segments,
 				  DAT_DTO_COOKIE cookie, const DAT_RMR_TRIPLET *remote,
@@ -687,8 +720,9 @@ DAT_RETURN dat_ep_post_rdma_write(DAT_EP_HANDLE ep, DAT_COUNT count, DAT_LMR_TRI
 /**
  * dat_ep_post_rdma_read - read the peer's memory
  *
- * Scatters all of @remote into the segments; too little room gives DAT_LENGTH_ERROR. A key, range
- * or right that the peer refuses completes with DAT_DTO_ERR_REMOTE_ACCESS.
+ * Scatters all of @remote into the segments, which need DAT_MEM_PRIV_LOCAL_WRITE_FLAG; too little
+ * room gives DAT_LENGTH_ERROR. A key, range or right that the peer refuses completes with
+ * DAT_DTO_ERR_REMOTE_ACCESS.
  */
 DAT_RETURN dat_ep_post_rdma_read(DAT_EP_HANDLE ep, DAT_COUNT count, DAT_LMR_TRIPLET *segments,
 				 DAT_DTO_COOKIE cookie, const DAT_RMR_TRIPLET *remote,
@@ -705,13 +739,14 @@ DAT_RETURN dat_ep_post_rdma_read_to_rmr(DAT_EP_HANDLE ep, const DAT_RMR_TRIPLET 
 					DAT_COMPLETION_FLAGS flags);
 
 /**
- * DOC: Shared receive queues
+ * DOC: dat_srq - shared receive queues
  */
 
 /**
  * dat_srq_create - create a queue of receives for many endpoints
  *
- * dat_ep_create_with_srq attaches endpoints to it.
+ * dat_ep_create_with_srq attaches endpoints to it. It holds from 1 to max_recv_per_srq receives,
+ * and its low watermark cannot be above that number.
  */
 DAT_RETURN dat_srq_create(DAT_IA_HANDLE ia, DAT_PZ_HANDLE pz, DAT_SRQ_ATTR *attr,
 			  DAT_SRQ_HANDLE *srq);
@@ -737,7 +772,7 @@ DAT_RETURN dat_srq_set_lw(DAT_SRQ_HANDLE srq, DAT_COUNT low_watermark);
  * dat_srq_resize - change an SRQ's length
  *
  * Keeps the posted receives. A length below their number, or below the low watermark, gives
- * DAT_INVALID_STATE.
+ * DAT_INVALID_STATE. Going beyond the first length needs NUDAPL_SRQ_GROWS.
  */
 DAT_RETURN dat_srq_resize(DAT_SRQ_HANDLE srq, DAT_COUNT max_recv_dtos);
 
