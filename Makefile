@@ -21,7 +21,7 @@ include mk/rules.mk mk/probe.mk
 include $(wildcard base/build.mk dat/build.mk dapl_common/build.mk)
 include $(wildcard providers/build.mk tools/*/build.mk examples/*/build.mk test/*/build.mk bench/*/build.mk)
 
-include mk/install.mk mk/pkgconfig.mk mk/check.mk
+include mk/install.mk mk/pkgconfig.mk mk/manual.mk mk/check.mk
 
 clean:
 	rm -rf $(BUILD)
