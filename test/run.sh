@@ -6,7 +6,7 @@ set -u
 build=${1:?usage: $0 BUILD_DIR DEBIAN_ROOT [SUITE]...}
 debian=${2:?usage: $0 BUILD_DIR DEBIAN_ROOT [SUITE]...}
 shift 2
-all=(unit registry ucm abi compat shm shm-ring tcp tcp-crc tcp-wire fuzz tools debian debian-tcp install api examples kit sanitizers verbs)
+all=(unit registry ucm abi compat shm shm-ring tcp tcp-crc tcp-wire fuzz tools debian debian-tcp install api examples manual kit sanitizers verbs)
 
 # behaviour BUILD_DIR ADAPTER: datcheck, with exactly the skips that test/skips/ADAPTER lists.
 behaviour() {
@@ -25,6 +25,7 @@ suite_verbs() { test/verbs/run.sh "$build" "$debian"; }
 suite_install() { test/install/run.sh "$build"; }
 suite_api() { test/api/run.sh "$build"; }
 suite_examples() { test/examples/run.sh "$build"; }
+suite_manual() { test/manual/run.sh "$build"; }
 suite_kit() { test/kit/run.sh "$build"; }
 suite_shm() { behaviour "$build" shm && "$build/test/shmcheck" shm; }
 suite_shm-ring() { NUDAPL_SHM_DIRECT=0 behaviour "$build" shm; }

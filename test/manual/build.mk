@@ -1,0 +1,1 @@
+$(call test_program,transitions,test/manual/transitions.c dapl_common/state.c)
