@@ -11,7 +11,7 @@ declare -A needs=(
 	[lint]="clang clang-format clang-tidy shellcheck"
 	[cross]="gcc-aarch64-linux-gnu libc6-dev-arm64-cross"
 	[deb]="build-essential debhelper"
-	[release]="git g++ pkgconf lintian util-linux mount iproute2 procps"
+	[release]="git g++ pkgconf lintian util-linux mount man-db iproute2 procps"
 	[bench]="jq ucx-utils libfabric-bin gnuplot-nox valgrind util-linux iproute2"
 )
 

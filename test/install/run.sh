@@ -29,6 +29,7 @@ installs_for_everybody() {
 	(umask 077 && make_in_tree install) || exit
 	cmp "$top/dat.conf" "$conf" || exit
 	diff -r "$top/include" "$prefix/include" || exit
+	diff -r "$scratch/build/man" "$prefix/share/man" || exit
 	find "$prefix" ! -type l \( ! -perm -o=r -o -perm /go=w -o -type d ! -perm -o=x \) >modes.out
 	refuse modes .
 }

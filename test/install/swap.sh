@@ -83,6 +83,15 @@ has_one_version() {
 	run pkg-config 0 pkg-config --exact-version="$(dpkg-query -W -f='${Version}' libnudapl2)" dat2
 }
 
+has_manual_pages() {
+	local page
+
+	for page in 1/datperf.1 3/dat_ia_open.3 5/dat.conf.5nudapl 7/nudapl.7; do
+		run page 0 man "${page##*.}" "$(basename "${page%.*}")"
+		expect page 'NuDAPL Manual'
+	done
+}
+
 edit_is_kept() {
 	cmp "$scratch/edited" /etc/dat.conf || die "dat.conf has changed"
 }
@@ -129,6 +138,7 @@ works_without_rdma_core() {
 check untouched swaps_an_untouched_system
 check dtest dtest_passes shm libdaplshm.so.2
 check version has_one_version
+check manual has_manual_pages
 check_uses package /usr/bin "$libdir"
 check edited-apt swaps_an_edited_system with_apt_unattended
 check edited-dpkg swaps_an_edited_system with_dpkg_and_the_default_answer
