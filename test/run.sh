@@ -6,7 +6,7 @@ set -u
 build=${1:?usage: $0 BUILD_DIR DEBIAN_ROOT [SUITE]...}
 debian=${2:?usage: $0 BUILD_DIR DEBIAN_ROOT [SUITE]...}
 shift 2
-all=(unit registry ucm abi compat shm shm-ring tcp tcp-crc tcp-wire fuzz tools debian debian-tcp install api examples kit stress asan tsan verbs)
+all=(unit registry ucm abi compat shm shm-ring tcp tcp-crc tcp-wire fuzz tools debian debian-tcp install api examples kit manual stress asan tsan verbs)
 
 # behaviour BUILD_DIR ADAPTER: datcheck, with exactly the skips that test/skips/ADAPTER lists.
 behaviour() {
@@ -22,9 +22,13 @@ suite_tools() { test/tools/run.sh "$build"; }
 suite_debian() { test/debian/run.sh "$build" "$debian" shm; }
 suite_debian-tcp() { test/debian/run.sh "$build" "$debian" tcp; }
 suite_verbs() { test/verbs/run.sh "$build" "$debian"; }
-suite_install() { test/install/run.sh "$build"; }
+suite_install() { test/install/run.sh; }
+# These two are not in `all`: `make test-release` runs them.
+suite_source() { test/install/source.sh; }
+suite_deb() { test/install/deb.sh "$build/deb"; }
 suite_api() { test/api/run.sh "$build"; }
 suite_examples() { test/examples/run.sh "$build"; }
+suite_manual() { test/manual/run.sh "$build"; }
 suite_kit() { test/kit/run.sh "$build"; }
 suite_shm() { behaviour "$build" shm && "$build/test/shmcheck" shm; }
 suite_shm-ring() { NUDAPL_SHM_DIRECT=0 behaviour "$build" shm; }
