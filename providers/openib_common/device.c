@@ -9,6 +9,7 @@
 #include <sys/epoll.h>
 #include <sys/param.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include "base/log.h"
 #include "base/settings.h"
@@ -42,6 +43,14 @@ bool descriptor_adopt(int fd)
 	return flags >= 0 && fcntl(fd, F_SETFL, flags | O_NONBLOCK) == 0 && dapl_fd_adopt(fd);
 }
 
+static bool kernel_has(const char *name)
+{
+	char path[IBV_SYSFS_PATH_MAX];
+
+	snprintf(path, sizeof(path), "/sys/class/infiniband/%s/node_type", name);
+	return access(path, F_OK) == 0;
+}
+
 static DAT_RETURN open_context(struct device *device, const char *name)
 {
 	errno = 0;
@@ -57,6 +66,12 @@ static DAT_RETURN open_context(struct device *device, const char *name)
 		status = device->context ? DAT_SUCCESS : device_error(device, "open the device");
 	} else if (is_shortage()) {
 		status = device_error(device, "list the RDMA devices");
+	} else if (kernel_has(name)) {
+		log_error(
+			"%s: libibverbs cannot use %s: it lacks a driver for it, /dev/infiniband, "
+			"or descriptors",
+			device->ia->name, name);
+		status = DAPL_NO_RESOURCE;
 	} else {
 		log_error("%s: there is no RDMA device %s", device->ia->name, name);
 	}

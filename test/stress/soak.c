@@ -12,7 +12,7 @@
 #include "tools/datcheck/fixture.h"
 
 /* Enough to fill the pools of freed objects. */
-#define WARM_UP 100
+#define WARM_UP 40
 #define HEAP_SLACK ((size_t)16 * 1024)
 #define RESIDENT_SLACK ((size_t)1024 * 1024)
 

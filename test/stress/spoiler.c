@@ -4,9 +4,11 @@
 
 #include <dlfcn.h>
 #include <errno.h>
+#include <link.h>
 #include <malloc.h>
 #include <pthread.h>
 #include <stdatomic.h>
+#include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
@@ -23,6 +25,17 @@ void __libc_free(void *bytes);
 
 static _Atomic enum resource spoiled;
 static atomic_long countdown, held;
+static bool only_ours;
+
+/* The allocations that count. */
+#define BUCKETS 4093
+#define PLACES 16
+static void *_Atomic blocks[BUCKETS][PLACES];
+
+__attribute__((constructor)) static void read_environment(void)
+{
+	only_ours = getenv("SHORTAGE_ONLY_OURS");
+}
 
 void spoil(enum resource resource, long number)
 {
@@ -40,21 +53,22 @@ long allocations_held(void)
 	return held;
 }
 
-/* How rdma-core and the dynamic linker cope is not under test. */
-static bool is_spared(const void *caller)
+/*
+ * How the dynamic linker copes is not under test, nor rdma-core. That also allocates through the C
+ * library, so SHORTAGE_ONLY_OURS spares everything but our own calls.
+ */
+static bool is_spared(void *caller)
 {
-	static const char *const names[] = { "libibverbs", "librdmacm", "-rdmav", "libnl",
-					     "ld-linux" };
-	Dl_info info;
+	struct dl_find_object found;
 
-	for (size_t i = 0; i < sizeof(names) / sizeof(*names) && dladdr(caller, &info); i++) {
-		if (strstr(info.dli_fname, names[i]))
-			return true;
-	}
-	return false;
+	if (_dl_find_object(caller, &found) != 0)
+		return true;
+
+	const char *name = found.dlfo_link_map->l_name;
+	return strstr(name, "/ld-") || (only_ours && !strstr(name, "/libda"));
 }
 
-static bool fails(enum resource resource, const void *caller)
+static bool fails(enum resource resource, void *caller)
 {
 	if (resource != spoiled || countdown <= 0 || is_spared(caller) || --countdown != 0)
 		return false;
@@ -65,38 +79,56 @@ static bool fails(enum resource resource, const void *caller)
 #define FAILS(resource) fails(RESOURCE_##resource, __builtin_return_address(0))
 #define NEXT(function) ((__typeof__(&(function)))dlsym(RTLD_NEXT, #function))
 
-static void *counted(void *bytes)
+/* Changes one of the block's places from `from` to `to`. Returns whether there was one. */
+static bool swap_place(const void *bytes, void *from, void *to)
 {
-	held += bytes != NULL;
+	void *_Atomic *places = blocks[(uintptr_t)bytes / 16 % BUCKETS];
+
+	for (size_t i = 0; i < PLACES; i++) {
+		if (places[i] == from &&
+		    atomic_compare_exchange_strong(&places[i], &(void *){ from }, to))
+			return true;
+	}
+	return false;
+}
+
+static void *remember(void *bytes, void *caller)
+{
+	if (bytes && !is_spared(caller))
+		held += swap_place(bytes, NULL, bytes);
 	return bytes;
 }
 
+static void forget(void *bytes)
+{
+	held -= bytes && swap_place(bytes, bytes, NULL);
+}
+
+#define COUNTED(call) (FAILS(MEMORY) ? NULL : remember(call, __builtin_return_address(0)))
+
 void *malloc(size_t size)
 {
-	return FAILS(MEMORY) ? NULL : counted(__libc_malloc(size));
+	return COUNTED(__libc_malloc(size));
 }
 
 void *calloc(size_t count, size_t size)
 {
-	return FAILS(MEMORY) ? NULL : counted(__libc_calloc(count, size));
+	return COUNTED(__libc_calloc(count, size));
 }
 
 void *aligned_alloc(size_t alignment, size_t size)
 {
-	return FAILS(MEMORY) ? NULL : counted(__libc_memalign(alignment, size));
+	return COUNTED(__libc_memalign(alignment, size));
 }
 
 void *realloc(void *old, size_t size)
 {
-	if (FAILS(MEMORY))
-		return NULL;
-	held += !old - !size;
-	return __libc_realloc(old, size);
+	return COUNTED((forget(old), __libc_realloc(old, size)));
 }
 
 void free(void *bytes)
 {
-	held -= bytes != NULL;
+	forget(bytes);
 	__libc_free(bytes);
 }
 

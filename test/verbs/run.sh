@@ -43,7 +43,7 @@ in_a_storm() {
 
 if find_device; then
 	echo "using $device port $port ($netdev, $address)"
-	tally "" "$here/groups.sh" "$build" "$debian" device direct
+	tally "" "$here/groups.sh" "$build" "$debian" device direct stress
 	in_guest faults
 else
 	# A guest keeps about one core busy, so two run at once.
@@ -52,7 +52,7 @@ else
 		summary
 	) >"$scratch/direct" &
 	direct=$!
-	in_guest device faults
+	in_guest device stress faults
 	wait $direct
 	tally "" cat "$scratch/direct"
 fi

@@ -10,5 +10,5 @@ for adapter in "${adapters[@]}"; do
 	suite "stress-$adapter" "$build/test/stresscheck" "$adapter" --filter 'stress.*' \
 		--timeout $((300 + ${STRESS_SECONDS:-0}))
 	suite "soak-$adapter" "$build/test/stresscheck" "$adapter" --filter 'soak.*' --timeout 900
-	suite "shortage-$adapter" "$build/test/shortagecheck" "$adapter" --timeout 900
+	SHORTAGE_ONLY_OURS=1 suite "shortage-$adapter" "$build/test/shortagecheck" "$adapter" --timeout 900
 done
