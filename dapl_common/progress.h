@@ -95,5 +95,7 @@ void waiter_abort(struct waiter *waiter, DAT_RETURN status);
 /* Writes to or empties an eventfd, without being a cancellation point. */
 void eventfd_signal(int fd);
 void eventfd_clear(int fd);
+/* The futex may be gone by now: whoever has its place then sees a wake-up without a cause. */
+void futex_wake(uint32_t *futex);
 
 #endif

@@ -168,6 +168,8 @@ static void take_turn(struct ia *ia, const struct epoll_event *events, int count
 	}
 	/* Whatever is announced by a kick is looked at after the alarm has been set. */
 	evd_collect_mail(ia);
+	if (!list_empty(&ia->agents_due) && reactor->sleeper)
+		futex_wake(reactor->sleeper);
 	cno_call_agents(ia);
 }
 
@@ -177,7 +179,9 @@ static void *run(void *argument)
 	struct epoll_event events[BATCH];
 
 	pthread_setname_np(pthread_self(), "nudapl");
-	schedule_promptly();
+	/* With a device no data waits for this thread, and short slices slow its connects down. */
+	if (!ia->ops.evd_watch)
+		schedule_promptly();
 	for (bool stopping = false; !stopping;) {
 		const int count =
 			epoll_wait(ia->reactor.epoll_fd, events, BATCH, progress_tick_ms(ia));
@@ -191,7 +195,13 @@ static void *run(void *argument)
 		if (!ia->reactor.stopping)
 			take_turn(ia, events, count);
 		stopping = ia->reactor.stopping;
+
+		/* Woken any sooner, it would only wait for the lock. */
+		uint32_t *sleeper = ia->reactor.sleeper;
+		ia->reactor.sleeper = NULL;
 		leave_fast(ia);
+		if (sleeper)
+			futex_wake(sleeper);
 	}
 	return NULL;
 }

@@ -9,7 +9,8 @@
 struct reactor {
 	pthread_t thread;
 	bool running, stopping;
-	bool dispatching; /* the thread holds the lock, and will set its alarm before it sleeps */
+	bool dispatching;  /* the thread holds the lock, and will set its alarm before it sleeps */
+	uint32_t *sleeper; /* a futex to wake once it has let go of the lock */
 	int epoll_fd, alarm_fd;
 	uint64_t alarm; /* when alarm_fd fires; 0 if it has */
 	struct dapl_timer *timers;

@@ -28,15 +28,24 @@ void eventfd_clear(int fd)
 	syscall(SYS_read, fd, &count, sizeof(count));
 }
 
+void futex_wake(uint32_t *futex)
+{
+	syscall(SYS_futex, futex, FUTEX_WAKE_PRIVATE, 1);
+}
+
 void waiter_wake(struct waiter *waiter)
 {
 	if (waiter->sleep == WAITER_AWAKE || waiter->woken)
 		return;
 	waiter->woken = true;
+
+	struct reactor *reactor = &waiter->ia->reactor;
 	if (waiter->sleep == WAITER_LEADING)
 		eventfd_signal(waiter->ia->progress.leader_fd);
+	else if (reactor->dispatching && !reactor->sleeper)
+		reactor->sleeper = &waiter->woken;
 	else
-		syscall(SYS_futex, &waiter->woken, FUTEX_WAKE_PRIVATE, 1);
+		futex_wake(&waiter->woken);
 }
 
 void waiter_abort(struct waiter *waiter, DAT_RETURN status)

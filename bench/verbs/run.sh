@@ -22,7 +22,7 @@ if ! find_device; then
 	exit
 fi
 write_confs
-readonly connections=200
+readonly connections=600
 
 # use ours|debian
 use() {
