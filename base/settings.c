@@ -63,7 +63,7 @@ const struct setting settings[SETTING_COUNT] = {
 	[SETTING_GLOBAL_ROUTING] = NUMBER("DAPL_GLOBAL_ROUTING", "scm, ucm", 0, 0, 1,
 					  "1 gives InfiniBand packets a global route header"),
 	[SETTING_HOP_LIMIT] =
-		NUMBER("DAPL_HOP_LIMIT", "scm, ucm", 255, 1, 255, "of routed packets"),
+		NUMBER("DAPL_HOP_LIMIT", "scm, ucm", 255, 1, 255, "hop limit of routed packets"),
 	[SETTING_TCLASS] =
 		NUMBER("DAPL_TCLASS", "scm, ucm", 0, 0, 255, "traffic class of routed packets"),
 	[SETTING_SCM_NETDEV] =

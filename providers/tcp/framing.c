@@ -142,11 +142,12 @@ void link_input(struct link *link, const uint8_t *bytes, size_t size)
 /* None of the system calls here goes through libc's wrapper, which is a cancellation point. */
 static ssize_t read_through_buffer(struct link *link, size_t *asked)
 {
-	const struct frame *before = &link->input.frame;
-	const bool more_is_large =
-		link->input.stage != STAGE_PAYLOAD && !before->last && before->length >= DIRECT_MIN;
+	const struct input *input = &link->input;
+	const struct frame *frame = &input->frame;
+	const size_t rest = input->stage == STAGE_PAYLOAD ? frame->length - input->filled : 0;
+	const bool more_is_large = !frame->last && frame->length >= DIRECT_MIN && rest < DIRECT_MIN;
 
-	*asked = more_is_large ? BETWEEN_BODIES : INPUT_SIZE;
+	*asked = more_is_large ? rest + BETWEEN_BODIES : INPUT_SIZE;
 
 	const ssize_t got =
 		syscall(SYS_recvfrom, link->fd, link->tcp->input, *asked, 0, NULL, NULL);

@@ -15,7 +15,7 @@
 #define KEEPALIVE_SECONDS_MAX 32767
 
 /* What waits long in a socket has left the cache by the time that it is sent. */
-#define UNSENT_MAX (128 * 1024)
+#define UNSENT_MAX (64 * 1024)
 
 static void timer_expired(struct dapl_timer *timer)
 {

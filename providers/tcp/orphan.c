@@ -39,7 +39,7 @@ static void orphan_free(struct orphan *orphan)
 static uint32_t tend(struct orphan *orphan)
 {
 	const int fd = orphan->watch.fd;
-	const int error = spill_flush(fd, &orphan->spill);
+	const int error = spill_flush(fd, &orphan->spill, 0);
 
 	if (error && error != EAGAIN)
 		return 0;

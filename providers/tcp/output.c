@@ -300,13 +300,13 @@ static void note_error(struct link *link, int error)
 	link->reset |= error != EAGAIN && error != EPIPE;
 }
 
-int spill_flush(int fd, struct spill **spill)
+int spill_flush(int fd, struct spill **spill, int flags)
 {
 	struct spill *rest = *spill;
 
 	while (rest && rest->start < rest->end) {
 		const ssize_t sent = syscall(SYS_sendto, fd, rest->bytes + rest->start,
-					     rest->end - rest->start, MSG_NOSIGNAL, NULL, 0);
+					     rest->end - rest->start, MSG_NOSIGNAL | flags, NULL, 0);
 
 		if (sent < 0)
 			return errno;
@@ -428,7 +428,9 @@ void link_transmit(struct link *link)
 	if (!link->live || link->shut)
 		return;
 	if (link->spill && !link->blocked) {
-		const int error = spill_flush(link->fd, &link->spill);
+		/* In the middle of a message, those few bytes need no packet of their own. */
+		const bool more = link->cursor.offset && !link->leaving;
+		const int error = spill_flush(link->fd, &link->spill, more ? MSG_MORE : 0);
 
 		if (error)
 			note_error(link, error);

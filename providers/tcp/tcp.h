@@ -212,8 +212,8 @@ void link_complete(struct link *link);
 /* Sends one frame of RDMAP's own, ahead of all that has not been begun. */
 void link_send_control(struct link *link, enum opcode opcode, const uint8_t *payload,
 		       uint32_t size);
-/* Returns 0 when it is gone, or an errno. */
-int spill_flush(int fd, struct spill **spill);
+/* Returns 0 when it is gone, or an errno. `flags` are send()'s. */
+int spill_flush(int fd, struct spill **spill, int flags);
 
 static inline bool awaits_response(const struct dapl_work *work)
 {

@@ -155,10 +155,8 @@ CASE(of_a_thread_gives_an_error_and_leaks_nothing)
 	refuse_each(RESOURCE_THREAD);
 }
 
-/* This also reaches the descriptors that come in a message, or from within another library. */
-CASE(under_every_descriptor_limit_gives_an_error_and_leaks_nothing)
+static void try_each_limit(const struct holdings *before)
 {
-	const struct holdings before = settle();
 	struct rlimit usual;
 	bool worked = false;
 
@@ -169,8 +167,20 @@ CASE(under_every_descriptor_limit_gives_an_error_and_leaks_nothing)
 		worked = try_it_all();
 		EQUAL(setrlimit(RLIMIT_NOFILE, &usual), 0);
 		CHECK(limit > 1 || !worked);
-		expect_holdings(&before);
+		if (before)
+			expect_holdings(before);
 	}
+}
+
+/* This also reaches the descriptors that come in a message, or from within another library. */
+CASE(under_every_descriptor_limit_gives_an_error_and_leaks_nothing)
+{
+	/* An adapter that cannot be discovered has the registry load more providers, once. */
+	CHECK(try_it_all());
+	try_each_limit(NULL);
+
+	const struct holdings before = settle();
+	try_each_limit(&before);
 }
 
 /* The first open reads dat.conf and loads the provider, so each try needs a process of its own. */

@@ -14,6 +14,7 @@ here=$(realpath "$(dirname "$0")")
 take_directories "$1" "$2" test/verbscheck
 export TEST_FILTER TEST_TIMEOUT
 options=(--env TEST_FILTER --env TEST_TIMEOUT --env NUDAPL_LOG)
+options+=(--env STRESS_SECONDS --env STRESS_SEED --env STRESS_CYCLES)
 
 in_guest() {
 	tally "" "$top/test/guest/run" "${options[@]}" --timeout 3000 \
