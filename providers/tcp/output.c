@@ -305,8 +305,9 @@ int spill_flush(int fd, struct spill **spill, int flags)
 	struct spill *rest = *spill;
 
 	while (rest && rest->start < rest->end) {
-		const ssize_t sent = syscall(SYS_sendto, fd, rest->bytes + rest->start,
-					     rest->end - rest->start, MSG_NOSIGNAL | flags, NULL, 0);
+		const ssize_t sent =
+			syscall(SYS_sendto, fd, rest->bytes + rest->start, rest->end - rest->start,
+				MSG_NOSIGNAL | flags, NULL, 0);
 
 		if (sent < 0)
 			return errno;
