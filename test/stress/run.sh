@@ -13,7 +13,9 @@ status=0
 for adapter in "${@:2}"; do
 	"$1/test/stresscheck" "$adapter" --timeout $((300 + ${STRESS_SECONDS:-0} + ${STRESS_CYCLES:-0} / 100)) \
 		--filter "${TEST_FILTER:-*}" || status=1
-	# It replaces malloc, as a sanitizer does.
-	[[ $TEST_FILTER || $(<"$1/flags") == *-fsanitize* ]] || "$1/test/shortagecheck" "$adapter" || status=1
+	# A build with a sanitizer does not have the other two.
+	[[ ! $TEST_FILTER && $(<"$1/flags") != *-fsanitize* ]] || continue
+	"$1/test/shortagecheck" "$adapter" || status=1
+	"$1/test/unloadcheck" "$1/lib/libdat2.so.2" "$adapter" || status=1
 done
 exit $status

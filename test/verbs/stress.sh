@@ -11,4 +11,5 @@ for adapter in "${adapters[@]}"; do
 		--timeout $((300 + ${STRESS_SECONDS:-0}))
 	suite "soak-$adapter" "$build/test/stresscheck" "$adapter" --filter 'soak.*' --timeout 900
 	SHORTAGE_ONLY_OURS=1 suite "shortage-$adapter" "$build/test/shortagecheck" "$adapter" --timeout 900
+	check "unload-$adapter" run unload 0 "$build/test/unloadcheck" "$build/lib/libdat2.so.2" "$adapter"
 done
