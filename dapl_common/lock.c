@@ -19,7 +19,7 @@
 static struct lock_thread anonymous;
 THREAD_LOCAL struct lock_thread *lock_self = &anonymous;
 
-static struct lock_thread *free_threads; /* under process_mutex */
+static struct lock_thread *free_threads, *newest_thread; /* under process_mutex */
 static pthread_key_t thread_key;
 static bool have_thread_key;
 static pthread_once_t key_once = PTHREAD_ONCE_INIT;
@@ -48,16 +48,15 @@ static bool name_this_thread(void)
 		return true;
 	pthread_mutex_lock(&process_mutex);
 	struct lock_thread *self = free_threads;
-	if (self)
+	if (self) {
 		free_threads = self->next_free;
-	pthread_mutex_unlock(&process_mutex);
-	if (!self) {
-		self = aligned_alloc(_Alignof(struct lock_thread), sizeof(*self));
-		if (!self)
-			return false;
-		atomic_init(&self->inside, 0);
-		atomic_init(&self->revokers, 0);
+	} else if ((self = aligned_alloc(_Alignof(struct lock_thread), sizeof(*self)))) {
+		*self = (struct lock_thread){ .older = newest_thread };
+		newest_thread = self;
 	}
+	pthread_mutex_unlock(&process_mutex);
+	if (!self)
+		return false;
 	if (pthread_setspecific(thread_key, self) != 0) {
 		thread_exited(self);
 		return false;

@@ -49,7 +49,7 @@ sanitized() {
 }
 
 suite_asan() { sanitized asan address,undefined; }
-suite_tsan() { sanitized tsan thread; }
+suite_tsan() { TSAN_OPTIONS=atexit_sleep_ms=0 sanitized tsan thread; }
 
 (($#)) || set -- "${all[@]}"
 log=$(mktemp) || exit

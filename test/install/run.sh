@@ -12,7 +12,7 @@ top=$(realpath "$(dirname "$0")/../..")
 
 prefix=$scratch/prefix
 conf=$prefix/etc/dat.conf
-echo 'static const char mark[] __attribute__((used)) = "CPPFLAGS came through";' >"$scratch/mark.h"
+echo 'static const char cppflags_mark[] __attribute__((used)) = "CPPFLAGS came through";' >"$scratch/mark.h"
 
 # Other flags, or another sysconfdir, would compile everything again.
 make_in_tree() {

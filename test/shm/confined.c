@@ -272,7 +272,7 @@ CASE(registering_makes_no_system_call)
 	/* So that the adapter's thread, which is starting, does not hold the lock. */
 	nap(MOMENT);
 	start_thread(register_without_calls, &done);
-	EVENTUALLY(done);
+	EVENTUALLY(atomic_load(&done));
 	/* A sanitizer would wait for that thread. */
 	_exit(0);
 }
