@@ -1,4 +1,4 @@
-/* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name,bugprone-reserved-identifier) */
+/* The real functions are called by their other names, or found behind these. */
 #undef _FILE_OFFSET_BITS
 #include "test/stress/spoiler.h"
 
@@ -185,4 +185,3 @@ int pthread_create(pthread_t *restrict thread, const pthread_attr_t *restrict at
 	return FAILS(THREAD) ? EAGAIN
 			     : NEXT(pthread_create)(thread, attributes, function, argument);
 }
-/* NOLINTEND(readability-inconsistent-declaration-parameter-name,bugprone-reserved-identifier) */

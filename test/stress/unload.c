@@ -38,7 +38,10 @@ static void use_and_unload(void)
 	DAT_CONN_QUAL qual;
 	DAT_IA_ATTR attr;
 
-	CU_ASSERT_PTR_NOT_NULL_FATAL(library);
+	if (!library) {
+		CU_FAIL_FATAL("the library does not load");
+		return;
+	}
 	CALL(dat_ia_openv, adapter, 8, &async_evd, &ia, 2, 0, DAT_FALSE);
 	CALL(dat_ia_query, ia, NULL, DAT_IA_FIELD_ALL, &attr, 0, NULL);
 	CALL(dat_pz_create, ia, &pz);
