@@ -43,6 +43,9 @@ static DAT_RETURN start_protocol(struct ucm *ucm, struct dapl_ia *ia)
 
 static DAT_RETURN ucm_open(struct dapl_ia *ia)
 {
+	if (!guard_against_fork())
+		return DAPL_NO_MEMORY;
+
 	struct ucm *ucm = calloc(1, sizeof(*ucm));
 
 	if (!ucm)

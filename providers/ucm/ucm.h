@@ -106,4 +106,7 @@ void ucm_disconnect(struct dapl_ep *ep);
 void ucm_abandon(struct dapl_ep *ep, struct dapl_resolution *resolution);
 void ucm_ep_close(struct dapl_ep *ep);
 
+/* fork.c. Returns false if memory is short. */
+bool guard_against_fork(void);
+
 #endif
