@@ -17,6 +17,7 @@
 #define LONGEST_SILENCE (90 * SECOND)
 /* What malloc's caches may hold. The smallest leak for each connect would be more. */
 #define HEAP_SLACK (CONNECTS * 24)
+#define POOL_SPARES 32
 
 enum progress {
 	UNHEARD_OF,
@@ -159,15 +160,34 @@ static size_t heap(void)
 	return info.uordblks + info.hblkhd;
 }
 
+/*
+ * Freed objects stay in pools, which grow to the most that were alive at once, and a few more. This
+ * has as many as a storm can, and has librdmacm open the device, which it never closes.
+ */
+static void fill_pools(struct side *side)
+{
+	for (int round = 0; round < 2; round++) {
+		open_endpoints(side);
+		listen_on(side);
+		for (size_t n = 0; n < CONNECTS; n++) {
+			side->ep = endpoints[n];
+			start_connect(side, side->contact);
+			next_request(side);
+		}
+		close_side(side, DAT_CLOSE_ABRUPT_FLAG);
+	}
+	for (int round = 0; round < POOL_SPARES; round++) {
+		open_adapter(side);
+		close_side(side, DAT_CLOSE_ABRUPT_FLAG);
+	}
+}
+
 static void weather(struct side *side, void (*begin)(void))
 {
 	const char *directory = getenv("STORM_DIRECTORY");
 
 	CHECK(directory && chdir(directory) == 0);
-	/* This fills the caches, and has librdmacm open the device, which it never closes. */
-	open_endpoints(side);
-	listen_on(side);
-	close_side(side, DAT_CLOSE_ABRUPT_FLAG);
+	fill_pools(side);
 
 	const size_t descriptors_before = descriptors(), heap_before = heap();
 
