@@ -26,8 +26,8 @@ struct evd {
 	uint32_t capacity, first, count;
 	uint32_t waking; /* the events up to and including the last one that wakes a waiter */
 	bool overflowed;
-	DAT_EVENT
-	*sink; /* while a dequeue polls an empty ring: its caller's, which gets the first */
+	/* While a dequeue polls an empty ring: its caller's, which gets the first event. */
+	DAT_EVENT *sink;
 
 	bool carries_data;
 	bool enabled, waitable;

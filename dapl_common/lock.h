@@ -20,8 +20,8 @@ struct lock_thread {
 	_Alignas(64) _Atomic uint32_t inside; /* the id of the lock that it holds as owner, or 0 */
 	_Atomic uint32_t revokers;	      /* threads that may be waiting for it to leave */
 	struct lock_thread *next_free;
-	struct lock_thread
-		*older; /* keeps it reachable in a forked child, which lacks its thread */
+	/* Keeps it reachable in a forked child, which lacks its thread. */
+	struct lock_thread *older;
 };
 
 struct lock {

@@ -1,4 +1,3 @@
 ifneq ($(filter %/libdaplofa.so.2,$(LIBRARIES)),)
-$(call test_program,verbsbench,bench/verbs/write.c test/verbs/debian_libdat.c \
-	$(wildcard tools/datcheck/*.c) $(TOOL_COMMON) $(LIBDAT),-lcunit -ljson-c)
+$(call check_program,verbsbench,bench/verbs/write.c test/verbs/debian_libdat.c)
 endif

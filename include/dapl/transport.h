@@ -198,8 +198,8 @@ struct dapl_ep {
 	bool datagram;
 	bool broken;		  /* for ep_close: the connection ends with a failure */
 	DAT_PORT_QUAL local_port; /* the provider may set it when it connects */
-	struct dapl_resolution
-		*resolving; /* during `connect` and `accept` on a datagram endpoint */
+	/* During `connect` and `accept` on a datagram endpoint. */
+	struct dapl_resolution *resolving;
 };
 
 /* What a receive got. */

@@ -45,8 +45,8 @@ struct connection {
 	struct rdma_cm_id *id;
 	enum role role;
 	struct dapl_sp *sp;
-	struct dapl_ep
-		*ep; /* NULL once it is an orphan, which stays only to finish disconnecting */
+	/* NULL once it is an orphan, which stays only to finish disconnecting. */
+	struct dapl_ep *ep;
 	struct list orphan_node;
 	union dapl_address to;
 	int tries;

@@ -27,8 +27,7 @@ COLD DAT_RETURN post_error(const struct device *device, int error)
 	return device_error(device, "post to the device");
 }
 
-/* Some drivers refuse a post once the connection is ending. It stays queued, and is flushed then.
- */
+/* Some drivers refuse a post once the connection is ending. It stays queued for the flush. */
 static COLD DAT_RETURN refusal(const struct qp *qp, int error)
 {
 	struct ibv_qp_init_attr unused;

@@ -28,8 +28,8 @@ enum stage {
 };
 
 struct connection {
-	struct caller
-		caller; /* its watch has the socket, and its timer bounds the wait for READY */
+	/* Its watch has the socket, and its timer bounds the wait for READY. */
+	struct caller caller;
 	struct attempt attempt;
 	struct dialer dialer;
 	enum stage stage;

@@ -260,9 +260,8 @@ static NOINLINE DAT_RETURN post_write(struct link *link, struct dapl_work *work)
 {
 	if (!direct_is_better(link, work))
 		return post_words(link, work, DAPL_OP_WRITE);
-	if (link->reaped != link->written || work->length > DIRECT_MAX)
-		return transmit(link);
-	if (!direct_perform(link, work))
+	if (link->reaped != link->written || work->length > DIRECT_MAX ||
+	    !direct_perform(link, work))
 		return transmit(link);
 	link->next_work++;
 	dapl_requests_done(link->ep, 1);
@@ -333,8 +332,7 @@ static NOINLINE void reap_by_notes(struct link *link, uint32_t acked)
 	link->bulk_tail = link->notes[(acked - 1) % SHM_SLOTS].bulk_end;
 	if (link->written - acked <= link->written - link->plain_since)
 		link->plain_since = acked;
-	/* Starting over keeps a quiet link in few pages. Any note still in use has the old place.
-	 */
+	/* Starting over keeps a quiet link in few pages. A note in use has the old place. */
 	if (acked == link->written) {
 		link->bulk_head = 0;
 		link->bulk_tail = 0;

@@ -156,8 +156,10 @@ enum outcome link_receive(struct link *link, unsigned int limit)
 
 		/* Keeps the compiler from reading the header again after it has been checked. */
 		atomic_signal_fence(memory_order_seq_cst);
-		if (header.ack != (uint16_t)link->reaped && !link->stalled &&
-		    (!link->has_heard || link->returning_count || limit > 1))
+
+		/* hot.c has noted the acknowledgement of a lone record, for the next poll. */
+		const bool ack_can_wait = limit == 1 && link->has_heard && !link->returning_count;
+		if (header.ack != (uint16_t)link->reaped && !link->stalled && !ack_can_wait)
 			link_reap(link, link->reaped + (uint16_t)(header.ack - link->reaped));
 		if (unlikely(!link->live))
 			return OUTCOME_STUCK;

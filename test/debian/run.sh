@@ -85,9 +85,10 @@ dtest_with_reads() {
 		expect server 'read buffer contains: client RDMA read'
 }
 
+# dtestcm CONNECTIONS BURST OPTIONS...
 dtestcm() {
-	pair dtestcm -c 100 -b 10 "$@"
-	judge_both 'ALL 100 CONNECTED' 'DAPL Connection Test Complete\.'
+	pair dtestcm -c "$1" -b "$2" "${@:3}"
+	judge_both "ALL $1 CONNECTED" 'DAPL Connection Test Complete\.'
 }
 
 dtestx() {
@@ -179,13 +180,14 @@ check dtest-cno dtest_with_reads -c
 check dtest-write-only dtest 'RDMA write \(' -w
 check dtest-write-pingpong dtest 'RDMA write PingPong' -W
 check dtest-write-validate dtest 'RDMA write PingPong' -D
-check dtestcm-wait dtestcm -w
-check dtestcm-poll dtestcm
+check dtestcm-wait dtestcm 100 10 -w
+check dtestcm-poll dtestcm 100 10
+check dtestcm-single dtestcm 1 1 -w
 check dtestx dtestx
 check dtestsrq dtestsrq RC
 if [[ $datagrams ]]; then
 	check dtestx-ud dtestx_datagrams
-	check dtestcm-ud dtestcm -w -u
+	check dtestcm-ud dtestcm 100 10 -w -u
 	check dtestsrq-ud dtestsrq UD -u
 fi
 check dapltest-T transactions 1 1

@@ -13,6 +13,8 @@ netem=()
 declare -A machine=()
 
 readonly timed_out=124 rig_failed=125
+# QEMU translates a program anew for each address it is loaded at, hence norandmaps.
+readonly kernel_options="mitigations=off cryptomgr.notests norandmaps init_on_alloc=0"
 # shellcheck disable=SC2034 # for the usage texts
 readonly common_options="  --env NAME[=VALUE]  set a variable, or pass the caller's on
   --share DIRECTORY   make it writable, at the same path
@@ -75,7 +77,7 @@ boot() {
 	local qemu=(qemu-system-x86_64 -accel "tcg,thread=multi" -cpu max -m 2048 -nodefaults
 		-display none -no-reboot -serial "file:$control/$guest.console"
 		-kernel "$image/kernel" -initrd "$image/initramfs"
-		-append "console=ttyS0 loglevel=5 panic=-1 mitigations=off cryptomgr.notests guest=$guest"
+		-append "console=ttyS0 loglevel=5 panic=-1 $kernel_options guest=$guest"
 		"${@:3}")
 
 	export_directory host / ,readonly=on

@@ -1,6 +1,5 @@
 /* Processes that the system keeps apart, or keeps short of something. */
 #define GROUP "confined"
-#include <dirent.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <sched.h>
@@ -203,25 +202,13 @@ CASE(killed_peer_is_noticed_although_a_child_holds_its_descriptors)
 	expect_flushed(client->recv_evd, 2);
 }
 
-static int count_shared_files(void)
-{
-	DIR *directory = opendir("/dev/shm");
-	int count = 0;
-
-	CHECK(directory);
-	while (readdir(directory))
-		count++;
-	closedir(directory);
-	return count;
-}
-
 CASE(nothing_appears_in_dev_shm)
 {
-	const int before = count_shared_files();
+	const size_t before = count_entries("/dev/shm");
 
 	connect_to_peer(serve_transfers);
 	make_transfers();
-	EQUAL(count_shared_files(), before);
+	EQUAL(count_entries("/dev/shm"), before);
 }
 
 CASE(small_dev_shm_is_no_limit)

@@ -1,33 +1,10 @@
 #include "test/stress/usage.h"
 
-#include <dirent.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "tools/datcheck/check.h"
-
-static size_t count_entries(const char *path)
-{
-	DIR *directory = opendir(path);
-	size_t count = 0;
-
-	CHECK(directory);
-	while (readdir(directory))
-		count++;
-	closedir(directory);
-	return count;
-}
-
-size_t count_descriptors(void)
-{
-	return count_entries("/proc/self/fd");
-}
-
-size_t count_threads(void)
-{
-	return count_entries("/proc/self/task");
-}
 
 /* Adds up, over the lines that have the label, the number after it, or else 1. */
 static size_t add_lines(const char *path, const char *label, bool numbers)

@@ -1,11 +1,9 @@
-/* What this process holds, and how long its test is to be. */
+/* The memory that this process holds, and how long its test is to be. */
 #ifndef TEST_STRESS_USAGE_H
 #define TEST_STRESS_USAGE_H
 
 #include <stddef.h>
 
-size_t count_descriptors(void);
-size_t count_threads(void);
 size_t count_shared_mappings(void);
 size_t resident_bytes(void);
 

@@ -223,6 +223,18 @@ explains() {
 	expect text 'cannot open: DAT_PROVIDER_NOT_FOUND' libgone.so.2
 }
 
+# As a rank does that tries whatever the registry lists.
+first_adapter_works_in_silence() {
+	local first
+
+	export DAT_OVERRIDE=/dev/null
+	run json 0 "$datinfo" --json
+	holds json '.messages == [] and all(.adapters[]; .error == null and .messages == [])'
+	first=$(jq -r '.adapters[0].name' json.out)
+	run stderr 0 sh -c 'exec "$@" >/dev/null' sh "$datperf" --loopback --adapter "$first" --iterations 10
+	refuse stderr .
+}
+
 lists_settings() {
 	local names
 
@@ -300,6 +312,7 @@ check datperf-help refuses 0 '--server-cpu CPU' "$datperf" --help
 check datinfo-adapter describes_adapter
 check datinfo-explains-log-none explains NUDAPL_LOG=none
 check datinfo-explains-dbg-type explains DAPL_DBG_TYPE=0
+check datinfo-first-adapter first_adapter_works_in_silence
 check datinfo-settings lists_settings
 check datinfo-odd-name odd_name
 check datinfo-bad-option refuses 2 'unrecognized option' "$datinfo" --fast

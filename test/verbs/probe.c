@@ -1,7 +1,6 @@
 #include "test/verbs/probe.h"
 
 #include <arpa/inet.h>
-#include <glob.h>
 #include <stdlib.h>
 
 void set(const char *name, const char *value)
@@ -26,18 +25,6 @@ uint64_t counter(const struct side *side, DAT_IA_COUNTERS which)
 
 	OK(dat_ib_query_counters(side->ia, which, &value, 0));
 	return value;
-}
-
-size_t descriptors(void)
-{
-	glob_t found;
-
-	EQUAL(glob("/proc/self/fd/*", GLOB_NOSORT, NULL, &found), 0);
-
-	const size_t count = found.gl_pathc;
-
-	globfree(&found);
-	return count;
 }
 
 void use_legacy_address(struct side *side)

@@ -9,7 +9,6 @@ void set(const char *name, const char *value);
 /* NULL if the side's adapter has no such attribute. */
 const char *named_attribute(const struct side *side, const char *name);
 uint64_t counter(const struct side *side, DAT_IA_COUNTERS which);
-size_t descriptors(void);
 /* If the side is our ucm, gives its contact the only form of address that Debian's knows. */
 void use_legacy_address(struct side *side);
 

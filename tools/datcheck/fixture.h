@@ -28,6 +28,11 @@ void nap(DAT_TIMEOUT time);
 	keep_waiting(SITE(#condition), since)
 void keep_waiting(struct site site, uint64_t since);
 
+/* Entries of a directory, and so what this process holds. Only differences mean anything. */
+size_t count_entries(const char *path);
+size_t count_descriptors(void);
+size_t count_threads(void);
+
 /* Memory: blank when new, and filled with a pattern that has no blank byte. */
 
 struct region {

@@ -35,7 +35,8 @@ static const char usage[] =
 	"  --filter GLOB  only the cases whose names match, such as 'evd.*'\n"
 	"  --timeout S    seconds after which a case fails (default 120)\n"
 	"  --list         name the cases and run none; needs no adapter\n"
-	"  --json         report in JSON\n";
+	"  --json         report in JSON\n"
+	"  --version      print the version\n";
 
 static struct {
 	char *adapter;
@@ -62,6 +63,7 @@ static void parse_options(int argc, char **argv)
 		{ "timeout", required_argument, NULL, 't' },
 		{ "list", no_argument, NULL, 'l' },
 		{ "json", no_argument, NULL, 'j' },
+		{ "version", no_argument, NULL, 'v' },
 		{ "help", no_argument, NULL, 'h' },
 		{ 0 },
 	};
@@ -81,6 +83,9 @@ static void parse_options(int argc, char **argv)
 		case 'j':
 			options.json = true;
 			break;
+		case 'v':
+			puts("datcheck " NUDAPL_VERSION);
+			exit(EXIT_PASSED);
 		case 'h':
 			fputs(usage, stdout);
 			exit(EXIT_PASSED);

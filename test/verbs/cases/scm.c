@@ -33,12 +33,12 @@ CASE(garbage_is_dropped_at_once)
 {
 	connect_pair();
 
-	const size_t before = descriptors();
+	const size_t before = count_descriptors();
 	const int fd = dial(SLOT);
 
 	CHECK(is_dropped_within(fd, CALLER_TIME / 2));
 	close(fd);
-	EVENTUALLY(descriptors() == before);
+	EVENTUALLY(count_descriptors() == before);
 	expect_empty(server->cr_evd);
 	exchange(client, server, 0);
 	part(client, server);

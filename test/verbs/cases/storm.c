@@ -189,14 +189,14 @@ static void weather(struct side *side, void (*begin)(void))
 	CHECK(directory && chdir(directory) == 0);
 	fill_pools(side);
 
-	const size_t descriptors_before = descriptors(), heap_before = heap();
+	const size_t descriptors_before = count_descriptors(), heap_before = heap();
 
 	open_endpoints(side);
 	begin();
 	see_all_through(side);
 	CHECK(side == server || counter(side, DCNT_IA_CM_ERR_REQ_RETRY) > 0);
 	close_side(side, DAT_CLOSE_ABRUPT_FLAG);
-	EQUAL(descriptors(), descriptors_before);
+	EQUAL(count_descriptors(), descriptors_before);
 	check_context("the heap went from %zu to %zu bytes", heap_before, heap());
 	CHECK(heap() < heap_before + HEAP_SLACK);
 }

@@ -59,14 +59,14 @@ CASE(connections_take_no_descriptors)
 {
 	connect_pair();
 
-	const size_t before = descriptors();
+	const size_t before = count_descriptors();
 
 	for (size_t i = 0; i < CONNECTIONS; i++) {
 		const struct side active = sibling(client), passive = sibling(server);
 
 		join(&active, &passive);
 	}
-	EQUAL(descriptors(), before);
+	EQUAL(count_descriptors(), before);
 }
 
 CASE(slow_acceptor_is_not_flooded)

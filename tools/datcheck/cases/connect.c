@@ -298,6 +298,42 @@ CASE(storm_on_a_slow_listener_gives_each_its_own_outcome)
 	expect_empty(server->cr_evd);
 }
 
+static void reject_any_request(void)
+{
+	DAT_EVENT event;
+
+	if (dat_evd_dequeue(server->cr_evd, &event) == DAT_SUCCESS)
+		OK(dat_cr_reject(event.event_data.cr_arrival_event_data.cr_handle, 0, NULL));
+}
+
+CASE(connects_that_race_the_listener_starting_all_end)
+{
+	struct side actives[STORM];
+	DAT_EVENT_NUMBER outcome;
+
+	open_pair();
+	OK(dat_psp_free(server->psp));
+	for (int i = 0; i < STORM; i++) {
+		actives[i] = sibling(client);
+		if (i == STORM / 2)
+			OK(dat_psp_create(server->ia, server->contact.qual, server->cr_evd, 0,
+					  &server->psp));
+		start_connect(&actives[i], server->contact);
+	}
+	for (int i = 0; i < STORM; i++)
+		EVENTUALLY(
+			(reject_any_request(), state_of(&actives[i]) == DAT_EP_STATE_DISCONNECTED));
+	for (int i = 0; i < STORM; i++) {
+		const size_t which = next_outcome(actives, &outcome);
+
+		actives[which].ep = DAT_HANDLE_NULL;
+		/* An early one may have found nobody listening. */
+		if (which >= STORM / 2 || outcome != DAT_CONNECTION_EVENT_NON_PEER_REJECTED)
+			EQUAL(outcome, DAT_CONNECTION_EVENT_PEER_REJECTED);
+	}
+	expect_quiet(client->conn_evd);
+}
+
 CASE(connects_that_race_the_listener_going_away_all_end)
 {
 	struct side actives[STORM];

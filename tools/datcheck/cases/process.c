@@ -1,6 +1,5 @@
 /* The library as a guest in a process: signals, descriptors, threads, fork and idleness. */
 #define GROUP "process"
-#include <dirent.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -10,28 +9,6 @@
 #include <unistd.h>
 
 #include "tools/datcheck/fixture.h"
-
-static int count_entries(const char *path)
-{
-	DIR *directory = opendir(path);
-	int count = 0;
-
-	CHECK(directory);
-	while (readdir(directory))
-		count++;
-	closedir(directory);
-	return count;
-}
-
-static int descriptors(void)
-{
-	return count_entries("/proc/self/fd");
-}
-
-static int threads(void)
-{
-	return count_entries("/proc/self/task");
-}
 
 static int inheritable_descriptors(void)
 {
@@ -120,26 +97,26 @@ CASE(nothing_is_printed_on_stdout)
 	EQUAL(lseek(capture, 0, SEEK_END), 0);
 }
 
-static void *count_threads(void *count)
+static void *note_threads(void *count)
 {
-	*(int *)count = threads();
+	*(size_t *)count = count_threads();
 	return NULL;
 }
 
 CASE(close_leaves_no_thread_and_no_descriptor)
 {
-	int with_one_more, settled = 0;
+	size_t with_one_more, settled = 0;
 
 	/* A sanitizer may start a thread of its own along with the first of ours. */
-	join_thread(start_thread(count_threads, &with_one_more));
+	join_thread(start_thread(note_threads, &with_one_more));
 	for (int round = 0; round < 5; round++) {
 		use_the_adapter();
 		close_pair();
-		EVENTUALLY(threads() < with_one_more);
+		EVENTUALLY(count_threads() < with_one_more);
 		/* A device's library may keep it open from its first use on. */
 		if (round == 0)
-			settled = descriptors();
-		EQUAL(descriptors(), settled);
+			settled = count_descriptors();
+		EQUAL(count_descriptors(), settled);
 	}
 }
 
@@ -167,10 +144,10 @@ CASE(connection_churn_leaks_no_descriptor)
 	open_pair();
 	churn(3);
 
-	const int before = descriptors();
+	const size_t before = count_descriptors();
 
 	churn(60);
-	EVENTUALLY(descriptors() <= before);
+	EVENTUALLY(count_descriptors() <= before);
 }
 
 /* Without descriptors a call may fail, but it has to return, and say why. */
