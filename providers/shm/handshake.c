@@ -21,6 +21,7 @@ struct handshake {
 	struct link *link;
 	struct dapl_watch watch;
 	struct dapl_timer retry;
+	struct list accept_node;
 	bool joined; /* the socket is connected */
 	DAT_CONN_QUAL qual;
 	uint64_t give_up; /* on a missing listener */
@@ -74,6 +75,7 @@ void handshake_end(struct link *link)
 
 	if (!handshake)
 		return;
+	list_remove(&handshake->accept_node);
 	dapl_timer_stop(link->ep->ia, &handshake->retry);
 	dapl_watch_stop(link->ep->ia, &handshake->watch);
 	dapl_fd_close(&handshake->watch.fd);
@@ -199,6 +201,7 @@ static struct handshake *handshake_begin(struct link *link, enum shm_message_typ
 		.segment_fd = -1,
 		.message = message_make(type, data),
 	};
+	list_init(&handshake->accept_node);
 	handshake->message.link_id = link->id;
 	handshake->message.zone = link->ep->pz->id;
 	link->handshake = handshake;
@@ -313,6 +316,7 @@ void shm_accept(struct dapl_ep *ep, void *context, struct dapl_private_data data
 	}
 	link_use_segment(link, request->segment, 1);
 	link_meet(link, request->peer, &request->message);
+	list_append(&request->peer->accepts, &handshake->accept_node);
 	handshake->joined = true;
 	handshake->watch.fd = request->caller.watch.fd;
 	request->caller.watch.fd = -1;
@@ -334,4 +338,10 @@ void handshake_check(struct link *link)
 {
 	if (link->handshake && link->handshake->watch.started)
 		answer_ready(&link->handshake->watch, EPOLLIN);
+}
+
+void handshake_check_accepts(struct peer *peer)
+{
+	list_for_each (node, &peer->accepts)
+		handshake_check(container_of(node, struct handshake, accept_node)->link);
 }

@@ -194,6 +194,9 @@ void link_close(struct dapl_ep *ep)
 	struct link *link = ep->provider;
 	struct shm *shm = link->shm;
 
+	/* What the peer established before it ended this link is reported first. */
+	if (link->peer && !link->live && !link->handshake)
+		handshake_check_accepts(link->peer);
 	handshake_end(link);
 	if (link->peer)
 		part(link);

@@ -117,6 +117,7 @@ static struct peer *peer_new(struct shm *shm, int *fds, pid_t pid, ino_t identit
 		.users = 1,
 	};
 	list_init(&peer->links);
+	list_init(&peer->accepts);
 	list_append(&shm->peers, &peer->node);
 	if (!peer->home || dapl_watch_start(shm->ia, &peer->bell, EPOLLRDHUP) ||
 	    dapl_watch_start(shm->ia, &peer->process, EPOLLIN)) {

@@ -60,6 +60,7 @@ struct peer {
 	ino_t identity;
 	unsigned int users;
 	struct list node, links;
+	struct list accepts; /* the handshakes that await its READY */
 	struct mapping mappings[MAPPINGS_PER_PEER];
 	unsigned int next_mapping;
 };
@@ -176,6 +177,8 @@ void shm_accept(struct dapl_ep *ep, void *request, struct dapl_private_data data
 void shm_reject(struct dapl_ia *ia, void *request, const struct dapl_private_data *data);
 /* Reads an answer that has come but not yet been noticed. */
 void handshake_check(struct link *link);
+/* The same for every accept that the peer has yet to confirm. */
+void handshake_check_accepts(struct peer *peer);
 void handshake_end(struct link *link);
 
 /* link.c */
