@@ -9,6 +9,10 @@
 # Only cases whose name matches this extended regular expression run.
 : "${TEST_FILTER:=}"
 
+# dtest, dtestcm and dtestx exchange addresses on this TCP port.
+# shellcheck disable=SC2034
+readonly side_port=15828
+
 passed=0
 failed=0
 scratch=$(mktemp -d) || exit
@@ -27,6 +31,8 @@ own_network() {
 
 	if [[ ${TEST_OWN_NETWORK-} ]]; then
 		ip link set lo up || die "cannot bring up the loopback interface"
+		# Debian's tools listen on fixed ports between 43000 and 47000.
+		echo 49152 60999 >/proc/sys/net/ipv4/ip_local_port_range
 		return
 	fi
 	((EUID == 0)) || flags+=(--map-root-user)

@@ -50,7 +50,7 @@ connection_rate() {
 	local options=(-P "$1" -c "$connections" -b 20 -w) role
 
 	launch server server dtestcm "${options[@]}"
-	await server listens_on 15828
+	await server listens_on $side_port
 	launch client client dtestcm "${options[@]}" -h "$address"
 	for role in client server; do
 		conclude $role $role

@@ -27,6 +27,9 @@ struct cma {
 	int tos; /* or -1 */
 };
 
+/* Binding takes a port. Where only the device is wanted, it must not be anybody's qualifier. */
+#define UNUSED_PORT_SPACE RDMA_PS_IB
+
 enum role {
 	ROLE_ANCHOR,
 	ROLE_LISTENER,

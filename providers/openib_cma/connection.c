@@ -29,9 +29,10 @@ struct connection *connection_adopt(struct cma *cma, enum role role, struct rdma
 
 struct connection *connection_new(struct cma *cma, enum role role)
 {
+	const enum rdma_port_space space = role == ROLE_ANCHOR ? UNUSED_PORT_SPACE : RDMA_PS_TCP;
 	struct rdma_cm_id *id;
 
-	if (rdma_create_id(cma->channel, &id, NULL, RDMA_PS_TCP) != 0) {
+	if (rdma_create_id(cma->channel, &id, NULL, space) != 0) {
 		log_error("%s: cannot create a connection identifier: %m", cma->device.ia->name);
 		return NULL;
 	}

@@ -141,7 +141,7 @@ static void try_interface(void *context, const char *interface, const union dapl
 	struct ibv_port_attr port;
 	struct rdma_cm_id *id;
 
-	if (rdma_create_id(search->channel, &id, NULL, RDMA_PS_TCP) != 0) {
+	if (rdma_create_id(search->channel, &id, NULL, UNUSED_PORT_SPACE) != 0) {
 		search->shortage = errno;
 		return;
 	}

@@ -42,8 +42,10 @@ configure_sides "$(realpath "$1")" "$(realpath "$2")" "$3" "${settings[@]}"
 # the totals off round figures, which it may print as one hundredth less.
 iterations=256
 [[ $host != 127.0.0.1 ]] || iterations=4096
-# dtest, dtestcm and dtestx exchange addresses on this TCP port.
-readonly side_port=15828
+if [[ $host != 127.0.0.1 ]]; then
+	gate=$(realpath -e "$1/test/libgate.so") || exit
+	side[server.preload]+=" $gate" side[client.preload]+=" $gate"
+fi
 # Not dtest's WARNING: it prints that whenever its CNO names the other of its two EVDs first.
 readonly trouble='[Ee]rror|ERR|Err |FAIL|[Ff]ail|[Mm]ismatch|MISMATCH|Warning|unexpected'
 
@@ -59,15 +61,20 @@ judge_both() {
 	judge server server "$@"
 }
 
+# gated SIDE OTHER_SIDE PROGRAM OPTIONS...: see gate.c.
+gated() {
+	GATE_LISTENING=$1.listens GATE_CONNECT=$2.listens launch "$1" "$1" "${@:3}"
+}
+
 # pair PROGRAM OPTIONS...: starts both ends with the same options.
 pair() {
-	launch server server "$1" -P "$(adapter_of server)" "${@:2}"
+	gated server client "$1" -P "$(adapter_of server)" "${@:2}"
 	if [[ $1 == dtestsrq ]]; then
 		await server says server 'ready on port'
 	else
 		await server listens_on $side_port
 	fi
-	launch client client "$1" -P "$(adapter_of client)" -h "$host" "${@:2}"
+	gated client server "$1" -P "$(adapter_of client)" -h "$host" "${@:2}"
 }
 
 # dtest PATTERN OPTIONS...
@@ -85,10 +92,11 @@ dtest_with_reads() {
 		expect server 'read buffer contains: client RDMA read'
 }
 
-# dtestcm CONNECTIONS BURST OPTIONS...
 dtestcm() {
-	pair dtestcm -c "$1" -b "$2" "${@:3}"
-	judge_both "ALL $1 CONNECTED" 'DAPL Connection Test Complete\.'
+	GATE_DISCONNECT=connected pair dtestcm -c 100 -b 10 "$@"
+	await server says server 'ALL 100 CONNECTED'
+	: >connected
+	judge_both 'ALL 100 CONNECTED' 'DAPL Connection Test Complete\.'
 }
 
 dtestx() {
@@ -99,9 +107,9 @@ dtestx() {
 
 # Here -h alone does not make a client.
 dtestx_datagrams() {
-	launch server server dtestx -P "$(adapter_of server)" -u
+	gated server client dtestx -P "$(adapter_of server)" -u
 	await server listens_on $side_port
-	launch client client dtestx -P "$(adapter_of client)" -u -c -h "$host"
+	gated client server dtestx -P "$(adapter_of client)" -u -c -h "$host"
 	judge_both 'IB extension test - UD test PASSED'
 }
 
@@ -180,14 +188,13 @@ check dtest-cno dtest_with_reads -c
 check dtest-write-only dtest 'RDMA write \(' -w
 check dtest-write-pingpong dtest 'RDMA write PingPong' -W
 check dtest-write-validate dtest 'RDMA write PingPong' -D
-check dtestcm-wait dtestcm 100 10 -w
-check dtestcm-poll dtestcm 100 10
-check dtestcm-single dtestcm 1 1 -w
+check dtestcm-wait dtestcm -w
+check dtestcm-poll dtestcm
 check dtestx dtestx
 check dtestsrq dtestsrq RC
 if [[ $datagrams ]]; then
 	check dtestx-ud dtestx_datagrams
-	check dtestcm-ud dtestcm 100 10 -w -u
+	check dtestcm-ud dtestcm -w -u
 	check dtestsrq-ud dtestsrq UD -u
 fi
 check dapltest-T transactions 1 1

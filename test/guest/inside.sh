@@ -34,6 +34,12 @@ rdma link add "$GUEST_DEVICE" type "$driver" netdev d0
 for index in "${!shares[@]}"; do
 	mount -t 9p -o trans=virtio,msize=512000 "share$index" "${shares[index]}"
 done
+# Debian's tools listen on fixed ports between 43000 and 47000, which a connection must not draw.
+echo 49152 60999 >/proc/sys/net/ipv4/ip_local_port_range
+# libibverbs loads every driver that is listed there, which is most of a short program's time.
+mkdir /run/drivers
+cp /etc/libibverbs.d/{rxe,siw}.driver /run/drivers
+mount --bind /run/drivers /etc/libibverbs.d
 ulimit -l unlimited -n 65536
 cd "$directory"
 

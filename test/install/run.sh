@@ -74,7 +74,7 @@ honours_flags() {
 		expect readelf ' -O0' 'Build ID: 1dea1dea'
 		refuse readelf 'RPATH|RUNPATH'
 	done
-	! grep rpath "$PWD$prefix"/lib/pkgconfig/*
+	run grep 1 grep rpath "$PWD$prefix"/lib/pkgconfig/*
 }
 
 readonly elsewhere=$scratch/elsewhere

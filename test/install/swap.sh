@@ -60,7 +60,7 @@ dtest_passes() {
 	local dtest=("${as_user[@]}" env LD_DEBUG=libs dtest -P "$1") side
 
 	start server "${dtest[@]}"
-	await server listens_on 15828
+	await server listens_on $side_port
 	run client 0 "${dtest[@]}" -h 127.0.0.1
 	finish server
 	for side in client server; do

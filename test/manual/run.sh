@@ -50,13 +50,14 @@ every_call_has_a_page() {
 }
 
 pages_are_clean() {
-	local page
+	local page warnings
 
 	cd "$man" || return
 	while read -r page; do
 		mandoc -T lint -W warning "$page" || die "mandoc objects to $page"
 		lexgrog "$page" >/dev/null || die "apropos cannot read $page"
-		! MANWIDTH=80 man --warnings=w -l "$page" 2>&1 >/dev/null | grep . || die "groff objects to $page"
+		warnings=$(MANWIDTH=80 man --warnings=w -l "$page" 2>&1 >/dev/null) || die "man fails on $page"
+		[[ -z $warnings ]] || die "groff objects to $page: $warnings"
 	done < <(grep -l '^\.TH' man?/*)
 }
 

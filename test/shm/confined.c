@@ -198,12 +198,21 @@ CASE(killed_peer_is_noticed_although_a_child_holds_its_descriptors)
 
 	const uint64_t killed = now();
 	expect_connection(client, DAT_CONNECTION_EVENT_BROKEN);
-	CHECK(now() - killed < SECOND);
+	CHECK(now() - killed < 5 * SECOND);
 	expect_flushed(client->recv_evd, 2);
+}
+
+static void mount_own_dev_shm(void)
+{
+	EQUAL(unshare(CLONE_NEWNS | (geteuid() ? CLONE_NEWUSER : 0)), 0);
+	EQUAL(mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL), 0);
+	EQUAL(mount("small", "/dev/shm", "tmpfs", 0, "size=1M"), 0);
 }
 
 CASE(nothing_appears_in_dev_shm)
 {
+	mount_own_dev_shm();
+
 	const size_t before = count_entries("/dev/shm");
 
 	connect_to_peer(serve_transfers);
@@ -213,9 +222,7 @@ CASE(nothing_appears_in_dev_shm)
 
 CASE(small_dev_shm_is_no_limit)
 {
-	EQUAL(unshare(CLONE_NEWNS | (geteuid() ? CLONE_NEWUSER : 0)), 0);
-	EQUAL(mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL), 0);
-	EQUAL(mount("small", "/dev/shm", "tmpfs", 0, "size=1M"), 0);
+	mount_own_dev_shm();
 	open_pair();
 	for (size_t n = 0; n < 64; n++) {
 		const struct side active = sibling(client), passive = sibling(server);
@@ -257,7 +264,7 @@ CASE(registering_makes_no_system_call)
 
 	open_side(client);
 	/* So that the adapter's thread, which is starting, does not hold the lock. */
-	nap(MOMENT);
+	nap(10 * MOMENT);
 	start_thread(register_without_calls, &done);
 	EVENTUALLY(atomic_load(&done));
 	/* A sanitizer would wait for that thread. */

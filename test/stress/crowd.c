@@ -11,7 +11,7 @@
 
 struct board *board;
 
-static _Noreturn void work(uint32_t worker, unsigned short *seed)
+static _Noreturn void work(uint32_t worker, uint32_t life, unsigned short *seed)
 {
 	static struct actor actors[ACTORS];
 	pthread_t threads[ACTORS];
@@ -25,7 +25,7 @@ static _Noreturn void work(uint32_t worker, unsigned short *seed)
 		actors[i] = (struct actor){
 			.side = *client,
 			.worker = worker,
-			.life = board->lives[worker],
+			.life = life,
 			.index = worker * ACTORS + i,
 			.blocks = blocks,
 			.seed = { seed[0], seed[1], (unsigned short)draw(seed, 65536) },
@@ -45,11 +45,12 @@ static _Noreturn void work(uint32_t worker, unsigned short *seed)
 
 static pid_t hire(uint32_t worker, unsigned short *seed)
 {
+	const uint32_t life = board->lives[worker];
 	const pid_t pid = fork();
 
 	CHECK(pid >= 0);
 	if (!pid)
-		work(worker, seed);
+		work(worker, life, seed);
 	draw(seed, 1);
 	return pid;
 }

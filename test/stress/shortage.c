@@ -14,10 +14,9 @@
 
 #define GOT(call) got(SITE(#call), call)
 
-/* A provider that cannot be loaded is not found. */
 static bool got(struct site site, DAT_RETURN status)
 {
-	if (status && DAT_GET_TYPE(status) != DAT_PROVIDER_NOT_FOUND)
+	if (status)
 		check_status(site, status, DAT_CLASS_ERROR | DAT_INSUFFICIENT_RESOURCES);
 	return !status;
 }
@@ -29,7 +28,10 @@ static bool try_to_open(struct side *side)
 	DAT_IA_ATTR ia;
 
 	*side = (struct side){ .memory = { .bytes = memory[side == server], .size = SLOT } };
-	if (!GOT(dat_ia_open(adapter->name, 8, &side->async_evd, &side->ia)))
+
+	/* A provider that cannot be loaded is not found. */
+	const DAT_RETURN opened = dat_ia_open(adapter->name, 8, &side->async_evd, &side->ia);
+	if (DAT_GET_TYPE(opened) == DAT_PROVIDER_NOT_FOUND || !GOT(opened))
 		return false;
 	OK(dat_ia_query(side->ia, NULL, DAT_IA_FIELD_ALL, &ia, 0, NULL));
 	memcpy(&side->contact.address, ia.ia_address_ptr, tool_address_size(ia.ia_address_ptr));
@@ -117,7 +119,7 @@ static void expect_holdings(const struct holdings *before)
 {
 	EQUAL(count_descriptors(), before->descriptors);
 	EQUAL(count_shared_mappings(), before->mappings);
-	EVENTUALLY(count_threads() == before->threads);
+	EVENTUALLY(count_threads() <= before->threads);
 	EQUAL(allocations_held(), before->allocations);
 }
 

@@ -1,6 +1,6 @@
 /*
  * unload LIBDAT ADAPTER: loads the library, leaves a connect with its timer running, closes the
- * adapter and unloads the library, many times. A thread that survived would be counted, or crash.
+ * adapter and the library, many times, and counts the threads. dlclose() unmaps none of ours.
  */
 #include <CUnit/Basic.h>
 #include <dirent.h>

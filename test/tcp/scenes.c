@@ -13,7 +13,7 @@
 #define LARGE 200001
 #define FLOOD_SIZE (64 * 1024 * 1024)
 /* NUDAPL_TCP_TIMEOUT_MS as run.sh sets it, and a little for a busy machine. */
-#define NOTICE_TIME (5 * SECOND + SECOND)
+#define NOTICE_TIME (5 * SECOND + 3 * SECOND)
 
 static void succeeds(DAT_EVD_HANDLE evd)
 {

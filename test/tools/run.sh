@@ -285,8 +285,8 @@ check datperf-idle measures '.idle | .connections == 30 and .connect_us > 0 and
 	.client_resident_bytes > 0 and .server_resident_bytes > 0' --idle 30 -n 20 --warmup 1 --verify
 check datperf-latency-duration lasts latency
 check datperf-bandwidth-duration lasts bandwidth
-check datperf-busy-past-timeout measures '.results[0].seconds >= 2' \
-	-o read -m bandwidth -s 64 --duration 2 --timeout 1
+check datperf-busy-past-timeout measures '.results[0].seconds >= 3' \
+	-o read -m bandwidth -s 64 --duration 3 --timeout 2
 check datperf-tables tables
 check datperf-pins pins
 check datperf-ipv4 two_commands 127.0.0.1

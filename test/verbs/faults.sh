@@ -94,6 +94,17 @@ no_rdma_device() {
 	refuses_to_open plain 'plain.*no RDMA device|no RDMA device.*plain'
 }
 
+# With two ports to draw from, two open adapters must leave one for a connection.
+takes_no_port() {
+	local range=/proc/sys/net/ipv4/ip_local_port_range usual status=0
+
+	usual=$(<$range)
+	echo 50000 50001 >$range || return
+	"$datcheck" "ofa-v2-$netdev" --filter connect.request_and_endpoints_name_both_ends || status=$?
+	echo "$usual" >$range
+	return $status
+}
+
 # This name is in Debian's file, and is not one that discovery gives.
 stock_dat_conf() {
 	new_device eth2
@@ -101,6 +112,7 @@ stock_dat_conf() {
 }
 
 check stock-dat-conf stock_dat_conf
+check adapter-takes-no-port takes_no_port
 check error-port-down down_at_open unplugged carrier off
 check error-interface-down down_at_open disabled down
 check error-no-rdma-device no_rdma_device

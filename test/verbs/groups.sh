@@ -64,14 +64,11 @@ converse() {
 
 # mixed_tools PROVIDER SERVER_STACK CLIENT_STACK
 mixed_tools() {
-	local settings dtestcm=dtestcm-wait
+	local settings
 
-	# dtestcm's server needs every connection to start before any ends. Debian's scm reads its
-	# sockets in the order of its list, not of their news, and so can upset that with any client.
-	[[ $1 != scm || $2 != debian ]] || dtestcm=dtestcm-single
 	mapfile -t settings < <(stack server "$2" && stack client "$3")
 	suite "interop-$1-tools-$2-serves-$3" "${debian_tools[@]}" "${settings[@]/#/-s}" \
-		-f "^(dtest|dtest-write-only|$dtestcm|dtestx|dapltest-T-validate)\$" "$build" "$debian" "$1"
+		-f '^(dtest|dtest-write-only|dtestcm-wait|dtestx|dapltest-T-validate)$' "$build" "$debian" "$1"
 }
 
 for group in "${@:3}"; do

@@ -43,15 +43,6 @@ static void introduce(int channel, const struct side *self, struct side *other)
 	*other = (struct side){ .contact = heard.contact, .memory = heard.memory };
 }
 
-/* Each message's data starts at another place in the pattern. */
-static void *private_data(size_t size)
-{
-	uint8_t *bytes = allocate(size);
-
-	fill(bytes, size, size);
-	return bytes;
-}
-
 static void expect_data(const void *data, DAT_COUNT length, size_t size)
 {
 	CHECK(length >= (DAT_COUNT)size);
@@ -199,10 +190,13 @@ CASE(client_end)
 	EVENTUALLY(connect(channel, (const struct sockaddr *)&meeting, sizeof(meeting)) == 0);
 	introduce(channel, client, server);
 
+	struct contact vacant = server->contact;
+
+	while (vacant.qual == server->contact.qual)
+		vacant.qual = vacant_contact(client).qual;
 	/* Debian's providers do not all tell a missing listener from a reject. */
 	if (adapter->has_nudapl_attributes)
-		attempt((struct contact){ server->contact.address, vacant_contact(client).qual },
-			DAT_CONNECTION_EVENT_NON_PEER_REJECTED, 0);
+		attempt(vacant, DAT_CONNECTION_EVENT_NON_PEER_REJECTED, 0);
 	attempt(server->contact, DAT_CONNECTION_EVENT_PEER_REJECTED, 0);
 	attempt(server->contact, DAT_CONNECTION_EVENT_PEER_REJECTED, REJECT_SIZE);
 	attempt(server->contact, DAT_CONNECTION_EVENT_ESTABLISHED, 0);

@@ -47,6 +47,8 @@ void *allocate(size_t size);
 /* The pattern is one endless string; `from` says where in it to start. */
 void fill(uint8_t *bytes, size_t size, size_t from);
 bool holds(const uint8_t *bytes, size_t size, size_t from);
+/* New bytes that start at their size in the pattern, so that each message has its own. */
+void *private_data(size_t size);
 void blank(uint8_t *bytes, size_t size);
 bool is_blank(const uint8_t *bytes, size_t size);
 DAT_LMR_TRIPLET local_part(const struct region *region, size_t offset, size_t length);

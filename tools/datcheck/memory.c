@@ -97,3 +97,11 @@ struct side with_memory(const struct side *side, DAT_MEM_PRIV_FLAGS rights)
 	copy.memory = new_region(side, SLOTS * SLOT, rights);
 	return copy;
 }
+
+void *private_data(size_t size)
+{
+	uint8_t *bytes = allocate(size);
+
+	fill(bytes, size, size);
+	return bytes;
+}

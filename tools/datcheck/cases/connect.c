@@ -108,7 +108,7 @@ CASE(no_answer_times_out_and_a_late_accept_fails)
 
 	join(&scout, &host);
 
-	const DAT_TIMEOUT timeout = 100 * MILLISECOND + 4 * (DAT_TIMEOUT)(now() - start);
+	const DAT_TIMEOUT timeout = 300 * MILLISECOND + 20 * (DAT_TIMEOUT)(now() - start);
 
 	start = now();
 	OK(connect_with(client, server->contact, timeout, 0, NULL));

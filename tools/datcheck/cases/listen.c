@@ -35,8 +35,17 @@ CASE(any_qualifier_is_a_new_one_each_time)
 
 CASE(qualifier_can_exceed_a_port_number)
 {
+	DAT_RETURN status;
+	int tries = 10;
+
 	open_pair();
-	listen_with(0xAFF0000 + server->contact.qual, DAT_PSP_CONSUMER_FLAG);
+	/* It may be folded to a port that some connection has drawn. */
+	do {
+		server->contact.qual += 0xAFF0000;
+		status = dat_psp_create(server->ia, server->contact.qual, server->cr_evd, 0,
+					&server->psp);
+	} while (DAT_GET_TYPE(status) == DAT_CONN_QUAL_IN_USE && --tries);
+	OK(status);
 	start_connect(client, server->contact);
 	EQUAL(next_request(server).conn_qual, server->contact.qual);
 }

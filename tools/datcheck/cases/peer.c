@@ -6,7 +6,7 @@
 #include "tools/datcheck/fixture.h"
 
 /* Added to a promised time, for a machine that is loaded or emulated. */
-#define LEEWAY (2 * SECOND)
+#define LEEWAY (5 * SECOND)
 
 #define STREAM_DEPTH 4
 

@@ -218,24 +218,30 @@ static uint64_t processor_time(const struct rusage *usage)
 	       (uint64_t)(usage->ru_utime.tv_usec + usage->ru_stime.tv_usec);
 }
 
-CASE(idle_connection_uses_no_processor)
+static bool rests_for_a_while(void)
 {
 	const DAT_TIMEOUT span = SECOND / 2;
 	struct rusage before, after;
 
+	EQUAL(getrusage(RUSAGE_SELF, &before), 0);
+	nap(span);
+	EQUAL(getrusage(RUSAGE_SELF, &after), 0);
+	/* Loose enough for a slow timer; a thread that spins or polls is far beyond either. */
+	return processor_time(&after) - processor_time(&before) < span / 10 &&
+	       after.ru_nvcsw - before.ru_nvcsw < 25;
+}
+
+CASE(idle_connection_uses_no_processor)
+{
 	connect_pair();
 	exchange(client, server, 0);
 	post_recvs(server, 1);
 
 	struct waiter *waiter = wait_on_evd(server->recv_evd, 1);
 
-	nap(4 * MOMENT);
-	EQUAL(getrusage(RUSAGE_SELF, &before), 0);
-	nap(span);
-	EQUAL(getrusage(RUSAGE_SELF, &after), 0);
-	/* Loose enough for a slow timer; a thread that spins or polls is far beyond either. */
-	CHECK(processor_time(&after) - processor_time(&before) < span / 10);
-	CHECK(after.ru_nvcsw - before.ru_nvcsw < 25);
+	/* A virtual machine charges its own stalls to whoever was running. */
+	for (int tries = 1; !rests_for_a_while(); tries++)
+		CHECK(tries < 6);
 	post_sends(client, 1);
 	OK(wait_result(waiter));
 }

@@ -39,14 +39,6 @@ static void open_datagram_pair(void)
 	use_datagrams(server);
 }
 
-static void *private_data(size_t size)
-{
-	uint8_t *bytes = allocate(size);
-
-	fill(bytes, size, size);
-	return bytes;
-}
-
 static DAT_IB_EXTENSION_EVENT_DATA extension_of(const DAT_EVENT *event, DAT_IB_EXT_TYPE type)
 {
 	DAT_IB_EXTENSION_EVENT_DATA extension;

@@ -1,0 +1,1 @@
+$(call test_library,libgate.so,test/debian/gate.c,-ldl)
