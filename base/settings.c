@@ -28,7 +28,7 @@ const struct setting settings[SETTING_COUNT] = {
 	[SETTING_SPIN_US] = NUMBER("NUDAPL_SPIN_US", "all", 30, 0, 1000000,
 				   "microseconds that a blocking wait may poll before it sleeps"),
 	[SETTING_SHM_DIRECT] = NUMBER("NUDAPL_SHM_DIRECT", "shm", 1, 0, 1,
-				      "0 never touches a peer's memory: all data takes the ring"),
+				      "0 keeps this process from touching a peer's memory"),
 	[SETTING_TCP_CRC] =
 		NUMBER("NUDAPL_TCP_CRC", "tcp", 0, 0, 1, "1 asks for a CRC32C on every frame"),
 	[SETTING_TCP_TIMEOUT] = NUMBER("NUDAPL_TCP_TIMEOUT_MS", "tcp", 30000, 5000, INT32_MAX,
@@ -82,8 +82,9 @@ const struct setting settings[SETTING_COUNT] = {
 					  "times that an unanswered disconnect is sent again"),
 	[SETTING_UCM_WAIT_TIME] = NUMBER("DAPL_UCM_WAIT_TIME", "ucm", 60000, 0, INT32_MAX,
 					 "milliseconds that a finished request is remembered"),
-	[SETTING_UCM_QP_SIZE] = NUMBER("DAPL_UCM_QP_SIZE", "ucm", 512, 16, 65536,
-				       "messages that the connection manager's queues hold"),
+	[SETTING_UCM_QP_SIZE] =
+		NUMBER("DAPL_UCM_QP_SIZE", "ucm", 512, 16, 65536,
+		       "messages in the connection manager's queues, rounded up to a power of 2"),
 };
 
 const char *setting_text(enum setting_id id)

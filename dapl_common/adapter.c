@@ -24,13 +24,17 @@ void dapl_log(enum dapl_log_level level, const char *format, ...)
 	va_end(args);
 }
 
-/* The registry passes only a name to ia_open, so the entry that it loaded last is meant. */
+/* Our registry passes the adapter's own name. From Debian's, the entry loaded last is meant. */
 const struct adapter *adapter_find(const char *name)
 {
 	const struct adapter *found = NULL;
 
 	pthread_mutex_lock(&process_mutex);
 	for (const struct adapter *adapter = adapters; adapter; adapter = adapter->next) {
+		if (adapter->info.ia_name == name) {
+			found = adapter;
+			break;
+		}
 		if (strcmp(adapter->info.ia_name, name) == 0 &&
 		    adapter->registered > (found ? found->registered : 0))
 			found = adapter;

@@ -150,6 +150,7 @@ static void finish(struct ia *ia, struct ep *ep)
 	struct dapl_work *taken = ep->taken;
 	const struct dapl_arrival flushed = { .status = DAT_DTO_ERR_FLUSHED };
 
+	datagram_give_up(ep);
 	ep->taken = NULL;
 	ep->pub.broken = ep->outcome == DAT_CONNECTION_EVENT_BROKEN;
 	ep_close_transport(ep);

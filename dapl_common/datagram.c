@@ -64,12 +64,15 @@ void dapl_resolution_report(struct dapl_resolution *pub, enum dapl_report report
 	evd_ref_post(&ep->connect_evd, &event);
 }
 
-static void timed_out(struct dapl_timer *timer)
+static void give_up(struct resolution *resolution)
 {
-	struct resolution *resolution = container_of(timer, struct resolution, timer);
-
 	resolution->ep->object.ia->ops.abandon(&resolution->ep->pub, &resolution->pub);
 	dapl_resolution_report(&resolution->pub, DAPL_UNREACHABLE, NULL, NULL);
+}
+
+static void timed_out(struct dapl_timer *timer)
+{
+	give_up(container_of(timer, struct resolution, timer));
 }
 
 static struct resolution *resolution_new(struct ep *ep, bool active)
@@ -142,6 +145,16 @@ DAT_RETURN datagram_accept(struct ep *ep, void *request, struct dapl_private_dat
 	ep->object.ia->ops.accept(&ep->pub, request, data);
 	ep->pub.resolving = NULL;
 	return DAT_SUCCESS;
+}
+
+void datagram_give_up(struct ep *ep)
+{
+	list_for_each (node, &ep->resolutions) {
+		struct resolution *resolution = container_of(node, struct resolution, node);
+
+		if (resolution->pending)
+			give_up(resolution);
+	}
 }
 
 void datagram_close(struct ep *ep)

@@ -182,7 +182,6 @@ void ep_close_transport(struct ep *ep)
 		rmr_unbind(container_of(ep->windows.next, struct rmr, ep_node), DAPL_KEY_WITHDRAWN);
 	if (!ep->opened)
 		return;
-	datagram_close(ep);
 	ia->ops.ep_close(&ep->pub);
 	ep->opened = false;
 	ep->starved = false;
@@ -217,6 +216,7 @@ void ep_destroy(struct ep *ep)
 	ep->phase = PHASE_ENDED;
 	list_remove(&ep->ending_node);
 	dapl_timer_stop(ep->pub.ia, &ep->timer);
+	datagram_close(ep);
 	ep_close_transport(ep);
 
 	struct setup old = setup_exchange(ep, &nothing);
@@ -476,8 +476,10 @@ DAT_RETURN ep_reset(DAT_EP_HANDLE handle)
 		return leave(ia, state_error(ep->phase));
 
 	const DAT_RETURN status = ep_open_transport(ep);
-	if (!status)
+	if (!status) {
+		datagram_close(ep);
 		connection_input(ep, INPUT_RESET);
+	}
 	return leave(ia, status);
 }
 

@@ -113,6 +113,8 @@ DAT_RETURN datagram_connect(struct ep *ep, const union dapl_address *to, DAT_CON
 /* `theirs` came with the request. On failure the request is as it was. */
 DAT_RETURN datagram_accept(struct ep *ep, void *request, struct dapl_private_data theirs,
 			   struct dapl_private_data data);
+/* Ends the pending connects and accepts with an event each. Their data stays until the close. */
+void datagram_give_up(struct ep *ep);
 void datagram_close(struct ep *ep);
 DAT_RETURN datagram_free_resolution(DAT_EP_HANDLE handle, DAT_CONTEXT context);
 DAT_RETURN datagram_free_address(DAT_EP_HANDLE handle, const DAT_IB_ADDR_HANDLE *address);

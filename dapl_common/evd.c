@@ -57,6 +57,7 @@ struct evd *evd_for(const struct ia *ia, DAT_EVD_HANDLE handle, DAT_EVD_FLAGS fl
 void evd_count_stream(struct evd *evd, DAT_COMPLETION_FLAGS flags, int change)
 {
 	const unsigned int step = (unsigned int)change;
+	const bool was_solicited_only = evd->pub.solicited_only;
 
 	evd->users += step;
 	evd->streams += step;
@@ -65,6 +66,8 @@ void evd_count_stream(struct evd *evd, DAT_COMPLETION_FLAGS flags, int change)
 	if (flags & DAT_COMPLETION_SOLICITED_WAIT_FLAG)
 		evd->solicited_streams += step;
 	evd->pub.solicited_only = evd->streams && evd->solicited_streams == evd->streams;
+	if (was_solicited_only && !evd->pub.solicited_only)
+		evd_update_watched(evd);
 }
 
 void evd_update_watched(struct evd *evd)

@@ -106,6 +106,21 @@ static void ia_delete(struct ia *ia)
 	pool_return(&ia->object, DAT_HANDLE_TYPE_IA);
 }
 
+/* What is wrong with the provider's description of its adapter, or NULL. */
+static const char *contradiction(const struct ia *ia)
+{
+	const struct dapl_ia *pub = &ia->pub;
+
+	if (pub->wake_fd >= 0 && !ia->ops.woken)
+		return "has a wake_fd, but its table lacks `woken`";
+	if (ia_has(ia, DAPL_FEATURE_DATAGRAMS) && (!ia->ops.abandon || !ia->ops.address_free))
+		return "has datagram endpoints, but its table lacks `abandon` or `address_free`";
+	if (MAX(pub->max_request_data, MAX(pub->max_accept_data, pub->max_reject_data)) >
+	    DAPL_PRIVATE_DATA_MAX)
+		return "allows more private data than DAPL_PRIVATE_DATA_MAX";
+	return NULL;
+}
+
 static DAT_RETURN bring_up(struct ia *ia, DAT_COUNT async_length)
 {
 	struct evd *evd = NULL;
@@ -119,6 +134,11 @@ static DAT_RETURN bring_up(struct ia *ia, DAT_COUNT async_length)
 	status = ia->ops.ia_open(&ia->pub);
 	if (status)
 		goto close_reactor;
+	if (contradiction(ia)) {
+		log_error("%s: its provider %s", ia->pub.name, contradiction(ia));
+		status = DAPL_ERROR(DAT_INTERNAL_ERROR, DAT_NO_SUBTYPE);
+		goto close_provider;
+	}
 	ia_finish_attributes(ia);
 	status = progress_open(ia);
 	if (status)
@@ -186,6 +206,9 @@ static bool in_use(const struct ia *ia)
 		if (kind != DAT_HANDLE_TYPE_CR)
 			count += ia->object_counts[kind];
 	}
+	/* Nor can the endpoints that were made for them. */
+	list_for_each (node, &ia->objects[DAT_HANDLE_TYPE_EP])
+		count -= container_of(node, struct ep, object.node)->phase == PHASE_TENTATIVE;
 	return count > 0;
 }
 

@@ -29,6 +29,7 @@ struct rmr {
 	struct object object;
 	struct dapl_region pub;
 	DAT_VA_TYPE va_type;
+	uint32_t left_key; /* the local key of the LMR that its last bind was to take it off */
 	struct list ep_node;
 };
 
@@ -64,6 +65,8 @@ void region_withdraw_keys(struct ia *ia, struct dapl_region *region, enum dapl_k
 void pz_destroy(struct pz *pz);
 void lmr_destroy(struct lmr *lmr);
 void rmr_destroy(struct rmr *rmr);
+/* Takes every window off the LMR with this local key, where a bind has not. */
+void rmr_force_off(struct ia *ia, uint32_t key);
 void rmr_unbind(struct rmr *rmr, enum dapl_key_end why);
 
 #endif

@@ -1,4 +1,4 @@
-/* The pools, under process_mutex, and the calls that take any kind of handle. */
+/* The pools, under process_mutex. */
 #include "dapl_common/object.h"
 
 #include <sanitizer/asan_interface.h>
@@ -6,7 +6,6 @@
 #include <string.h>
 
 #include "base/log.h"
-#include "dapl_common/calls.h"
 #include "dapl_common/ia.h"
 #include "dapl_common/process.h"
 
@@ -17,8 +16,6 @@ static struct pool {
 	struct list free; /* oldest first */
 	size_t count, size, kept;
 } pools[KIND_COUNT];
-
-static THREAD_LOCAL int cancel_state;
 
 void *pool_take(DAT_HANDLE_TYPE kind, size_t size, size_t kept)
 {
@@ -107,80 +104,4 @@ void object_free(struct object *object)
 	load_relaxed(&object->ia)->object_counts[kind]--;
 	list_remove(&object->node);
 	pool_return(object, kind);
-}
-
-COLD DAT_RETURN wake_revokers_and_return(DAT_RETURN status)
-{
-	lock_wake_revokers();
-	return status;
-}
-
-COLD DAT_RETURN settle_and_leave(struct ia *ia, DAT_RETURN status)
-{
-	leave_fast(ia);
-	return status;
-}
-
-struct ia *enter(DAT_HANDLE handle, DAT_HANDLE_TYPE kind)
-{
-	struct ia *ia = handle_is_pointer(handle) ? enter_fast(handle, kind) : NULL;
-
-	if (ia)
-		pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
-	return ia;
-}
-
-void allow_cancellation(void)
-{
-	pthread_setcancelstate(cancel_state, NULL);
-}
-
-DAT_RETURN leave(struct ia *ia, DAT_RETURN status)
-{
-	leave_fast(ia);
-	allow_cancellation();
-	return status;
-}
-
-struct ia *enter_any(DAT_HANDLE handle)
-{
-	if (!handle_is_pointer(handle))
-		return NULL;
-
-	const DAT_HANDLE_TYPE kind = object_kind(handle);
-	return (uint32_t)kind < KIND_COUNT ? enter(handle, kind) : NULL;
-}
-
-DAT_RETURN set_consumer_context(DAT_HANDLE handle, DAT_CONTEXT context)
-{
-	struct ia *ia = enter_any(handle);
-
-	if (!ia)
-		return BAD_HANDLE(1);
-	((struct object *)handle)->context = context;
-	return leave(ia, DAT_SUCCESS);
-}
-
-DAT_RETURN get_consumer_context(DAT_HANDLE handle, DAT_CONTEXT *context)
-{
-	struct ia *ia = enter_any(handle);
-
-	if (!ia)
-		return BAD_HANDLE(1);
-	if (!context)
-		return leave(ia, BAD_ARGUMENT(2));
-	*context = ((struct object *)handle)->context;
-	return leave(ia, DAT_SUCCESS);
-}
-
-DAT_RETURN get_handle_type(DAT_HANDLE handle, DAT_HANDLE_TYPE *type)
-{
-	struct ia *ia = enter_any(handle);
-
-	if (!ia)
-		return BAD_HANDLE(1);
-	if (!type)
-		return leave(ia, BAD_ARGUMENT(2));
-	*type = object_kind(handle);
-	return leave(ia, DAT_SUCCESS);
 }

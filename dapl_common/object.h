@@ -9,6 +9,7 @@
 #include <dat2/dat_registry.h>
 
 #include "base/compiler.h"
+#include "base/handle.h"
 #include "base/list.h"
 
 #define KIND_COUNT (DAT_HANDLE_TYPE_CSP + 1)
@@ -45,12 +46,6 @@ void object_free(struct object *object);
 static inline DAT_HANDLE_TYPE object_kind(const struct object *object)
 {
 	return (DAT_HANDLE_TYPE)(load_relaxed(&object->tag) - TAG_BASE);
-}
-
-/* The registry gives consumers small integers for adapters, and they may turn up anywhere. */
-static inline bool handle_is_pointer(DAT_HANDLE handle)
-{
-	return (uintptr_t)handle >= 65536;
 }
 
 /* The object behind a handle if it is live, of this kind and of this adapter; otherwise NULL. */

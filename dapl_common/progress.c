@@ -182,11 +182,6 @@ DAT_RETURN progress_open(struct ia *ia)
 {
 	struct progress *progress = &ia->progress;
 
-	if (ia->pub.wake_fd >= 0 && !ia->ops.woken) {
-		log_error("%s: its provider has a wake_fd, but its table lacks `woken`",
-			  ia->pub.name);
-		return DAPL_ERROR(DAT_INTERNAL_ERROR, DAT_NO_SUBTYPE);
-	}
 	progress->patience = PATIENCE_MIN;
 	progress->spin_limit = DAPL_MICROSECONDS(setting_number(SETTING_SPIN_US));
 	progress->rearm.expired = rearm_due;

@@ -19,12 +19,20 @@ DAT_RETURN region_open(struct ia *ia, struct dapl_region *region)
 	return status;
 }
 
+static void close_unlocked(struct ia *ia, struct dapl_region *region)
+{
+	ia_step_out(ia);
+	ia->ops.region_close(&ia->pub, region);
+	ia_step_in(ia);
+}
+
 void region_close(struct ia *ia, struct dapl_region *region)
 {
-	if (ia->ops.region_close) {
-		ia_step_out(ia);
-		ia->ops.region_close(&ia->pub, region);
-		ia_step_in(ia);
+	if (ia->ops.region_close)
+		close_unlocked(ia, region);
+	if (region->held) {
+		rmr_force_off(ia, region->local_key);
+		close_unlocked(ia, region);
 	}
 	if (ia->ops.region_closed)
 		ia->ops.region_closed(&ia->pub);

@@ -56,6 +56,20 @@ void rmr_unbind(struct rmr *rmr, enum dapl_key_end why)
 					.pz = window->pz };
 }
 
+void rmr_force_off(struct ia *ia, uint32_t key)
+{
+	list_for_each (node, &ia->objects[DAT_HANDLE_TYPE_RMR]) {
+		struct rmr *rmr = container_of(node, struct rmr, object.node);
+
+		if (rmr->left_key != key)
+			continue;
+		if (rmr->pub.parent)
+			rmr_unbind(rmr, DAPL_KEY_WITHDRAWN);
+		else
+			region_withdraw_keys(ia, &rmr->pub, DAPL_KEY_WITHDRAWN);
+	}
+}
+
 bool dapl_window_invalidate(struct dapl_ep *ep, uint32_t key)
 {
 	struct dapl_region *window = keys_find(&ia_of(ep->ia)->remote_keys, key);
@@ -126,6 +140,32 @@ static struct lmr *lmr_to_bind(const struct ia *ia, DAT_LMR_HANDLE handle,
 	return region ? lmr_of(region) : NULL;
 }
 
+/* A bind's `immediate` says whether it counts towards max_rebinds. */
+static uint32_t count_rebinds(const struct dapl_queue *requests)
+{
+	uint32_t count = 0;
+
+	for (uint32_t number = requests->head; number != requests->tail; number++) {
+		const struct dapl_work *work = dapl_queue_at(requests, number);
+
+		count += work->op == DAPL_OP_BIND && work->immediate;
+	}
+	return count;
+}
+
+static bool has_room_to_rebind(struct ia *ia, struct ep *ep)
+{
+	const uint32_t limit = ia->pub.max_rebinds;
+
+	if (!limit || count_rebinds(&ep->pub.requests) < limit)
+		return true;
+	/* Suppressed ones are known to be done only when something after them is. */
+	if (ia->ops.drain)
+		ia->ops.drain(&ep->pub);
+	ia->ops.poll(&ia->pub, ep->pub.request_evd);
+	return count_rebinds(&ep->pub.requests) < limit;
+}
+
 static DAT_RETURN bind_locked(struct ia *ia, struct rmr *rmr, struct lmr *lmr,
 			      const DAT_LMR_TRIPLET *range, uint32_t rights, DAT_VA_TYPE va_type,
 			      struct ep *ep, DAT_RMR_COOKIE cookie, DAT_COMPLETION_FLAGS flags)
@@ -152,6 +192,11 @@ static DAT_RETURN bind_locked(struct ia *ia, struct rmr *rmr, struct lmr *lmr,
 	if (ep->phase != PHASE_CONNECTED)
 		return request_submit(ia, ep, work);
 
+	work->immediate = rmr->pub.ep && range->segment_length;
+	if (work->immediate && !has_room_to_rebind(ia, ep))
+		return DAPL_ERROR(DAT_INSUFFICIENT_RESOURCES, DAT_RESOURCE_CREDITS);
+	if (rmr->pub.parent)
+		rmr->left_key = rmr->pub.parent->local_key;
 	rmr_unbind(rmr, DAPL_KEY_REBOUND);
 	rmr->va_type = va_type;
 	if (range->segment_length)

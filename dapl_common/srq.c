@@ -106,6 +106,17 @@ void srq_detach(struct srq *srq, struct ep *ep)
 	feed_starved(srq->object.ia, srq);
 }
 
+/* A device can watch a level only once the queue has reached it. */
+static COLD void watch_level(struct ia *ia, struct srq *srq)
+{
+	int cancel_state;
+
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+	if (srq->watermark_armed && ia->ops.srq_watch)
+		ia->ops.srq_watch(&srq->pub, srq->low_watermark);
+	pthread_setcancelstate(cancel_state, NULL);
+}
+
 static DAT_RETURN post_locked(struct ia *ia, struct srq *srq, DAT_COUNT count,
 			      const DAT_LMR_TRIPLET *local, DAT_DTO_COOKIE cookie)
 {
@@ -123,7 +134,8 @@ static DAT_RETURN post_locked(struct ia *ia, struct srq *srq, DAT_COUNT count,
 	if (status)
 		return status;
 	list_append(&srq->posted, list_pop(&srq->spare));
-	srq->posted_count++;
+	if (unlikely(++srq->posted_count == srq->low_watermark))
+		watch_level(ia, srq);
 	feed_starved(ia, srq);
 	return DAT_SUCCESS;
 }
@@ -319,7 +331,6 @@ DAT_RETURN srq_set_lw(DAT_SRQ_HANDLE handle, DAT_COUNT level)
 	srq->low_watermark = (uint32_t)level;
 	srq->watermark_armed = level > 0;
 	check_low_watermark(srq);
-	if (srq->watermark_armed && ia->ops.srq_watch)
-		ia->ops.srq_watch(&srq->pub, srq->low_watermark);
+	watch_level(ia, srq);
 	return leave(ia, DAT_SUCCESS);
 }

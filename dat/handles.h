@@ -7,9 +7,9 @@
 #include <dat2/dat.h>
 
 #include "base/compiler.h"
+#include "base/handle.h"
 
-#define HANDLE_LIMIT 4096   /* IA handles lie below this, and 0 is not one */
-#define FIRST_POINTER 65536 /* Linux maps nothing lower */
+#define HANDLE_LIMIT 4096 /* IA handles lie below this, and 0 is not one */
 
 struct provider;
 
@@ -19,11 +19,6 @@ enum handle_kind {
 };
 
 extern _Atomic(DAT_IA_HANDLE) open_adapters[HANDLE_LIMIT] __attribute__((visibility("hidden")));
-
-static inline bool handle_is_pointer(DAT_HANDLE handle)
-{
-	return (uintptr_t)handle >= FIRST_POINTER;
-}
 
 /* The provider's pointer for a consumer's IA handle, or NULL. */
 static inline DAT_IA_HANDLE handle_adapter(DAT_IA_HANDLE handle)

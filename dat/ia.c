@@ -3,6 +3,7 @@
  * throughout, so that no lock, number or reference is left behind.
  */
 #include <pthread.h>
+#include <string.h>
 
 #include "base/log.h"
 #include "dat/catalog.h"
@@ -83,10 +84,16 @@ static DAT_RETURN open_entry(const struct request *request, struct entry *entry,
 
 	if (status != DAT_SUCCESS)
 		return status;
+
+	/* By the address of its own copy, a provider can tell entries of one name apart. */
+	char *name = (char *)provider_table(claim->provider)->device_name;
+
+	if (!name || strcmp(name, entry->info.ia_name) != 0)
+		name = entry->info.ia_name;
 	if (request->kind == HANDLE_QUERY)
-		status = call_open_query(request, entry->info.ia_name, claim);
+		status = call_open_query(request, name, claim);
 	else
-		status = call_open(request, entry->info.ia_name, claim);
+		status = call_open(request, name, claim);
 	if (status != DAT_SUCCESS)
 		provider_put(claim->provider);
 	return status;

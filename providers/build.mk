@@ -5,7 +5,8 @@ SOFT_COMMON := $(wildcard providers/soft_common/*.c) $(SOCKET_COMMON)
 $(call library,libdaplshm.so.2,$(wildcard providers/shm/*.c) $(SOFT_COMMON) $(PROVIDER_BASE))
 $(call library,libdapltcp.so.2,$(wildcard providers/tcp/*.c) $(SOFT_COMMON) $(PROVIDER_BASE))
 
-OPENIB_COMMON := $(wildcard providers/openib_common/*.c) providers/socket_common/address.c
+OPENIB_COMMON := $(wildcard providers/openib_common/*.c) \
+	$(addprefix providers/socket_common/,address.c backoff.c)
 $(call objects,$(OPENIB_COMMON)): $(BUILD)/probes.mk
 
 OPENIB_DIRECT := $(wildcard providers/openib_direct/*.c) $(OPENIB_COMMON)

@@ -80,6 +80,9 @@ struct dapl_ia {
 	uint32_t mtu;
 	int wake_fd; /* readable when `woken` has something to do; -1 if there is none */
 	DAT_IA_ATTR attr;
+	/* Binds of bound endpoint windows that an endpoint can have outstanding; 0 for any number.
+	 */
+	uint32_t max_rebinds;
 };
 
 struct dapl_pz {
@@ -124,6 +127,11 @@ struct dapl_region {
 	struct dapl_pz *pz;
 	struct dapl_region *parent; /* the LMR under a bound window */
 	struct dapl_ep *ep;	    /* the only endpoint that may use it, or NULL */
+	/*
+	 * region_close sets it on an LMR that a bind has failed to take a window off. Such windows
+	 * get key_close, and region_close is called once more.
+	 */
+	bool held;
 };
 
 /* ---- Work. The common layer checks each post and queues it until the provider reports it done. */

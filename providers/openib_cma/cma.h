@@ -9,6 +9,7 @@
 #include <rdma/rdma_cma.h>
 
 #include "providers/openib_common/openib.h"
+#include "providers/socket_common/backoff.h"
 #include "providers/socket_common/reject.h"
 
 struct resolving {
@@ -19,8 +20,7 @@ struct cma {
 	struct device device;
 	struct rdma_event_channel *channel;
 	struct dapl_watch watch;
-	struct dapl_timer pause;
-	bool stalled;		   /* the last attempt to read an event failed */
+	struct backoff backoff;
 	struct connection *anchor; /* bound to the adapter's address, to hear what becomes of it */
 	struct list orphans;
 	struct resolving address, route;
@@ -102,6 +102,5 @@ void listener_handle_request(const struct event *event);
 /* events.c */
 
 void events_ready(struct dapl_watch *watch, uint32_t events);
-void events_resume(struct dapl_timer *timer);
 
 #endif

@@ -175,10 +175,8 @@ DAT_RETURN cma_connect(struct dapl_ep *ep, const union dapl_address *to, DAT_CON
 	if (!connection)
 		return DAPL_NO_RESOURCE;
 	attach(connection, ep);
-	connection->to = address_with_port(to, port_of_qualifier(qual));
-	/* The peer's scope means nothing here. */
-	if (to->any.sa_family == AF_INET6)
-		connection->to.in6.sin6_scope_id = ep->ia->address.in6.sin6_scope_id;
+	connection->to = address_in_own_scope(ep->ia, to);
+	connection->to = address_with_port(&connection->to, port_of_qualifier(qual));
 	connection->reads_in = qp_reads_in(ep->provider);
 	connection->reads_out = qp_reads_out(ep->provider);
 	connection->data_size = (uint8_t)data.size;

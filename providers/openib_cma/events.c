@@ -1,12 +1,10 @@
 /* Reading librdmacm's events. Only this file gets one, and it acknowledges it at once. */
 #include <errno.h>
-#include <sys/epoll.h>
 
 #include "base/log.h"
 #include "providers/openib_cma/cma.h"
 
 #define EVENTS_PER_TURN 16
-#define PAUSE DAPL_MILLISECONDS(10)
 
 static bool read_event(struct cma *cma, struct event *copy)
 {
@@ -54,13 +52,6 @@ static void dispatch(struct cma *cma, const struct event *event)
 	}
 }
 
-void events_resume(struct dapl_timer *timer)
-{
-	struct cma *cma = container_of(timer, struct cma, pause);
-
-	dapl_watch_start(cma->device.ia, &cma->watch, EPOLLIN);
-}
-
 void events_ready(struct dapl_watch *watch, uint32_t events)
 {
 	struct cma *cma = container_of(watch, struct cma, watch);
@@ -69,19 +60,12 @@ void events_ready(struct dapl_watch *watch, uint32_t events)
 	(void)events;
 	for (int i = 0; i < EVENTS_PER_TURN; i++) {
 		if (read_event(cma, &event)) {
-			cma->stalled = false;
+			cma->backoff.warned = false;
 			dispatch(cma, &event);
 			continue;
 		}
-		if (errno == EAGAIN || errno == EINTR)
-			return;
-		/* The event may still be there, and would wake the thread without end. */
-		if (!cma->stalled)
-			log_warn("%s: cannot read a connection event, and will try again: %m",
-				 cma->device.ia->name);
-		cma->stalled = true;
-		dapl_watch_stop(cma->device.ia, watch);
-		dapl_timer_start(cma->device.ia, &cma->pause, dapl_now() + PAUSE);
+		if (errno != EAGAIN && errno != EINTR)
+			back_off(&cma->backoff, cma->device.ia, watch, "connection events");
 		return;
 	}
 }

@@ -1,9 +1,6 @@
 /* Listening, and requests up to their answer. */
-#include <errno.h>
-#include <inttypes.h>
 #include <stdlib.h>
 
-#include "base/log.h"
 #include "providers/openib_cma/cma.h"
 #include "providers/socket_common/address.h"
 
@@ -27,14 +24,9 @@ DAT_RETURN cma_listen(struct dapl_ia *ia, struct dapl_sp *sp)
 		return DAT_SUCCESS;
 	}
 
-	const int error = errno;
-	if (error != EADDRINUSE)
-		log_error("%s: cannot listen on qualifier %" PRIu64 ": %m", ia->name, sp->qual);
+	const DAT_RETURN status = listen_error(ia, sp);
 	connection_free(listener);
-	if (error == EACCES)
-		return DAPL_ERROR(DAT_CONN_QUAL_UNAVAILABLE, DAT_NO_SUBTYPE);
-	return error == EADDRINUSE ? DAPL_ERROR(DAT_CONN_QUAL_IN_USE, DAT_NO_SUBTYPE)
-				   : DAPL_NO_RESOURCE;
+	return status;
 }
 
 void cma_unlisten(struct dapl_ia *ia, struct dapl_sp *sp)

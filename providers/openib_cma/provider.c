@@ -26,7 +26,7 @@ static void cma_close(struct dapl_ia *ia)
 		connection_free(container_of(node, struct connection, orphan_node));
 	if (cma->anchor)
 		connection_free(cma->anchor);
-	dapl_timer_stop(ia, &cma->pause);
+	dapl_timer_stop(ia, &cma->backoff.timer);
 	dapl_watch_stop(ia, &cma->watch);
 	if (cma->channel) {
 		dapl_fd_disown(cma->channel->fd);
@@ -90,7 +90,6 @@ static DAT_RETURN cma_open(struct dapl_ia *ia)
 		return DAPL_NO_MEMORY;
 	*cma = (struct cma){
 		.device.ia = ia,
-		.pause.expired = events_resume,
 		.address = { (int)setting_number(SETTING_CM_ARP_TIMEOUT),
 			     (int)setting_number(SETTING_CM_ARP_RETRIES) },
 		.route = { (int)setting_number(SETTING_CM_ROUTE_TIMEOUT),

@@ -181,8 +181,8 @@ void cq_drain(struct device *device, struct cq *cq)
 		continue;
 }
 
-/* mlx5 keeps a short payload in its completion, and a poll copies it, key or no key. */
-void openib_region_closed(struct dapl_ia *ia)
+/* Also when a region goes: mlx5 keeps a short payload in its completion, and a poll copies it. */
+void openib_drain_cqs(struct dapl_ia *ia)
 {
 	struct device *device = device_of(ia);
 

@@ -16,6 +16,7 @@
 #include "providers/openib_common/openib.h"
 
 #define FIRST_BUCKETS 64
+#define RDMAVT_VENDOR 0x1175 /* hfi1 and qib */
 #define SOFT_ROCE_VENDOR 0xffffff
 #define SOFT_IWARP_VENDOR 0x626d74
 
@@ -96,6 +97,8 @@ static DAT_RETURN query(struct device *device, const char *name)
 	}
 	device->iwarp = device->context->device->transport_type == IBV_TRANSPORT_IWARP;
 	device->soft_iwarp = device->attr.vendor_id == SOFT_IWARP_VENDOR;
+	device->posts_by_write = device->soft_iwarp || device->attr.vendor_id == SOFT_ROCE_VENDOR ||
+				 device->attr.vendor_id == RDMAVT_VENDOR;
 	return DAT_SUCCESS;
 }
 
@@ -174,6 +177,7 @@ static void describe_limits(const struct device *device, DAT_IA_ATTR *limits)
 	limits->firmware_version_major = (DAT_UINT32)strtoul(attr->fw_ver, &minor, 10);
 	limits->firmware_version_minor = *minor ? (DAT_UINT32)strtoul(minor + 1, NULL, 10) : 0;
 	limits->max_eps = attr->max_qp;
+	device->ia->max_rebinds = INVALIDATIONS_MAX;
 	limits->max_dto_per_ep = deepest - MARKERS_MAX - INVALIDATIONS_MAX;
 	limits->max_rdma_read_per_ep_in = MIN(attr->max_qp_rd_atom, READS_MAX);
 	limits->max_rdma_read_per_ep_out = MIN(attr->max_qp_init_rd_atom, READS_MAX);

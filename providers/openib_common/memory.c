@@ -3,7 +3,6 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/param.h>
 #include <time.h>
 
 #include "providers/openib_common/openib.h"
@@ -14,7 +13,7 @@
 
 struct window {
 	struct ibv_mw *verbs;	 /* NULL after it had to be freed to end its key at once */
-	struct ibv_mr *bound_to; /* as far as the device knows */
+	struct ibv_mr *bound_to; /* once the device has done the last bind */
 };
 
 DAT_RETURN openib_pz_open(struct dapl_ia *ia, struct dapl_pz *pz)
@@ -126,7 +125,9 @@ void openib_region_close(struct dapl_ia *ia, struct dapl_region *region)
 		if (errno == EIO)
 			return;
 		if (tries == DEREGISTER_TRIES) {
-			device_error(device_of(ia), "deregister memory");
+			if (region->held)
+				device_error(device_of(ia), "deregister memory");
+			region->held = true;
 			return;
 		}
 		nanosleep(&nap, NULL);
@@ -155,25 +156,6 @@ static int invalidate(struct qp *qp, const struct window *window, uint64_t id, u
 	return ibv_post_send(qp->verbs, &wr, &refused);
 }
 
-/* A type 2 window must be invalidated before it is rebound, which takes a place of its own. */
-static int invalidate_first(struct qp *qp, struct window *window, uint64_t id, unsigned int flags)
-{
-	const struct dapl_queue *requests = &qp->ep->requests;
-
-	if (qp->invalidations_end - requests->head - 1 >= requests->tail - requests->head)
-		qp->invalidations = 0;
-	if (qp->invalidations >= MIN(requests->depth, INVALIDATIONS_MAX))
-		return EBUSY;
-
-	const int error = invalidate(qp, window, id, flags & IBV_SEND_FENCE);
-	if (!error) {
-		qp->invalidations++;
-		qp->invalidations_end = qp->posted + 1;
-		window->bound_to = NULL;
-	}
-	return error;
-}
-
 static int bind_type_2(struct qp *qp, struct window *window, const struct ibv_mw_bind *bind)
 {
 	struct ibv_send_wr *refused;
@@ -187,8 +169,10 @@ static int bind_type_2(struct qp *qp, struct window *window, const struct ibv_mw
 	if (!bind->bind_info.length)
 		return invalidate(qp, window, bind->wr_id, bind->send_flags);
 
-	int error =
-		window->bound_to ? invalidate_first(qp, window, bind->wr_id, bind->send_flags) : 0;
+	/* It must be invalidated before it is rebound, which takes a place of its own. */
+	int error = window->bound_to
+			    ? invalidate(qp, window, bind->wr_id, bind->send_flags & IBV_SEND_FENCE)
+			    : 0;
 	if (!error)
 		error = ibv_post_send(qp->verbs, &wr, &refused);
 	if (!error)

@@ -50,6 +50,7 @@ struct device {
 	struct ibv_port_attr port_attr;
 	enum ibv_mtu mtu;
 	bool iwarp, soft_iwarp, dead;
+	bool posts_by_write; /* its driver tells the kernel of each request with write() */
 	uint16_t pkey_index;
 	uint32_t max_inline;
 	int ack_timer; /* or -1, for the provider's default */
@@ -90,13 +91,12 @@ struct qp {
 	struct qp *next_in_bucket;
 	uint32_t number;
 	uint32_t max_inline;
+	int (*post_send)(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **refused);
 	struct ibv_send_wr plain, *refused; /* for a signalled send or write of one segment */
 
 	uint32_t unsignalled, signal_interval;
 	uint32_t posted; /* the number of the next request */
 	unsigned int markers;
-	unsigned int invalidations; /* posted before request `invalidations_end` */
-	uint32_t invalidations_end;
 	bool requests_failed;
 	uint32_t receives; /* that the device has */
 	bool receives_failed;
@@ -163,7 +163,7 @@ void cq_release(struct cq *cq, uint32_t count);
 DAT_RETURN cq_grow_for_srq(struct device *device, const struct dapl_srq *srq, uint32_t depth);
 void cq_drain(struct device *device, struct cq *cq);
 bool openib_poll(struct dapl_ia *ia, struct dapl_evd *evd);
-void openib_region_closed(struct dapl_ia *ia);
+void openib_drain_cqs(struct dapl_ia *ia);
 void openib_woken(struct dapl_ia *ia);
 void openib_evd_watch(struct dapl_ia *ia, struct dapl_evd *evd);
 void openib_evd_close(struct dapl_ia *ia, struct dapl_evd *evd);
@@ -174,6 +174,9 @@ void openib_evd_close(struct dapl_ia *ia, struct dapl_evd *evd);
 DAT_RETURN qp_open(struct dapl_ep *ep, size_t size);
 /* Brings a new UD QP to RTS. Returns an errno. */
 int datagram_qp_start(const struct device *device, struct ibv_qp *qp);
+/* Lets a UD QP send what it has, which needs no peer. dtestx frees everything right after a post.
+ */
+void qp_await_datagrams(struct qp *qp);
 /* Stops the QP, reports what it completed, and frees it all. */
 void qp_close(struct qp *qp);
 /* Takes a step towards RTS with the settings applied. `depth` is of reads in (RTR) or out (RTS). */
@@ -185,6 +188,8 @@ enum dapl_report qp_verdict(struct qp *qp);
 
 /* post.c */
 
+/* ibv_post_send, but no cancellation point. */
+int post_uncancelled(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **refused);
 DAT_RETURN openib_post(struct dapl_ep *ep, struct dapl_work *work);
 DAT_RETURN openib_post_recv(struct dapl_ep *ep, struct dapl_work *work);
 /* Posts a marker, if there is room for one. On a QP whose peer has gone, it fails in the end. */
@@ -221,6 +226,6 @@ void openib_srq_watch(struct dapl_srq *srq, uint32_t level);
 	.region_open = openib_region_open, .region_close = openib_region_close,                    \
 	.key_close = openib_key_close, .srq_open = openib_srq_open, .srq_close = openib_srq_close, \
 	.srq_post = openib_srq_post, .srq_resize = openib_srq_resize,                              \
-	.srq_watch = openib_srq_watch, .region_closed = openib_region_closed
+	.srq_watch = openib_srq_watch, .region_closed = openib_drain_cqs
 
 #endif

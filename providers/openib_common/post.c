@@ -1,5 +1,6 @@
 /* Handing work to the device. */
 #include <errno.h>
+#include <pthread.h>
 
 #include "providers/openib_common/openib.h"
 
@@ -19,6 +20,17 @@ static const enum ibv_wr_opcode opcodes[] = {
 	[DAPL_OP_SEND_DATAGRAM] = IBV_WR_SEND,
 };
 
+int post_uncancelled(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **refused)
+{
+	int cancel_state;
+
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+
+	const int error = ibv_post_send(qp, wr, refused);
+	pthread_setcancelstate(cancel_state, NULL);
+	return error;
+}
+
 COLD DAT_RETURN post_error(const struct device *device, int error)
 {
 	/* Some drivers return -1, or a negated errno. */
@@ -32,12 +44,16 @@ static COLD DAT_RETURN refusal(const struct qp *qp, int error)
 {
 	struct ibv_qp_init_attr unused;
 	struct ibv_qp_attr attr;
+	int cancel_state;
 
-	if ((error == EINVAL || error == -EINVAL) && (qp->started || qp->device->iwarp) &&
-	    ibv_query_qp(qp->verbs, &attr, IBV_QP_STATE, &unused) == 0 &&
-	    attr.qp_state > IBV_QPS_RTS)
-		return DAT_SUCCESS;
-	return post_error(qp->device, error);
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+
+	const bool ending = (error == EINVAL || error == -EINVAL) &&
+			    (qp->started || qp->device->iwarp) &&
+			    ibv_query_qp(qp->verbs, &attr, IBV_QP_STATE, &unused) == 0 &&
+			    attr.qp_state > IBV_QPS_RTS;
+	pthread_setcancelstate(cancel_state, NULL);
+	return ending ? DAT_SUCCESS : post_error(qp->device, error);
 }
 
 int post_nothing(struct qp *qp, uint64_t id, unsigned int flags)
@@ -45,7 +61,7 @@ int post_nothing(struct qp *qp, uint64_t id, unsigned int flags)
 	struct ibv_send_wr wr = { .wr_id = id, .opcode = IBV_WR_RDMA_WRITE, .send_flags = flags };
 	struct ibv_send_wr *refused;
 
-	return ibv_post_send(qp->verbs, &wr, &refused);
+	return qp->post_send(qp->verbs, &wr, &refused);
 }
 
 /* One place stays free for the marker that closing needs. */
@@ -132,7 +148,7 @@ static NOINLINE DAT_RETURN post_any(struct qp *qp, struct dapl_work *work)
 		if (work->length - 1 < qp->max_inline && carries_data(work) &&
 		    !(flags & IBV_SEND_FENCE))
 			wr.send_flags |= IBV_SEND_INLINE;
-		error = ibv_post_send(qp->verbs, &wr, &refused);
+		error = qp->post_send(qp->verbs, &wr, &refused);
 	}
 	if (unlikely(error))
 		return refusal(qp, error);
@@ -161,7 +177,7 @@ DAT_RETURN openib_post(struct dapl_ep *ep, struct dapl_work *work)
 	wr->sg_list = (struct ibv_sge *)work->segments;
 	wr->send_flags = IBV_SEND_SIGNALED | (work->length <= qp->max_inline ? IBV_SEND_INLINE : 0);
 
-	const int error = ibv_post_send(qp->verbs, wr, &qp->refused);
+	const int error = qp->post_send(qp->verbs, wr, &qp->refused);
 	if (unlikely(error))
 		return refusal(qp, error);
 	qp->posted++;

@@ -135,6 +135,7 @@ DAT_RETURN qp_open(struct dapl_ep *ep, size_t size)
 	qp->ep = ep;
 	qp->device = device;
 	qp->posted = ep->requests.tail;
+	qp->post_send = device->posts_by_write ? post_uncancelled : device->context->ops.post_send;
 	qp->plain.num_sge = 1;
 	/* A UD QP cannot post a marker. */
 	qp->signal_interval = ep->datagram ? 0 : MIN(ep->requests.depth / 2, SIGNAL_INTERVAL_MAX);
@@ -220,6 +221,21 @@ static void drain_cqs(const struct qp *qp)
 		cq_drain(qp->device, qp->recv_cq);
 }
 
+void qp_await_datagrams(struct qp *qp)
+{
+	const struct dapl_queue *requests = &qp->ep->requests;
+	const struct timespec nap = { .tv_nsec = FLUSH_NAP_NS };
+	const uint64_t deadline = dapl_now() + FLUSH_TIME;
+
+	for (;;) {
+		cq_drain(qp->device, qp->send_cq);
+		if (requests->head == qp->posted || qp->requests_failed || qp->device->dead ||
+		    dapl_now() > deadline)
+			return;
+		nanosleep(&nap, NULL);
+	}
+}
+
 /* Only the device knows which outstanding posts succeeded. Each queue's first flush tells. */
 static void flush(struct qp *qp)
 {
@@ -227,6 +243,8 @@ static void flush(struct qp *qp)
 	struct ibv_qp_attr attr = { .qp_state = IBV_QPS_ERR };
 	const struct timespec nap = { .tv_nsec = FLUSH_NAP_NS };
 
+	if (qp->ep->datagram)
+		qp_await_datagrams(qp);
 	drain_cqs(qp);
 	if (has_flushed(qp) || ibv_modify_qp(qp->verbs, &attr, IBV_QP_STATE) != 0)
 		return;

@@ -48,6 +48,7 @@ bool direct_address_free(struct dapl_ep *ep, const DAT_IB_ADDR_HANDLE *address)
 		struct address_handle *handle = container_of(node, struct address_handle, node);
 
 		if (handle->verbs == address->ah) {
+			qp_await_datagrams(ep->provider);
 			handle_free(handle);
 			return true;
 		}

@@ -3,6 +3,7 @@
 #include <arpa/inet.h>
 #include <errno.h>
 #include <ifaddrs.h>
+#include <inttypes.h>
 #include <limits.h>
 #include <net/if.h>
 #include <netdb.h>
@@ -78,6 +79,24 @@ DAT_RETURN address_of_other_family(const struct dapl_ia *ia)
 {
 	log_error("%s: cannot connect to an address of another family than its own", ia->name);
 	return DAPL_ERROR(DAT_INVALID_ADDRESS, DAT_INVALID_ADDRESS_UNSUPPORTED);
+}
+
+DAT_RETURN listen_error(const struct dapl_ia *ia, const struct dapl_sp *sp)
+{
+	if (errno == EADDRINUSE)
+		return DAPL_ERROR(DAT_CONN_QUAL_IN_USE, DAT_NO_SUBTYPE);
+	log_error("%s: cannot listen on qualifier %" PRIu64 ": %m", ia->name, sp->qual);
+	return errno == EACCES ? DAPL_ERROR(DAT_CONN_QUAL_UNAVAILABLE, DAT_NO_SUBTYPE)
+			       : DAPL_NO_RESOURCE;
+}
+
+union dapl_address address_in_own_scope(const struct dapl_ia *ia, const union dapl_address *peer)
+{
+	union dapl_address address = *peer;
+
+	if (address.any.sa_family == AF_INET6)
+		address.in6.sin6_scope_id = ia->address.in6.sin6_scope_id;
+	return address;
 }
 
 uint16_t port_of_qualifier(DAT_CONN_QUAL qual)

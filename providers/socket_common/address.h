@@ -20,6 +20,12 @@ union dapl_address socket_peer_address(int fd);
 /* Logs that the adapter cannot connect to such an address, and returns the error for it. */
 DAT_RETURN address_of_other_family(const struct dapl_ia *ia);
 
+/* The error for a bind or listen that failed with errno. All but a busy qualifier is logged. */
+DAT_RETURN listen_error(const struct dapl_ia *ia, const struct dapl_sp *sp);
+
+/* A peer's address as this adapter reaches it: the peer's IPv6 scope means nothing here. */
+union dapl_address address_in_own_scope(const struct dapl_ia *ia, const union dapl_address *peer);
+
 /* The port that a qualifier stands for on the wire, as Debian's cma provider has it. */
 uint16_t port_of_qualifier(DAT_CONN_QUAL qual);
 

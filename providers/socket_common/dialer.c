@@ -103,14 +103,11 @@ DAT_RETURN dialer_start(struct dialer *dialer, struct dapl_ia *ia, const union d
 	*dialer = (struct dialer){
 		.ia = ia,
 		.done = done,
-		.to = *to,
+		.to = address_in_own_scope(ia, to),
 		.watch.ready = socket_ready,
 		.timer.expired = timer_expired,
 		.give_up = dapl_now() + LISTENER_GRACE,
 	};
-	/* The peer's scope means nothing here. */
-	if (to->any.sa_family == AF_INET6)
-		dialer->to.in6.sin6_scope_id = ia->address.in6.sin6_scope_id;
 
 	const DAT_RETURN status = dial(dialer);
 	if (status)

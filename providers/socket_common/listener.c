@@ -1,7 +1,6 @@
 #include "providers/socket_common/listener.h"
 
 #include <errno.h>
-#include <inttypes.h>
 #include <netinet/tcp.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
@@ -10,7 +9,6 @@
 #include "providers/socket_common/address.h"
 
 #define ACCEPTS_PER_TURN 32
-#define PAUSE DAPL_MILLISECONDS(20)
 
 struct dapl_sp *caller_done(struct caller *caller)
 {
@@ -73,13 +71,6 @@ static void admit(struct listener *listener, int fd)
 	listener->read(caller);
 }
 
-static void resume(struct dapl_timer *timer)
-{
-	struct listener *listener = container_of(timer, struct listener, pause);
-
-	dapl_watch_start(listener->ia, &listener->watch, EPOLLIN);
-}
-
 static void listener_ready(struct dapl_watch *watch, uint32_t events)
 {
 	struct listener *listener = container_of(watch, struct listener, watch);
@@ -90,18 +81,12 @@ static void listener_ready(struct dapl_watch *watch, uint32_t events)
 			dapl_fd_own(accept4(watch->fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK));
 
 		if (fd >= 0) {
-			listener->starved = false;
+			listener->backoff.warned = false;
 			admit(listener, fd);
 		} else if (errno == EAGAIN) {
 			return;
 		} else if (errno != ECONNABORTED) {
-			/* The request stays in the backlog, and would wake us without end. */
-			if (!listener->starved)
-				log_warn("%s: connection requests have to wait: %m",
-					 listener->ia->name);
-			listener->starved = true;
-			dapl_watch_start(listener->ia, watch, 0);
-			dapl_timer_start(listener->ia, &listener->pause, dapl_now() + PAUSE);
+			back_off(&listener->backoff, listener->ia, watch, "connection requests");
 			return;
 		}
 	}
@@ -118,13 +103,7 @@ static DAT_RETURN bind_and_listen(struct listener *listener, int type,
 	if (fd >= 0 && setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on)) == 0 &&
 	    bind(fd, address, address_length) == 0 && listen(fd, SOMAXCONN) == 0)
 		return dapl_watch_start(listener->ia, &listener->watch, EPOLLIN);
-	if (errno == EADDRINUSE)
-		return DAPL_ERROR(DAT_CONN_QUAL_IN_USE, DAT_NO_SUBTYPE);
-
-	const bool forbidden = errno == EACCES;
-	log_error("%s: cannot listen on qualifier %" PRIu64 ": %m", listener->ia->name,
-		  listener->sp->qual);
-	return forbidden ? DAPL_ERROR(DAT_CONN_QUAL_UNAVAILABLE, DAT_NO_SUBTYPE) : DAPL_NO_RESOURCE;
+	return listen_error(listener->ia, listener->sp);
 }
 
 DAT_RETURN listener_open(struct dapl_ia *ia, struct dapl_sp *sp, int type,
@@ -141,7 +120,6 @@ DAT_RETURN listener_open(struct dapl_ia *ia, struct dapl_sp *sp, int type,
 		.size = size,
 		.read = read,
 		.watch.ready = listener_ready,
-		.pause.expired = resume,
 	};
 	list_init(&listener->callers);
 	sp->provider = listener;
@@ -176,7 +154,7 @@ void listener_close(struct dapl_ia *ia, struct dapl_sp *sp)
 
 	list_for_each (node, &listener->callers)
 		caller_drop(container_of(node, struct caller, node));
-	dapl_timer_stop(ia, &listener->pause);
+	dapl_timer_stop(ia, &listener->backoff.timer);
 	dapl_watch_stop(ia, &listener->watch);
 	dapl_fd_close(&listener->watch.fd);
 	free(listener);

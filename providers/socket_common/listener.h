@@ -5,6 +5,7 @@
 #include <dapl/transport.h>
 
 #include "base/list.h"
+#include "providers/socket_common/backoff.h"
 
 /* Debian's tools connect a moment before they listen, so a missing listener is tried again. */
 #define LISTENER_GRACE DAPL_MILLISECONDS(100)
@@ -31,10 +32,9 @@ struct listener {
 	void (*read)(struct caller *caller);
 
 	struct dapl_watch watch;
-	struct dapl_timer pause;
+	struct backoff backoff;
 	struct list callers;
 	size_t caller_count;
-	bool starved; /* of descriptors */
 };
 
 /* Binds a new socket of this type and becomes the service point's provider part. */

@@ -154,8 +154,15 @@ static void directory_ready(struct dapl_watch *watch, uint32_t events)
 	struct rdma_cm_event *event;
 
 	(void)events;
-	for (int i = 0; i < EVENTS_PER_TURN && rdma_get_cm_event(ucm->directory, &event) == 0;
-	     i++) {
+	for (int i = 0; i < EVENTS_PER_TURN; i++) {
+		if (rdma_get_cm_event(ucm->directory, &event) != 0) {
+			if (errno != EAGAIN && errno != EINTR)
+				back_off(&ucm->directory_backoff, ucm->port.device.ia, watch,
+					 "connection events");
+			return;
+		}
+		ucm->directory_backoff.warned = false;
+
 		const struct rdma_cm_event copy = *event;
 
 		rdma_ack_cm_event(event);
@@ -184,13 +191,9 @@ DAT_RETURN directory_publish(struct ucm *ucm, struct service *service)
 	    rdma_listen(service->entry, BACKLOG) == 0)
 		return DAT_SUCCESS;
 
-	const int error = errno;
-	if (error != EADDRINUSE)
-		log_error("%s: cannot listen on qualifier %" PRIu64 ": %m", ia->name,
-			  service->sp->qual);
+	const DAT_RETURN status = listen_error(ia, service->sp);
 	rdma_destroy_id(service->entry);
-	return DAPL_ERROR(error == EADDRINUSE ? DAT_CONN_QUAL_IN_USE : DAT_CONN_QUAL_UNAVAILABLE,
-			  DAT_NO_SUBTYPE);
+	return status;
 }
 
 DAT_RETURN directory_open(struct ucm *ucm)
@@ -213,6 +216,7 @@ void directory_close(struct ucm *ucm)
 		return;
 	list_for_each (node, &ucm->lookups)
 		lookup_free(container_of(node, struct lookup, node));
+	dapl_timer_stop(ucm->port.device.ia, &ucm->directory_backoff.timer);
 	dapl_watch_stop(ucm->port.device.ia, &ucm->directory_watch);
 	dapl_fd_disown(ucm->directory->fd);
 	rdma_destroy_event_channel(ucm->directory);

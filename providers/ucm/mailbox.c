@@ -220,10 +220,11 @@ DAT_RETURN mailbox_open(struct ucm *ucm)
 {
 	struct mailbox *mailbox = &ucm->mailbox;
 	const struct device *device = &ucm->port.device;
-	const int64_t wanted = MIN(setting_number(SETTING_UCM_QP_SIZE), device->attr.max_qp_wr);
+	const int64_t wanted = setting_number(SETTING_UCM_QP_SIZE);
 
 	/* A power of two, so that the numbers of sends can wrap. */
-	for (mailbox->depth = 1; 2 * (int64_t)mailbox->depth <= wanted;)
+	for (mailbox->depth = 1;
+	     mailbox->depth < wanted && 2 * (int64_t)mailbox->depth <= device->attr.max_qp_wr;)
 		mailbox->depth *= 2;
 	mailbox->letters = calloc(2 * (size_t)mailbox->depth, sizeof(struct letter));
 	if (mailbox->letters)

@@ -5,6 +5,7 @@
 #include <rdma/rdma_cma.h>
 
 #include "providers/openib_direct/direct.h"
+#include "providers/socket_common/backoff.h"
 #include "providers/ucm/protocol.h"
 
 #define ROUTES 256
@@ -39,6 +40,7 @@ struct ucm {
 	/* For callers that know only an IP address. NULL where adapters have none. */
 	struct rdma_event_channel *directory;
 	struct dapl_watch directory_watch;
+	struct backoff directory_backoff;
 	struct list lookups;
 };
 

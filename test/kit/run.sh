@@ -49,10 +49,10 @@ works() {
 	expect datcheck '^[1-9][0-9]* passed, 0 failed, 0 skipped'
 }
 
-# refused VARIANT PATTERN
+# refused VARIANT PATTERN [STATUS]
 refused() {
 	run datcheck 2 env VARIANT="$1" "$datcheck" variant
-	expect datcheck "$2" DAT_PROVIDER_NOT_FOUND
+	expect datcheck "$2" "${3:-DAT_PROVIDER_NOT_FOUND}"
 }
 
 check install installs
@@ -65,6 +65,9 @@ check oldest-table works oldest 'connect.*'
 check newer-table works newer 'send.*'
 check wrong-version refused next-version 'variant: .*built for version 2 .* this is version 1: rebuild it'
 check table-cut-short refused cut-short "table lacks .size."
+check claims-wake-fd refused claims-wake-fd 'lacks .woken' DAT_INTERNAL_ERROR
+check claims-datagrams refused claims-datagrams 'lacks .abandon' DAT_INTERNAL_ERROR
+check claims-private-data refused claims-private-data 'more private data' DAT_INTERNAL_ERROR
 for field in name ia_open ia_close ep_open ep_close listen unlisten connect accept reject post; do
 	check "lacks-$field" refused "no-$field" "variant: .*table lacks .$field.\$"
 done

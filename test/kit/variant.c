@@ -24,6 +24,19 @@ static void cut(size_t size)
 	memset((char *)&table + size, 0xff, sizeof(table) - size);
 }
 
+static DAT_RETURN open_and_boast(struct dapl_ia *ia)
+{
+	const DAT_RETURN status = transport.ia_open(ia);
+
+	if (is("claims-wake-fd"))
+		ia->wake_fd = STDIN_FILENO;
+	if (is("claims-datagrams"))
+		ia->features |= DAPL_FEATURE_DATAGRAMS;
+	if (is("claims-private-data"))
+		ia->max_reject_data = DAPL_PRIVATE_DATA_MAX + 1;
+	return status;
+}
+
 #define OMIT(field) table.known.field = is("no-" #field) ? NULL : transport.field
 
 __attribute__((constructor)) static void make_table(void)
@@ -40,6 +53,8 @@ __attribute__((constructor)) static void make_table(void)
 	OMIT(accept);
 	OMIT(reject);
 	OMIT(post);
+	if (table.known.ia_open)
+		table.known.ia_open = open_and_boast;
 	table.known.version += is("next-version");
 	if (is("older"))
 		cut(offsetof(struct dapl_transport, poll));

@@ -28,16 +28,16 @@ missing_device() {
 		"$build/bin/datperf" --loopback --adapter ofa-v2-nosuch0
 }
 
-# low_memory_limit KIB. Root is exempt from the limit, and nobody else may be able to read the build.
+# low_memory_limit ADAPTER KIB. Root is exempt from the limit, and nobody else may be able to read the build.
 low_memory_limit() {
 	local user=() copy
 
 	copy=$(mktemp -d -p "$scratch") && cp -r "$build"/{bin,lib} "$copy" || return
 	chmod -R a+rX "$copy" && chmod a+x "$scratch"
 	((EUID != 0)) || user=(setpriv --reuid=65534 --regid=65534 --clear-groups)
-	user+=("$copy/bin/datperf" --adapter "$cma" --operation register --size 1M --iterations 1)
+	user+=("$copy/bin/datperf" --adapter "$1" --operation register --size 1M --iterations 1)
 	run enough 0 "${user[@]}" --warmup 0
-	ulimit -l "$1"
+	ulimit -l "$2"
 	complains 'locked memory.*ulimit -l' "${user[@]}"
 }
 
@@ -82,8 +82,10 @@ else
 fi
 suite channel "$build/test/channelcheck" "$cma"
 check error-missing-device missing_device
-check error-memory-limit-64 low_memory_limit 64
-check error-memory-limit-0 low_memory_limit 0
+for adapter in "${adapters[@]}"; do
+	check "error-memory-limit-64-$adapter" low_memory_limit "$adapter" 64
+done
+check error-memory-limit-0 low_memory_limit "$cma" 0
 suite settings "$build/test/verbscheck" "$cma" --filter 'settings.*'
 suite cm-events "$build/test/verbscheck" "$cma" --filter 'cm_events.*'
 check cm-events-connecting acknowledges_events '*connect.*'

@@ -26,6 +26,16 @@ ucm_converse() {
 	fi
 }
 
+# stale_entry LIBRARY: a line for a device that is gone says so, and spares the next.
+stale_entry() {
+	{ conf_line gone "$1" "mlx9_9 1" && conf_line here "$1" "$device $port"; } >dat.conf
+	export DAT_OVERRIDE=$PWD/dat.conf
+	complains 'gone: .*mlx9_9' "$build/bin/datperf" --loopback --adapter gone
+	transfer here write
+}
+
+check error-missing-device-scm stale_entry libdaploscm.so.2
+check error-missing-device-ucm stale_entry libdaploucm.so.2
 own_cases own-scm "$scm" direct
 own_cases own-scm "$scm" scm
 own_cases own-ucm "$ucm" direct

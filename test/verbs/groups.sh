@@ -32,6 +32,11 @@ complains() {
 }
 
 datcheck=$build/bin/datcheck
+adapters=("ofa-v2-$netdev")
+! has_direct_providers || adapters+=("ofa-v2-$device-$port"{s,u})
+# A dead peer is then noticed within 5 s, not 15.
+# shellcheck disable=SC2034 # for the groups
+hurried=(env NUDAPL_KEEPALIVE_MS=300 DAPL_ACK_TIMER=17)
 # Debian's providers have data races, which are not ours to report.
 declare -A tsan_options=([ours]=${TSAN_OPTIONS-} [debian]=report_bugs=0)
 debian_tools=("$top/test/debian/run.sh" -h "$address")

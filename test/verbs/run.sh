@@ -16,9 +16,24 @@ export TEST_FILTER TEST_TIMEOUT
 options=(--env TEST_FILTER --env TEST_TIMEOUT --env NUDAPL_LOG)
 options+=(--env STRESS_SECONDS --env STRESS_SEED --env STRESS_CYCLES)
 
+# in_guest CPUS GROUP...
 in_guest() {
-	tally "" "$top/test/guest/run" "${options[@]}" --timeout 3000 \
-		"$here/groups.sh" "$build" "$debian" "$@"
+	tally "" "$top/test/guest/run" "${options[@]}" --timeout 3000 --cpus "$1" \
+		"$here/groups.sh" "$build" "$debian" "${@:2}"
+}
+
+# lane NAME COMMAND...: runs it in the background, and `join_lanes` counts its cases.
+lane() {
+	(
+		passed=0 failed=0
+		"${@:2}"
+		summary
+	) >"$scratch/$1.lane" &
+}
+
+join_lanes() {
+	wait
+	tally "" cat "$scratch"/*.lane
 }
 
 with_loss() {
@@ -36,27 +51,29 @@ in_a_storm() {
 
 	[[ storm =~ $TEST_FILTER ]] || return 0
 	mkdir "$scratch/storm"
-	printf -v storm '%q ' "$build/test/verbscheck" ofa-v2-rxe0-1u --timeout 400 --filter
-	tally "" "$top/test/guest/pair" --env NUDAPL_LOG --env STORM_DIRECTORY="$scratch/storm" \
-		--timeout 600 --share "$scratch/storm" --loss 10 --duplicate 10 --reorder 25 \
-		"$storm storm.server_end" "$storm storm.client_end"
+	printf -v storm '%q ' "$here/storm.sh" "$build" "$scratch/storm"
+	tally "" "$top/test/guest/pair" --env NUDAPL_LOG --timeout 1200 --share "$scratch/storm" \
+		--loss 10 --duplicate 10 --reorder 25 "$storm server" "$storm client"
+}
+
+soak_and_pairs() {
+	in_guest 1 soak
+	with_loss
+	in_a_storm
 }
 
 if find_device; then
 	echo "using $device port $port ($netdev, $address)"
-	tally "" "$here/groups.sh" "$build" "$debian" device direct stress
-	in_guest faults
+	tally "" "$here/groups.sh" "$build" "$debian" device direct soak stress
+	in_guest 2 faults
+	with_loss
+	in_a_storm
 else
-	# A guest keeps about one core busy, so two run at once.
-	(
-		in_guest direct
-		summary
-	) >"$scratch/direct" &
-	direct=$!
-	in_guest device stress faults
-	wait $direct
-	tally "" cat "$scratch/direct"
+	# On a busy host a guest's two processors mostly wait for each other, so these have one each.
+	lane a in_guest 1 device faults
+	lane b in_guest 1 direct
+	lane c soak_and_pairs
+	join_lanes
+	in_guest 2 stress
 fi
-with_loss
-in_a_storm
 summary

@@ -104,8 +104,13 @@ static DAT_RETURN put_attributes(json_object *adapter, DAT_IA_HANDLE handle)
 	if (status != DAT_SUCCESS)
 		return status;
 	put_text(adapter, "address", tool_address(ia.ia_address_ptr).text);
-	put_text(adapter, "provider", provider.provider_name);
-	put_text(adapter, "device", ia.adapter_name);
+
+	/* DAT's own two fields only repeat the adapter's name. */
+	const char *kind = tool_attr(&ia, &provider, "DAT_IB_PROVIDER_NAME");
+	const char *device = tool_attr(&ia, &provider, "DAT_IB_DEVICE_NAME");
+
+	put_text(adapter, "provider", kind ? kind : provider.provider_name);
+	put_text(adapter, "device", device ? device : ia.adapter_name);
 	put_text(adapter, "vendor", ia.vendor_name);
 	put_limits(put_child(adapter, "limits", json_object_new_object()), &ia, &provider);
 

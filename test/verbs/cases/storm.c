@@ -12,11 +12,13 @@
 
 #include "test/verbs/probe.h"
 
-#define CONNECTS 500
+#define CONNECTS_MAX 500
+/* On scm and cma the kernel does the repeating. */
+#define FEW_CONNECTS 50
 /* Back-off makes the unluckiest connect slow. */
 #define LONGEST_SILENCE (90 * SECOND)
 /* What malloc's caches may hold. The smallest leak for each connect would be more. */
-#define HEAP_SLACK (CONNECTS * 24)
+#define HEAP_SLACK (CONNECTS_MAX * 24)
 #define POOL_SPARES 32
 
 enum progress {
@@ -26,9 +28,10 @@ enum progress {
 	OVER
 };
 
-static DAT_EP_HANDLE endpoints[CONNECTS];
-static enum progress progress[CONNECTS];
-static size_t over;
+static DAT_EP_HANDLE endpoints[CONNECTS_MAX];
+static enum progress progress[CONNECTS_MAX];
+static size_t connects, over;
+static bool on_cma;
 
 static bool is_rejected(uint32_t n)
 {
@@ -73,9 +76,9 @@ static uint32_t number_in(const void *data, DAT_COUNT size)
 {
 	uint32_t n;
 
-	EQUAL(size, sizeof(n));
+	CHECK(size == sizeof(n) || (on_cma && size > (DAT_COUNT)sizeof(n)));
 	memcpy(&n, data, sizeof(n));
-	CHECK(n < CONNECTS);
+	CHECK(n < connects);
 	return n;
 }
 
@@ -92,7 +95,9 @@ static void answer(DAT_CR_HANDLE request)
 	const DAT_CR_PARAM param = query_request(request);
 	uint32_t n = number_in(param.private_data, param.private_data_size);
 
-	advance(n, UNHEARD_OF, is_rejected(n) ? OVER : PENDING);
+	/* The kernel does not remember a reject, so one that is lost brings the request again. */
+	if (!on_cma || !is_rejected(n) || progress[n] != OVER)
+		advance(n, UNHEARD_OF, is_rejected(n) ? OVER : PENDING);
 	if (is_rejected(n))
 		OK(dat_cr_reject(request, sizeof(n), &n));
 	else
@@ -105,9 +110,15 @@ static void follow(const struct side *side, const DAT_EVENT *event)
 	uint32_t n = 0;
 
 	while (endpoints[n] != data->ep_handle)
-		CHECK(++n < CONNECTS);
+		CHECK(++n < connects);
 	if (event->event_number == DAT_CONNECTION_EVENT_DISCONNECTED) {
 		advance(n, ESTABLISHED, OVER);
+		return;
+	}
+	/* Nor does it take a disconnect for the lost "ready" before it. */
+	if (on_cma && side == server && disconnects(client, n) &&
+	    event->event_number == DAT_CONNECTION_EVENT_ACCEPT_COMPLETION_ERROR) {
+		advance(n, PENDING, OVER);
 		return;
 	}
 	advance(n, PENDING, is_rejected(n) ? OVER : ESTABLISHED);
@@ -128,28 +139,35 @@ static void open_endpoints(struct side *side)
 	side->pz = new_pz(side);
 	side->recv_evd = side->request_evd = new_evd(side, QUEUE_LENGTH, DAT_EVD_DTO_FLAG);
 	side->cr_evd = side->conn_evd =
-		new_evd(side, 4 * CONNECTS, DAT_EVD_CR_FLAG | DAT_EVD_CONNECTION_FLAG);
-	for (size_t n = 0; n < CONNECTS; n++)
+		new_evd(side, 4 * CONNECTS_MAX, DAT_EVD_CR_FLAG | DAT_EVD_CONNECTION_FLAG);
+	for (size_t n = 0; n < connects; n++)
 		OK(create_ep(side, &attributes, &endpoints[n]));
 }
 
-static void see_all_through(const struct side *side)
+static bool take_event(const struct side *side, DAT_TIMEOUT timeout)
 {
 	DAT_EVENT event;
 	DAT_COUNT more;
 
-	while (over < CONNECTS) {
-		check_context("%zu are over", over);
-		OK(dat_evd_wait(side->conn_evd, LONGEST_SILENCE, 1, &event, &more));
-		if (event.event_number == DAT_CONNECTION_REQUEST_EVENT)
-			answer(event.event_data.cr_arrival_event_data.cr_handle);
-		else
-			follow(side, &event);
-	}
+	check_context("%zu are over", over);
+	if (dat_evd_wait(side->conn_evd, timeout, 1, &event, &more) != DAT_SUCCESS)
+		return false;
+	if (event.event_number == DAT_CONNECTION_REQUEST_EVENT)
+		answer(event.event_data.cr_arrival_event_data.cr_handle);
+	else
+		follow(side, &event);
+	return true;
+}
+
+static void see_all_through(const struct side *side)
+{
+	while (over < connects)
+		CHECK(take_event(side, LONGEST_SILENCE));
 	publish(side == client ? "client.done" : "server.done", &side->contact);
-	await_file(side == client ? "server.done" : "client.done");
-	nap(SECOND);
-	expect_empty(side->conn_evd);
+	while (access(side == client ? "server.done" : "client.done", F_OK) != 0)
+		take_event(side, 4 * MOMENT);
+	while (take_event(side, SECOND))
+		continue;
 	expect_empty(side->async_evd);
 }
 
@@ -169,7 +187,7 @@ static void fill_pools(struct side *side)
 	for (int round = 0; round < 2; round++) {
 		open_endpoints(side);
 		listen_on(side);
-		for (size_t n = 0; n < CONNECTS; n++) {
+		for (size_t n = 0; n < connects; n++) {
 			side->ep = endpoints[n];
 			start_connect(side, side->contact);
 			next_request(side);
@@ -187,6 +205,13 @@ static void weather(struct side *side, void (*begin)(void))
 	const char *directory = getenv("STORM_DIRECTORY");
 
 	CHECK(directory && chdir(directory) == 0);
+	open_adapter(side);
+
+	const bool on_ucm = named_attribute(side, "NUDAPL_UCM_QPN");
+
+	on_cma = strcmp(named_attribute(side, "DAT_IB_PROVIDER_NAME"), "CMA") == 0;
+	connects = on_ucm ? CONNECTS_MAX : FEW_CONNECTS;
+	close_side(side, DAT_CLOSE_ABRUPT_FLAG);
 	fill_pools(side);
 
 	const size_t descriptors_before = count_descriptors(), heap_before = heap();
@@ -194,7 +219,7 @@ static void weather(struct side *side, void (*begin)(void))
 	open_endpoints(side);
 	begin();
 	see_all_through(side);
-	CHECK(side == server || counter(side, DCNT_IA_CM_ERR_REQ_RETRY) > 0);
+	CHECK(side == server || !on_ucm || counter(side, DCNT_IA_CM_ERR_REQ_RETRY) > 0);
 	close_side(side, DAT_CLOSE_ABRUPT_FLAG);
 	EQUAL(count_descriptors(), descriptors_before);
 	check_context("the heap went from %zu to %zu bytes", heap_before, heap());
@@ -211,7 +236,7 @@ static void connect_all(void)
 {
 	const struct contact to = await_file("contact");
 
-	for (uint32_t n = 0; n < CONNECTS; n++) {
+	for (uint32_t n = 0; n < connects; n++) {
 		client->ep = endpoints[n];
 		advance(n, UNHEARD_OF, PENDING);
 		OK(connect_with(client, to, DAT_TIMEOUT_INFINITE, sizeof(n), &n));

@@ -304,3 +304,17 @@ CASE(handoff_moves_a_request_with_its_data)
 	CHECK(holds(query_request(arrival.cr_handle).private_data, 8, 0));
 	accept_request(arrival.cr_handle, client, server);
 }
+
+CASE_IF(supplied_endpoint_does_not_keep_the_adapter_open, HAS_PROVIDER_EPS)
+{
+	open_side(client);
+	open_adapter(server);
+	server->cr_evd = new_evd(server, 1, DAT_EVD_CR_FLAG);
+	listen_on(server);
+	listen_with(server->contact.qual, DAT_PSP_PROVIDER_FLAG);
+	request_from(client, server);
+	OK(dat_psp_free(server->psp));
+	OK(dat_evd_free(server->cr_evd));
+	close_side(server, DAT_CLOSE_GRACEFUL_FLAG);
+	expect_connection(client, DAT_CONNECTION_EVENT_NON_PEER_REJECTED);
+}

@@ -253,3 +253,20 @@ CASE_IF(unsolicited_receive_is_found_but_triggers_no_cno, HAS_SOLICITED)
 	EVENTUALLY(dat_evd_wait(server->recv_evd, MILLISECOND, 1, &event, &more) == DAT_SUCCESS);
 	check_completion(event, 0, DAT_DTO_SUCCESS);
 }
+
+CASE_IF(any_send_wakes_a_wait_once_an_ordinary_endpoint_shares_its_evd, HAS_SOLICITED)
+{
+	connect_with_flags(0, DAT_COMPLETION_SOLICITED_WAIT_FLAG);
+
+	struct waiter *waiter = wait_on_evd(server->recv_evd, 1);
+
+	nap(MOMENT);
+
+	const struct side active = sibling(client), passive = sibling(server);
+
+	join(&active, &passive);
+	OK(post_recv(&passive, 3));
+	OK(post_send(&active, 3, SMALL, 0));
+	OK(wait_result(waiter));
+	check_completion(waiter->event, 3, DAT_DTO_SUCCESS);
+}

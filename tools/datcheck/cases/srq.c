@@ -190,3 +190,19 @@ CASE_IF(grows_and_keeps_its_receives, HAS_SRQ | HAS_SRQ_GROWTH)
 	for (size_t n = 1; n <= 4 * LENGTH; n++)
 		deliver(client, server, n);
 }
+
+CASE_IF(low_watermark_can_be_given_at_creation, HAS_SRQ | HAS_WATERMARKS)
+{
+	DAT_SRQ_ATTR attributes = { .max_recv_dtos = LENGTH,
+				    .max_recv_iov = 1,
+				    .low_watermark = 3 };
+
+	open_pair();
+	OK(dat_srq_create(server->ia, server->pz, &attributes, &srq));
+	*server = on_the_srq();
+	post_shared_range(0, 4);
+	join(client, server);
+	expect_quiet(server->async_evd);
+	post_sends(client, 2);
+	expect_low_watermark();
+}

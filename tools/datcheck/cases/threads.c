@@ -180,3 +180,25 @@ CASE(open_and_close_at_once)
 {
 	in_parallel(open_and_close);
 }
+
+static void *post_while_cancelled(void *unused)
+{
+	EQUAL(pthread_cancel(pthread_self()), 0);
+	OK(post_recv(client, 2));
+	OK(post_write(client, 0, remote_slot(server, 0, SMALL)));
+	OK(post_send(client, 1, SMALL, DAT_COMPLETION_SUPPRESS_FLAG));
+	pthread_testcancel();
+	return unused;
+}
+
+CASE_IF(post_is_no_cancellation_point, HAS_SUPPRESS)
+{
+	void *result;
+
+	connect_pair();
+	OK(post_recv(server, 1));
+	EQUAL(pthread_join(start_thread(post_while_cancelled, NULL), &result), 0);
+	CHECK(result == PTHREAD_CANCELED);
+	expect_received(server, 1, SMALL);
+	expect_done(client, 0, DAT_DTO_RDMA_WRITE, SMALL);
+}

@@ -225,3 +225,43 @@ CASE_IF(no_answer_times_out_and_a_late_accept_fails, HAS_DATAGRAMS)
 		       REQUEST_SIZE);
 	talk(client, resolve(client), SMALL);
 }
+
+CASE_IF(disconnect_ends_the_pending_connects_and_keeps_the_data, HAS_DATAGRAMS)
+{
+	open_datagram_pair();
+	OK(dat_cr_accept(ask(client, PATIENCE), server->ep, ANSWER_SIZE,
+			 private_data(ANSWER_SIZE)));
+
+	const struct outcome first = expect_outcome(client, DAT_IB_UD_CONNECTION_EVENT_ESTABLISHED,
+						    DAT_IB_UD_REMOTE_AH, ANSWER_SIZE);
+
+	ask(client, DAT_TIMEOUT_INFINITE);
+	OK(dat_ep_disconnect(client->ep, DAT_CLOSE_ABRUPT_FLAG));
+	expect_outcome(client, DAT_IB_UD_CONNECTION_ERROR_EVENT, DAT_IB_UD_CONNECT_ERROR, 0);
+	expect_connection(client, DAT_CONNECTION_EVENT_DISCONNECTED);
+	CHECK(holds(first.connection.private_data, ANSWER_SIZE, ANSWER_SIZE));
+	OK(dat_ib_ud_cm_free(client->ep, first.extension.context));
+}
+
+CASE_IF(datagrams_go_out_although_their_handle_and_endpoint_are_freed, HAS_DATAGRAMS)
+{
+	const size_t count = 8;
+
+	open_datagram_pair();
+
+	struct link link = resolve(client);
+	DAT_LMR_TRIPLET room = local_slot(server, 0, SLOT);
+
+	for (size_t i = 0; i < count; i++)
+		OK(dat_ib_post_recv_ud(server->ep, 1, &room, cookie(DAT_IB_UD_RECV), 0));
+	for (size_t i = 0; i < count; i++) {
+		if (i == count / 2) {
+			OK(dat_ib_ud_ah_free(client->ep, &link.active.remote_ah));
+			link = resolve(client);
+		}
+		OK(send_datagram(client, &link.active.remote_ah, SMALL));
+	}
+	OK(dat_ep_free(client->ep));
+	for (size_t i = 0; i < count; i++)
+		expect_datagram_done(server, DAT_IB_UD_RECV, ROUTING_HEADER + SMALL);
+}

@@ -284,3 +284,80 @@ CASE_IF(read_can_land_in_a_window, HAS_WINDOWS | HAS_READ)
 	expect_done(server, 1, DAT_DTO_RDMA_READ, SMALL);
 	CHECK(slot_holds(server, 1, SMALL));
 }
+
+#define REBINDS 20
+
+CASE_IF(can_be_bound_again_and_again_without_a_pause, HAS_EP_WINDOWS)
+{
+	DAT_RMR_TRIPLET target;
+
+	connect_closed();
+
+	DAT_RMR_HANDLE window = new_ep_window();
+
+	OK(post_bind(server, window, 0, SMALL, REMOTE_RIGHTS, &target));
+	for (size_t n = 1; n <= REBINDS; n++) {
+		OK(post_bind(server, window, n, SMALL, REMOTE_RIGHTS, &target));
+		expect_bind(server, window, n - 1, DAT_DTO_SUCCESS);
+	}
+	expect_bind(server, window, REBINDS, DAT_DTO_SUCCESS);
+	write_lands(client, server, REBINDS, target);
+}
+
+/* Without the fence, a device may do it although a send before it is still waiting. */
+static DAT_RETURN post_fenced_bind(const struct side *side, DAT_RMR_HANDLE window, size_t n,
+				   size_t length, DAT_RMR_CONTEXT *key)
+{
+	const DAT_LMR_TRIPLET range = local_slot(side, n, length);
+
+	return dat_rmr_bind(window, side->memory.lmr, &range, REMOTE_RIGHTS, DAT_VA_TYPE_VA,
+			    side->ep, cookie(n), DAT_COMPLETION_BARRIER_FENCE_FLAG, key);
+}
+
+CASE_IF(bind_that_finds_no_room_changes_nothing, HAS_EP_WINDOWS | HAS_HELD_SENDS | HAS_FENCE)
+{
+	DAT_RETURN status = DAT_SUCCESS;
+	size_t bound = 1;
+
+	connect_closed();
+
+	DAT_RMR_HANDLE window = new_ep_window();
+	DAT_RMR_CONTEXT key = working_key(window).rmr_context;
+
+	OK(post_send(server, 0, SMALL, 0));
+	while (bound < REBINDS &&
+	       !(status = post_fenced_bind(server, window, bound + 1, SMALL, &key)))
+		bound++;
+	if (status)
+		FAILS(status, DAT_INSUFFICIENT_RESOURCES);
+	OK(post_recv(client, 0));
+	expect_received(client, 0, SMALL);
+	expect_done(server, 0, DAT_DTO_SEND, SMALL);
+	for (size_t n = 2; n <= bound; n++)
+		expect_bind(server, window, n, DAT_DTO_SUCCESS);
+
+	DAT_RMR_TRIPLET target = remote_slot(server, bound, SMALL);
+
+	target.rmr_context = key;
+	write_lands(client, server, bound, target);
+}
+
+CASE_IF(region_is_closed_although_its_unbind_has_to_wait,
+	HAS_EP_WINDOWS | HAS_HELD_SENDS | HAS_FENCE)
+{
+	DAT_RMR_CONTEXT key;
+
+	connect_pair();
+	exchange(client, server, 0);
+
+	const struct side owner = with_memory(server, DAT_MEM_PRIV_ALL_FLAG);
+	DAT_RMR_HANDLE window = new_ep_window();
+
+	bind_slot(&owner, window, 1, SMALL, REMOTE_RIGHTS);
+	OK(post_send(server, 0, SMALL, 0));
+	OK(post_fenced_bind(&owner, window, 1, 0, &key));
+	OK(dat_lmr_free(owner.memory.lmr));
+	OK(post_write(client, 2, remote_slot(&owner, 2, SMALL)));
+	CHECK(next_event(client->request_evd).event_data.dto_completion_event_data.status);
+	CHECK(is_blank(slot(&owner, 2), SLOT));
+}
