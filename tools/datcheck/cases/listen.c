@@ -39,9 +39,10 @@ CASE(qualifier_can_exceed_a_port_number)
 	int tries = 10;
 
 	open_pair();
+	OK(dat_psp_free(server->psp));
 	/* It may be folded to a port that some connection has drawn. */
 	do {
-		server->contact.qual += 0xAFF0000;
+		server->contact.qual += 0xAFF0001;
 		status = dat_psp_create(server->ia, server->contact.qual, server->cr_evd, 0,
 					&server->psp);
 	} while (DAT_GET_TYPE(status) == DAT_CONN_QUAL_IN_USE && --tries);
