@@ -15,8 +15,8 @@
 #define CONNECTS_MAX 500
 /* On scm and cma the kernel does the repeating. */
 #define FEW_CONNECTS 50
-/* Back-off makes the unluckiest connect slow. */
-#define LONGEST_SILENCE (90 * SECOND)
+/* Back-off makes the unluckiest connect slow, and on cma a lost reject can cost 69 s each time. */
+#define LONGEST_SILENCE (220 * SECOND)
 /* What malloc's caches may hold. The smallest leak for each connect would be more. */
 #define HEAP_SLACK (CONNECTS_MAX * 24)
 #define POOL_SPARES 32
@@ -31,7 +31,8 @@ enum progress {
 static DAT_EP_HANDLE endpoints[CONNECTS_MAX];
 static enum progress progress[CONNECTS_MAX];
 static size_t connects, over;
-static bool on_cma;
+static bool on_cma, on_scm;
+static struct contact listener;
 
 static bool is_rejected(uint32_t n)
 {
@@ -104,6 +105,12 @@ static void answer(DAT_CR_HANDLE request)
 		OK(dat_cr_accept(request, endpoints[n], sizeof(n), &n));
 }
 
+static void call(uint32_t n)
+{
+	client->ep = endpoints[n];
+	OK(connect_with(client, listener, DAT_TIMEOUT_INFINITE, sizeof(n), &n));
+}
+
 static void follow(const struct side *side, const DAT_EVENT *event)
 {
 	const DAT_CONNECTION_EVENT_DATA *data = &event->event_data.connect_event_data;
@@ -115,7 +122,14 @@ static void follow(const struct side *side, const DAT_EVENT *event)
 		advance(n, ESTABLISHED, OVER);
 		return;
 	}
-	/* Nor does it take a disconnect for the lost "ready" before it. */
+	/* scm drops a caller whose request takes 10 s. The server checks that it never saw that. */
+	if (on_scm && event->event_number == DAT_CONNECTION_EVENT_NON_PEER_REJECTED) {
+		advance(n, PENDING, PENDING);
+		OK(dat_ep_reset(endpoints[n]));
+		call(n);
+		return;
+	}
+	/* The kernel does not take a disconnect for the lost "ready" before it. */
 	if (on_cma && side == server && disconnects(client, n) &&
 	    event->event_number == DAT_CONNECTION_EVENT_ACCEPT_COMPLETION_ERROR) {
 		advance(n, PENDING, OVER);
@@ -210,6 +224,7 @@ static void weather(struct side *side, void (*begin)(void))
 	const bool on_ucm = named_attribute(side, "NUDAPL_UCM_QPN");
 
 	on_cma = strcmp(named_attribute(side, "DAT_IB_PROVIDER_NAME"), "CMA") == 0;
+	on_scm = !on_ucm && !on_cma;
 	connects = on_ucm ? CONNECTS_MAX : FEW_CONNECTS;
 	close_side(side, DAT_CLOSE_ABRUPT_FLAG);
 	fill_pools(side);
@@ -234,12 +249,10 @@ static void invite(void)
 
 static void connect_all(void)
 {
-	const struct contact to = await_file("contact");
-
+	listener = await_file("contact");
 	for (uint32_t n = 0; n < connects; n++) {
-		client->ep = endpoints[n];
 		advance(n, UNHEARD_OF, PENDING);
-		OK(connect_with(client, to, DAT_TIMEOUT_INFINITE, sizeof(n), &n));
+		call(n);
 	}
 }
 
