@@ -174,8 +174,7 @@ void openib_evd_close(struct dapl_ia *ia, struct dapl_evd *evd);
 DAT_RETURN qp_open(struct dapl_ep *ep, size_t size);
 /* Brings a new UD QP to RTS. Returns an errno. */
 int datagram_qp_start(const struct device *device, struct ibv_qp *qp);
-/* Lets a UD QP send what it has, which needs no peer. dtestx frees everything right after a post.
- */
+/* Lets a UD QP send what it has, which needs no peer. dtestx frees it right after a post. */
 void qp_await_datagrams(struct qp *qp);
 /* Stops the QP, reports what it completed, and frees it all. */
 void qp_close(struct qp *qp);
