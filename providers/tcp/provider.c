@@ -1,9 +1,12 @@
 /* The tcp provider: its adapters and its table of operations. */
 #include <errno.h>
+#include <fcntl.h>
 #include <net/if.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
+#include <sys/param.h>
+#include <unistd.h>
 
 #include "base/log.h"
 #include "base/settings.h"
@@ -16,6 +19,7 @@
 
 #define LOOPBACK_NAME "tcp"
 #define PREFIX "tcp-"
+#define DESCRIPTORS_AHEAD 4096
 
 static DAT_RETURN choose_address(struct dapl_ia *ia)
 {
@@ -25,6 +29,18 @@ static DAT_RETURN choose_address(struct dapl_ia *ia)
 			     ia->address.in.sin_addr.s_addr == htonl(INADDR_LOOPBACK)))
 		host_loopback_address(&ia->address);
 	return status;
+}
+
+/*
+ * Each connection holds a descriptor, and Linux stalls a threaded process for about 10 ms whenever
+ * it doubles its table of them. So the table grows once, before the adapter's thread starts.
+ */
+static void grow_descriptor_table(int fd)
+{
+	const int high = fcntl(fd, F_DUPFD_CLOEXEC, MIN(getdtablesize(), DESCRIPTORS_AHEAD) - 1);
+
+	if (high >= 0)
+		close(high);
 }
 
 static DAT_RETURN tcp_open(struct dapl_ia *ia)
@@ -41,6 +57,7 @@ static DAT_RETURN tcp_open(struct dapl_ia *ia)
 		free(tcp);
 		return DAPL_NO_RESOURCE;
 	}
+	grow_descriptor_table(ia->wake_fd);
 	tcp->ia = ia;
 	tcp->wants_crc = setting_number(SETTING_TCP_CRC);
 	tcp->timeout_ms = (uint32_t)setting_number(SETTING_TCP_TIMEOUT);

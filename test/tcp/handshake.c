@@ -1,7 +1,10 @@
 /* MPA's negotiation, with peers that choose otherwise than our library does. */
 #define GROUP "mpa"
+#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -264,4 +267,21 @@ CASE(silent_callers_are_limited_in_number_and_time)
 	CHECK(DAPL_MICROSECONDS(now() - began) >= CALLER_TIME);
 	expect_empty(server->cr_evd);
 	join(client, server);
+}
+
+CASE(descriptor_table_need_not_grow_for_a_thousand_callers)
+{
+	char line[256];
+	long size = 0;
+
+	open_adapter(server);
+
+	FILE *status = fopen("/proc/self/status", "re");
+	CHECK(status);
+	while (fgets(line, sizeof(line), status)) {
+		if (strncmp(line, "FDSize:", strlen("FDSize:")) == 0)
+			size = strtol(line + strlen("FDSize:"), NULL, 10);
+	}
+	EQUAL(fclose(status), 0);
+	CHECK(size >= MIN(getdtablesize(), 1024));
 }
