@@ -61,8 +61,11 @@ static struct cm_side describe(const struct call *call, enum role role)
 
 static void proceed(struct end *end, enum phase phase, uint64_t delay)
 {
+	const struct call *call = end->call;
+
 	end->phase = phase;
-	network_after(&end->call->job->network, &end->timer, delay);
+	network_after(&call->job->network.ranks[call->plan.ranks[role_of(end)]], &end->timer,
+		      delay);
 }
 
 static struct exchange *let_go(struct end *end)

@@ -28,22 +28,36 @@ uint32_t network_draw(struct network *network, uint32_t bound)
 	return (uint32_t)(network->random >> 32) % bound;
 }
 
-void network_after(struct network *network, struct dapl_timer *timer, uint64_t delay)
+static void set_alarm(struct rank *rank)
+{
+	if (rank->alarm.started && rank->timers && rank->alarm.deadline == rank->timers->deadline)
+		return;
+	if (rank->alarm.started)
+		timers_remove(&rank->network->alarms, &rank->alarm);
+	if (!rank->timers)
+		return;
+	rank->alarm.deadline = rank->timers->deadline;
+	timers_insert(&rank->network->alarms, &rank->alarm);
+}
+
+void network_after(struct rank *rank, struct dapl_timer *timer, uint64_t delay)
 {
 	if (timer->started)
-		timers_remove(&network->timers, timer);
-	if (delay == DAPL_NEVER)
-		return;
-	timer->deadline = network->now + delay;
-	timers_insert(&network->timers, timer);
+		timers_remove(&rank->timers, timer);
+	if (delay != DAPL_NEVER) {
+		timer->deadline = rank->network->now + delay;
+		timers_insert(&rank->timers, timer);
+	}
+	set_alarm(rank);
 }
 
 void network_run(struct network *network, uint64_t until)
 {
-	while (network->timers && network->timers->deadline <= until) {
-		struct dapl_timer *timer = network->timers;
+	while (network->alarms && network->alarms->deadline <= until) {
+		struct rank *rank = container_of(network->alarms, struct rank, alarm);
+		struct dapl_timer *timer = rank->timers;
 
-		timers_remove(&network->timers, timer);
+		network_after(rank, timer, DAPL_NEVER);
 		network->now = timer->deadline;
 		timer->expired(timer);
 	}
@@ -76,7 +90,7 @@ static void arrive(struct dapl_timer *timer)
 	}
 	rank->busy_until = network->now + backlog + TIME_PER_MESSAGE;
 	timer->expired = receive;
-	network_after(network, timer, backlog + TIME_PER_MESSAGE);
+	network_after(rank, timer, backlog + TIME_PER_MESSAGE);
 }
 
 static bool chance(struct network *network, uint32_t percent)
@@ -97,7 +111,7 @@ static void launch(struct rank *to, const struct cm_message *message)
 	packet->length = cm_encode(message, packet->bytes);
 	if (chance(network, network->weather.delay))
 		delay += DAPL_MILLISECONDS(network_draw(network, network->weather.delay_max_ms));
-	network_after(network, &packet->timer, delay);
+	network_after(to, &packet->timer, delay);
 }
 
 static void post(struct rank *to, const struct cm_message *message)
@@ -140,7 +154,7 @@ static void exchange_expired(struct dapl_timer *timer)
 static void schedule(struct exchange *exchange, uint64_t delay)
 {
 	exchange->timer.expired = exchange_expired;
-	network_after(rank_of(exchange)->network, &exchange->timer, delay);
+	network_after(rank_of(exchange), &exchange->timer, delay);
 }
 
 struct cm_side network_address(uint32_t rank)

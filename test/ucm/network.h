@@ -15,7 +15,9 @@ struct weather {
 struct rank {
 	struct protocol protocol;
 	struct network *network;
-	uint64_t busy_until; /* when its receive queue will be empty */
+	struct dapl_timer *timers;
+	struct dapl_timer alarm; /* in the network's heap, for the first of those */
+	uint64_t busy_until;	 /* when its receive queue will be empty */
 };
 
 struct network {
@@ -23,7 +25,7 @@ struct network {
 	uint32_t rank_count, queue_size;
 	struct weather weather;
 	struct protocol_ops ops;
-	struct dapl_timer *timers;
+	struct dapl_timer *alarms;
 	uint64_t now, random;
 	uint64_t sent, overflowed, requests, waits_to_debian;
 };
@@ -40,7 +42,7 @@ void network_restart(struct rank *rank, bool same_ids);
 uint32_t network_draw(struct network *network, uint32_t bound);
 
 /* Starts the timer anew, or stops it if the delay is DAPL_NEVER. */
-void network_after(struct network *network, struct dapl_timer *timer, uint64_t delay);
+void network_after(struct rank *rank, struct dapl_timer *timer, uint64_t delay);
 
 /* Runs until that time, or with DAPL_NEVER until nothing is left to happen. */
 void network_run(struct network *network, uint64_t until);
