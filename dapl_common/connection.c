@@ -10,7 +10,7 @@
 /* How long a disconnect waits for the peer to agree. */
 #define GOODBYE_TIME DAPL_MILLISECONDS(500)
 
-/* On a device, the peer's goodbye can overtake its acknowledgements of what it has seen. */
+/* On a device, the peer's goodbye can overtake its answers to what it has seen. */
 #define PARTING_TIME DAPL_MILLISECONDS(100)
 
 /* Nobody may be polling a draining endpoint's EVD, so a timer does, less and less often. */
@@ -52,7 +52,7 @@ static void check_drained(struct ia *ia, struct ep *ep)
 		return;
 	if (ep->parting_until &&
 	    (!queue_length(&ep->pub.requests) || dapl_now() > ep->parting_until)) {
-		connection_input(ep, INPUT_CLOSED);
+		connection_input(ep, ep->peer_failed ? INPUT_FAILED : INPUT_CLOSED);
 		return;
 	}
 	if (!queue_length(&ep->pub.requests)) {
@@ -101,7 +101,7 @@ void connection_break(struct ep *ep)
 	connection_input(ep, INPUT_FAILED);
 }
 
-static bool begin_parting(struct ep *ep)
+static bool begin_parting(struct ep *ep, bool peer_failed)
 {
 	struct ia *ia = ep->object.ia;
 
@@ -109,6 +109,7 @@ static bool begin_parting(struct ep *ep)
 	    !queue_length(&ep->pub.requests))
 		return false;
 	ep->parting_until = dapl_now() + PARTING_TIME;
+	ep->peer_failed = peer_failed;
 	ep->drain_interval = DRAIN_INTERVAL_MIN;
 	dapl_timer_start(&ia->pub, &ep->timer, dapl_now());
 	return true;
@@ -118,14 +119,15 @@ void dapl_connection_report(struct dapl_ep *pub, enum dapl_report report,
 			    const struct dapl_private_data *data)
 {
 	struct ep *ep = ep_of(pub);
+	const bool peer_failed = report == DAPL_PEER_FAILED;
 
 	if (ep->phase == PHASE_CONNECTING && data && data->size) {
 		ep->private_data_size = MIN(data->size, DAPL_PRIVATE_DATA_MAX);
 		memcpy(ep->private_data, data->bytes, ep->private_data_size);
 	}
-	if (report == DAPL_CLOSED && begin_parting(ep))
+	if ((report == DAPL_CLOSED || peer_failed) && begin_parting(ep, peer_failed))
 		return;
-	if (report == DAPL_FAILED)
+	if (report == DAPL_FAILED || peer_failed)
 		connection_break(ep);
 	else if (connection_input(ep, (enum input)report) && report == DAPL_ESTABLISHED)
 		ep_check_watermarks(ep, queue_length(&pub->receives));

@@ -33,6 +33,7 @@ struct ep {
 	struct dapl_timer timer;
 	uint64_t drain_interval;
 	uint64_t parting_until; /* last acknowledgements are awaited from a closed peer; or 0 */
+	bool peer_failed;	/* and it is closed because it has failed */
 	DAT_EVENT_NUMBER outcome;
 	struct list ending_node;
 	void *private_data; /* DAPL_PRIVATE_DATA_MAX bytes, once it has been the active side */

@@ -376,6 +376,7 @@ enum dapl_report {
 	DAPL_UNREACHABLE,
 	DAPL_CLOSED, /* in good order, by either side */
 	DAPL_FAILED,
+	DAPL_PEER_FAILED, /* by the peer's word, which may have overtaken the error of a request */
 };
 
 void dapl_connection_report(struct dapl_ep *ep, enum dapl_report report,

@@ -191,6 +191,8 @@ static void read_answer(struct connection *connection)
 
 static enum dapl_report verdict(const struct connection *connection, uint32_t word)
 {
+	if (connection->peer.from.incarnation && word == WORD_BROKEN)
+		return DAPL_PEER_FAILED;
 	/* One of ours always says goodbye, unless it dies. */
 	if (connection->peer.from.incarnation)
 		return word == WORD_GOODBYE ? DAPL_CLOSED : DAPL_FAILED;

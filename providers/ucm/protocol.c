@@ -314,7 +314,7 @@ static void peer_disconnects(struct exchange *exchange, const struct cm_message 
 		return;
 	transmit(exchange, CM_DISCONNECTED);
 	if (exchange->state == EXCHANGE_CONNECTED || exchange->state == EXCHANGE_DISCONNECTING)
-		finish(exchange, message->broken ? DAPL_FAILED : DAPL_CLOSED, NULL);
+		finish(exchange, message->broken ? DAPL_PEER_FAILED : DAPL_CLOSED, NULL);
 }
 
 static void after_requesting(struct exchange *exchange, const struct cm_message *message)

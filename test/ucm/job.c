@@ -285,7 +285,7 @@ static void check_parting(const struct end *end, const struct end *other)
 			   ranks[call->plan.ranks[role_of(other)]].protocol.self.incarnation;
 
 	if (end->established && !end->acted && other->acted && !call->plan.datagram)
-		require(call, ended_in(end, broke ? DAPL_FAILED : DAPL_CLOSED),
+		require(call, ended_in(end, broke ? DAPL_PEER_FAILED : DAPL_CLOSED),
 			"an end learns how its peer left");
 }
 

@@ -28,6 +28,23 @@ CASE(stopped_peer_is_not_taken_for_dead)
 	meet();
 }
 
+CASE(word_of_a_break_leaves_time_for_the_errors_of_requests)
+{
+	open_side(client);
+	set("DAPL_RNR_RETRY", "0");
+	open_side(server);
+	listen_on(server);
+	join(client, server);
+	/* Neither finds a receive. The client's is repeated, and the server's fails. */
+	post_sends(client, 1);
+
+	const uint64_t began = now();
+	post_sends(server, 1);
+	expect_completion(server->request_evd, 0, DAT_DTO_ERR_RECEIVER_NOT_READY);
+	expect_connection(client, DAT_CONNECTION_EVENT_BROKEN);
+	CHECK(now() - began >= SECOND / 10);
+}
+
 /* A message is several packets, which a side that expects another size refuses. */
 static void connect_with_mtus(const char *active, const char *passive)
 {
