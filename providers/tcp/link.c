@@ -5,6 +5,7 @@
 #include <sys/param.h>
 
 #include "base/log.h"
+#include "providers/socket_common/address.h"
 #include "providers/tcp/tcp.h"
 
 /* After the peer has left, the consumer gets this long for each further receive of the backlog. */
@@ -109,6 +110,22 @@ static bool set_option(const struct link *link, int level, int name, uint32_t va
 	return setsockopt(link->fd, level, name, &value, sizeof(value)) == 0;
 }
 
+/*
+ * Nothing is congested within one machine, and an algorithm that paces, as BBR does, costs a third
+ * of the bandwidth there. Every kernel has Reno; where it is forbidden, the default will do.
+ */
+static void spare_pacing(int fd)
+{
+	static const char algorithm[] = "reno";
+	const union dapl_address own = socket_local_address(fd);
+	const union dapl_address peer = socket_peer_address(fd);
+
+	if (own.any.sa_family == AF_INET
+		    ? own.in.sin_addr.s_addr == peer.in.sin_addr.s_addr
+		    : IN6_ARE_ADDR_EQUAL(&own.in6.sin6_addr, &peer.in6.sin6_addr))
+		setsockopt(fd, IPPROTO_TCP, TCP_CONGESTION, algorithm, sizeof(algorithm) - 1);
+}
+
 bool link_start(struct link *link, int fd)
 {
 	struct tcp *tcp = link->tcp;
@@ -126,6 +143,7 @@ bool link_start(struct link *link, int fd)
 		log_error("%s: cannot set up a connection: %m", tcp->ia->name);
 		return false;
 	}
+	spare_pacing(fd);
 	link->live = true;
 	list_append(&tcp->links, &link->node);
 	start_watchdog(tcp);

@@ -1,5 +1,6 @@
 /* MPA's negotiation, with peers that choose otherwise than our library does. */
 #define GROUP "mpa"
+#include <netinet/tcp.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -284,4 +285,21 @@ CASE(descriptor_table_need_not_grow_for_a_thousand_callers)
 	}
 	EQUAL(fclose(status), 0);
 	CHECK(size >= MIN(getdtablesize(), 1024));
+}
+
+CASE(both_ends_within_one_machine_use_reno)
+{
+	int ends = 0;
+
+	connect_pair();
+	for (int fd = 0; fd < 256; fd++) {
+		struct sockaddr_storage peer;
+		char name[16] = "";
+
+		if (getpeername(fd, (struct sockaddr *)&peer, &(socklen_t){ sizeof(peer) }) == 0 &&
+		    getsockopt(fd, IPPROTO_TCP, TCP_CONGESTION, name,
+			       &(socklen_t){ sizeof(name) - 1 }) == 0)
+			ends += strcmp(name, "reno") == 0;
+	}
+	EQUAL(ends, 2);
 }
