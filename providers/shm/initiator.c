@@ -230,6 +230,18 @@ static NOINLINE DAT_RETURN post_piece(struct link *link, const struct dapl_work 
 	return DAT_SUCCESS;
 }
 
+/*
+ * On AMD's processors a prefetch does not spare a store the wait for a line that the reader has.
+ * Stores to several free slots in a row wait together.
+ */
+static ALWAYS_INLINE void claim_slots(volatile struct shm_slot *first)
+{
+	_Static_assert(SHM_SLOTS % LOOK_AHEAD == 0, "a group of slots never wraps");
+
+	for (size_t i = 0; i < LOOK_AHEAD; i++)
+		first[i].header.total = 0;
+}
+
 static ALWAYS_INLINE DAT_RETURN post_words(struct link *link, const struct dapl_work *work,
 					   enum dapl_op op)
 {
@@ -245,6 +257,8 @@ static ALWAYS_INLINE DAT_RETURN post_words(struct link *link, const struct dapl_
 		if (unlikely(in_flight >= SHM_SLOTS))
 			return transmit(link);
 		flags |= pressure(in_flight);
+		if (number % LOOK_AHEAD == 0 && in_flight + LOOK_AHEAD <= SHM_SLOTS)
+			claim_slots(slot);
 		prefetch_to_write(&link->outbox[(number + LOOK_AHEAD) % SHM_SLOTS]);
 	}
 	link->next_work++;
