@@ -2,7 +2,7 @@
  * ucm's protocol in a simulated job with the default timers. Every rank connects to all below it,
  * starting with rank 0, which is the worst order for the receive queues. Later all disconnect.
  *
- * The CPU time is an upper bound: here all ranks share one timer heap and one processor's caches.
+ * The CPU time is an upper bound: here all ranks share one processor's caches.
  */
 #include <inttypes.h>
 #include <stdio.h>
