@@ -64,13 +64,28 @@ int post_nothing(struct qp *qp, uint64_t id, unsigned int flags)
 	return qp->post_send(qp->verbs, &wr, &refused);
 }
 
-/* One place stays free for the marker that closing needs. */
+static bool is_reading(const struct qp *qp)
+{
+	const struct dapl_queue *requests = &qp->ep->requests;
+
+	for (uint32_t number = requests->head; number != requests->tail; number++) {
+		if (dapl_queue_at(requests, number)->op == DAPL_OP_READ)
+			return true;
+	}
+	return false;
+}
+
+/*
+ * One place stays free for the marker that closing needs. No other follows an outstanding read,
+ * which Soft-RoCE would then refuse to repeat. A fence is no cure: retransmitted there, it waits
+ * for later reads too. A read is always signalled, so a caller that asks again gets its marker.
+ */
 void qp_mark(struct qp *qp)
 {
 	const uint64_t id = (uint64_t)qp->posted << WORK_KIND_BITS | WORK_MARKER;
 
 	if (qp->markers >= (qp->closing ? MARKERS_MAX : MARKERS_MAX - 1) ||
-	    post_nothing(qp, id, IBV_SEND_SIGNALED) != 0)
+	    (!qp->closing && is_reading(qp)) || post_nothing(qp, id, IBV_SEND_SIGNALED) != 0)
 		return;
 	qp->markers++;
 	qp->unsignalled = 0;
@@ -113,7 +128,8 @@ static NOINLINE unsigned int rare_flags(struct qp *qp, const struct dapl_work *w
 {
 	unsigned int flags = IBV_SEND_SIGNALED;
 
-	if ((work->flags & DAT_COMPLETION_SUPPRESS_FLAG) && qp->unsignalled < qp->signal_interval)
+	if ((work->flags & DAT_COMPLETION_SUPPRESS_FLAG) && work->op != DAPL_OP_READ &&
+	    qp->unsignalled < qp->signal_interval)
 		flags = 0;
 	if ((work->flags & DAT_COMPLETION_SOLICITED_WAIT_FLAG) && carries_data(work) &&
 	    work->op != DAPL_OP_WRITE)

@@ -143,13 +143,15 @@ void post_at_random(struct actor *actor, struct line *line)
 {
 	for (uint32_t burst = draw(actor->seed, 2) ? 1 : DEPTH;
 	     burst && line->posted - line->completed < DEPTH - 1; burst--) {
-		if (draw(actor->seed, 8) || line->probes - line->probes_done == TARGET_LANES) {
+		const size_t pattern = ~pattern_of(line, line->active, line->probes);
+		/* Soft-RoCE refuses to repeat a read once an empty write has followed it. */
+		const uint32_t lanes = length_of(line, pattern) ? TARGET_LANES : 1;
+
+		if (draw(actor->seed, 8) || line->probes - line->probes_done >= lanes) {
 			post(actor, line, DAT_DTO_SEND,
 			     pattern_of(line, line->active, line->sends++));
 			continue;
 		}
-
-		const size_t pattern = ~pattern_of(line, line->active, line->probes);
 		post(actor, line, DAT_DTO_RDMA_WRITE, pattern);
 		post(actor, line, DAT_DTO_RDMA_READ, pattern);
 		line->probes++;

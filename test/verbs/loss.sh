@@ -10,8 +10,10 @@ set -u
 datperf=$1/bin/datperf
 ready=$2
 role=$3
-# Each is four packets, so the chance that 1% loss spares them all is 2 in a billion.
-readonly messages=500
+# The chance that 1% loss spares them all is 2 in a billion.
+readonly packets=2000 mtu=1024
+size=4096
+window=16
 
 dropped() {
 	tc -statistics qdisc show dev "$GUEST_NETDEV" | sed -n 's/.*(dropped \([0-9]*\),.*/\1/p'
@@ -26,10 +28,12 @@ server() {
 
 # client ADAPTER OPERATION
 client() {
+	local messages=$((packets * mtu / size))
+
 	# shellcheck disable=SC2016
 	run ready 0 sh -c 'until [ -e "$0" ]; do sleep 0.1; done' "$ready/$port"
 	run client 0 "$datperf" --port "$port" --adapter "$1" --operation "$2" --measure bandwidth \
-		--size 4096 --window 16 --iterations $messages --warmup 0 --wait block --verify --json \
+		--size "$size" --window "$window" --iterations "$messages" --warmup 0 --wait block --verify --json \
 		"$GUEST_PEER"
 	expect client "\"verified\": *$messages\b"
 }
@@ -52,4 +56,9 @@ for adapter in "ofa-v2-$GUEST_NETDEV" "ofa-v2-$GUEST_DEVICE"-1{s,u}; do
 		check "$adapter-${test%:*}-$role" lossy "$adapter" "${test%:*}" "${test#*:}"
 	done
 done
+
+# The reply to a lone read is lost, and a probe for a dead peer is due before the read is repeated.
+export NUDAPL_KEEPALIVE_MS=50
+size=$mtu window=1 port=$((port + 1))
+check "ofa-v2-$GUEST_DEVICE-1u-probed-read-$role" lossy "ofa-v2-$GUEST_DEVICE-1u" read server
 summary
