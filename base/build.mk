@@ -1,2 +1,2 @@
 # Compiled into each library that needs it: a provider may run under another vendor's libdat2.
-BASE := base/log.c base/settings.c
+BASE := $(wildcard base/*.c)

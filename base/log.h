@@ -12,7 +12,10 @@ enum log_level {
 	LOG_LEVEL_DEBUG,
 };
 
-/* Understands %m, keeps errno, escapes control characters and is no cancellation point. */
+/*
+ * Keeps errno, escapes control characters, raises no signal and is no cancellation point. A format
+ * that ends in %m is followed by the limit that causes such an error, if there is one.
+ */
 void log_vprint(enum log_level level, const char *format, va_list args)
 	__attribute__((cold, format(printf, 2, 0)));
 void log_print(enum log_level level, const char *format, ...)

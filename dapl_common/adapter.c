@@ -29,7 +29,7 @@ const struct adapter *adapter_find(const char *name)
 {
 	const struct adapter *found = NULL;
 
-	pthread_mutex_lock(&process_mutex);
+	mutex_lock(&process_mutex);
 	for (const struct adapter *adapter = adapters; adapter; adapter = adapter->next) {
 		if (adapter->info.ia_name == name) {
 			found = adapter;
@@ -39,7 +39,7 @@ const struct adapter *adapter_find(const char *name)
 		    adapter->registered > (found ? found->registered : 0))
 			found = adapter;
 	}
-	pthread_mutex_unlock(&process_mutex);
+	mutex_unlock(&process_mutex);
 	return found;
 }
 
@@ -114,11 +114,11 @@ void dapl_provider_add(const struct dapl_transport *transport, const DAT_PROVIDE
 			  missing_operation(transport));
 		return;
 	}
-	pthread_mutex_lock(&process_mutex);
+	mutex_lock(&process_mutex);
 	struct adapter *adapter = find_or_make(transport, info, params ? params : "");
 	if (adapter)
 		adapter->registered = ++registrations;
-	pthread_mutex_unlock(&process_mutex);
+	mutex_unlock(&process_mutex);
 	if (adapter)
 		dat_registry_add_provider(&adapter->table, info);
 	else
@@ -129,14 +129,14 @@ void dapl_provider_remove(const struct dapl_transport *transport, const DAT_PROV
 {
 	struct adapter *adapter;
 
-	pthread_mutex_lock(&process_mutex);
+	mutex_lock(&process_mutex);
 	for (adapter = adapters; adapter; adapter = adapter->next) {
 		if (adapter->registered && serves(adapter, transport, info)) {
 			adapter->registered = 0;
 			break;
 		}
 	}
-	pthread_mutex_unlock(&process_mutex);
+	mutex_unlock(&process_mutex);
 	if (adapter)
 		dat_registry_remove_provider(&adapter->table, info);
 }

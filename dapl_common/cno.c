@@ -12,6 +12,10 @@
  */
 #define PASSED_OVER_WAIT 10000U
 
+/* The agent may be waiting for something that the caller holds, so it is awaited only this long. */
+#define FAREWELL_TIME DAPL_MILLISECONDS(1000)
+#define FAREWELL_NAP_NS 50000
+
 static void schedule_agent(struct cno *cno)
 {
 	struct ia *ia = cno->object.ia;
@@ -67,6 +71,43 @@ void cno_attach(struct evd *evd, struct cno *cno)
 	cno_notice(evd, true);
 }
 
+static void end_waits(struct cno *cno, DAT_RETURN status)
+{
+	while (!list_empty(&cno->waiters))
+		waiter_abort(container_of(cno->waiters.next, struct waiter, node), status);
+}
+
+void cno_forget(struct evd *evd)
+{
+	struct cno *cno = evd->cno;
+
+	cno_attach(evd, NULL);
+	if (!cno || !list_empty(&cno->evds))
+		return;
+
+	const bool closing = object_kind(&cno->object.ia->object) != DAT_HANDLE_TYPE_IA;
+	end_waits(cno, closing ? DAPL_ERROR(DAT_ABORT, DAT_NO_SUBTYPE) : DAT_SUCCESS);
+	if (cno->agent.proxy_agent_func) {
+		cno->farewell = FAREWELL_DUE;
+		schedule_agent(cno);
+	}
+}
+
+bool cno_await_farewell(struct cno *cno)
+{
+	struct ia *ia = cno->object.ia;
+	const uint64_t deadline = dapl_now() + FAREWELL_TIME;
+
+	while (cno->farewell && !reactor_is_this_thread(&ia->reactor) && dapl_now() < deadline) {
+		ia_step_out(ia);
+		nanosleep(&(struct timespec){ .tv_nsec = FAREWELL_NAP_NS }, NULL);
+		ia_step_in(ia);
+		if (!object_of(ia, cno, DAT_HANDLE_TYPE_CNO))
+			return false;
+	}
+	return true;
+}
+
 static struct evd *next_in_turn(struct cno *cno)
 {
 	if (list_empty(&cno->triggered))
@@ -86,19 +127,32 @@ static size_t count_triggered(const struct cno *cno)
 	return count;
 }
 
-/* The agent may free the CNO, or take itself off it. */
+/* Returns whether the CNO is still there: the agent may free it, or take itself off it. */
+static bool call_agent_with(struct ia *ia, struct cno *cno, struct evd *evd)
+{
+	const DAT_OS_WAIT_PROXY_AGENT agent = cno->agent;
+
+	if (!agent.proxy_agent_func)
+		return true;
+	ia_step_out(ia);
+	agent.proxy_agent_func(agent.instance_data, evd);
+	ia_step_in(ia);
+	return object_of(ia, cno, DAT_HANDLE_TYPE_CNO);
+}
+
 static void call_agent(struct ia *ia, struct cno *cno)
 {
+	if (cno->farewell == FAREWELL_DUE) {
+		cno->farewell = FAREWELL_UNDER_WAY;
+		if (!call_agent_with(ia, cno, NULL))
+			return;
+		if (cno->farewell == FAREWELL_UNDER_WAY)
+			cno->farewell = FAREWELL_NONE;
+	}
 	for (size_t left = count_triggered(cno); left; left--) {
-		const DAT_OS_WAIT_PROXY_AGENT agent = cno->agent;
 		struct evd *evd = next_in_turn(cno);
 
-		if (!evd || !agent.proxy_agent_func)
-			return;
-		ia_step_out(ia);
-		agent.proxy_agent_func(agent.instance_data, evd);
-		ia_step_in(ia);
-		if (!object_of(ia, cno, DAT_HANDLE_TYPE_CNO))
+		if (!evd || !call_agent_with(ia, cno, evd))
 			return;
 	}
 }
@@ -134,9 +188,7 @@ static void set_proxy(struct cno *cno, DAT_OS_WAIT_PROXY_AGENT agent)
 
 void cno_destroy(struct cno *cno)
 {
-	while (!list_empty(&cno->waiters))
-		waiter_abort(container_of(cno->waiters.next, struct waiter, node),
-			     DAPL_ERROR(DAT_ABORT, DAT_NO_SUBTYPE));
+	end_waits(cno, DAPL_ERROR(DAT_ABORT, DAT_NO_SUBTYPE));
 	list_for_each (node, &cno->evds)
 		cno_attach(container_of(node, struct evd, cno_node), NULL);
 	dapl_fd_close(&cno->fd);
@@ -195,6 +247,8 @@ DAT_RETURN cno_modify_agent(DAT_CNO_HANDLE handle, DAT_OS_WAIT_PROXY_AGENT agent
 
 	if (!ia)
 		return BAD_HANDLE(_CNO);
+	if (!cno_await_farewell(handle))
+		return leave(ia, BAD_HANDLE(_CNO));
 	set_proxy(handle, agent);
 	return leave(ia, DAT_SUCCESS);
 }
@@ -226,6 +280,10 @@ DAT_RETURN cno_free(DAT_CNO_HANDLE handle)
 
 	if (!ia)
 		return BAD_HANDLE(_CNO);
+	if (!cno_await_farewell(cno))
+		return leave(ia, BAD_HANDLE(_CNO));
+	if (!list_empty(&cno->waiters))
+		waiters_end_interrupted(ia, WAIT_INTERRUPTED);
 	if (!list_empty(&cno->evds) || !list_empty(&cno->waiters))
 		return leave(ia, BAD_STATE(CNO_IN_USE));
 	cno_destroy(cno);
@@ -286,7 +344,8 @@ static void detach(struct waiter *waiter)
 	}
 }
 
-static DAT_RETURN block(struct cno *cno, const struct waiter_ops *ops, DAT_TIMEOUT timeout)
+/* Returns whether the wait was aborted, and then with what. */
+static bool block(struct cno *cno, const struct waiter_ops *ops, DAT_TIMEOUT timeout, DAT_RETURN *status)
 {
 	struct waiter waiter = { .ops = ops,
 				 .ia = cno->object.ia,
@@ -296,6 +355,7 @@ static DAT_RETURN block(struct cno *cno, const struct waiter_ops *ops, DAT_TIMEO
 
 	list_append(&cno->waiters, &waiter.node);
 	waiter_block(&waiter, timeout);
+	*status = waiter.status;
 	return waiter.aborted;
 }
 
@@ -306,18 +366,17 @@ static DAT_RETURN wait_locked(struct ia *ia, struct cno *cno, DAT_TIMEOUT timeou
 						   detach };
 	static const struct waiter_ops for_news = { poll_for_waiter, before_sleep, changed,
 						    detach };
-	DAT_RETURN aborted = DAT_SUCCESS;
+	DAT_RETURN status;
 
 	*evd_handle = DAT_HANDLE_NULL;
 	if (ia->progress.earning)
 		progress_earn(ia, 1);
 	poll_evds(ia, cno);
-	if (timeout && cno->passed_over && cno->passed_over >= count_triggered(cno))
-		aborted = block(cno, &for_news, MIN(timeout, PASSED_OVER_WAIT));
-	if (timeout && !aborted && list_empty(&cno->triggered))
-		aborted = block(cno, &for_any, timeout);
-	if (aborted)
-		return aborted;
+	if (timeout && cno->passed_over && cno->passed_over >= count_triggered(cno) &&
+	    block(cno, &for_news, MIN(timeout, PASSED_OVER_WAIT), &status))
+		return status;
+	if (timeout && list_empty(&cno->triggered) && block(cno, &for_any, timeout, &status))
+		return status;
 	*evd_handle = next_in_turn(cno);
 	cno->passed_over += *evd_handle != DAT_HANDLE_NULL;
 	return *evd_handle ? DAT_SUCCESS : DAT_QUEUE_EMPTY;

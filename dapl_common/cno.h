@@ -4,6 +4,13 @@
 
 #include "dapl_common/evd.h"
 
+/* The agent's call with no EVD, once the last has been freed. */
+enum farewell {
+	FAREWELL_NONE,
+	FAREWELL_DUE,
+	FAREWELL_UNDER_WAY,
+};
+
 struct cno {
 	struct object object;
 	struct list evds;
@@ -14,6 +21,7 @@ struct cno {
 	int fd;		    /* readable while `triggered` has an EVD; -1 if there is none */
 	DAT_OS_WAIT_PROXY_AGENT agent;
 	struct list agent_node;
+	enum farewell farewell;
 	bool signals; /* it has a descriptor or an agent */
 };
 
@@ -24,6 +32,10 @@ static inline bool cno_is_watched(const struct cno *cno)
 
 /* Moves the EVD to this CNO, or to none. */
 void cno_attach(struct evd *evd, struct cno *cno);
+/* Takes an EVD that is being freed off its CNO. The last one ends the waits and tells the agent. */
+void cno_forget(struct evd *evd);
+/* Lets go of the lock until the agent has been told that. False if the CNO was freed meanwhile. */
+bool cno_await_farewell(struct cno *cno);
 /* Updates the EVD's CNO, if any, after a change. `news` is worth calling an agent for. */
 void cno_notice(struct evd *evd, bool news);
 /* Runs on the adapter's thread, and lets go of the lock during each call. */

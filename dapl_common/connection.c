@@ -3,6 +3,7 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "base/heap.h"
 #include "base/log.h"
 #include "dapl_common/calls.h"
 #include "dapl_common/ep.h"
@@ -239,7 +240,7 @@ static DAT_RETURN start(struct ia *ia, struct ep *ep, const struct sockaddr *add
 	if (!state_step(ep->phase, INPUT_CONNECT).next)
 		return state_error(ep->phase);
 	if (!ep->private_data)
-		ep->private_data = malloc(DAPL_PRIVATE_DATA_MAX);
+		ep->private_data = heap_zeroed(DAPL_PRIVATE_DATA_MAX);
 	status = ep->private_data ? ep_open_transport(ep) : DAPL_NO_MEMORY;
 	if (status)
 		return status;

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
+#include "base/heap.h"
 #include "dapl_common/ep.h"
 
 /* Its event's context. It holds the private data until the consumer frees it or the endpoint. */
@@ -77,7 +78,7 @@ static void timed_out(struct dapl_timer *timer)
 
 static struct resolution *resolution_new(struct ep *ep, bool active)
 {
-	struct resolution *resolution = calloc(1, sizeof(*resolution) + data_room(ep));
+	struct resolution *resolution = heap_zeroed(sizeof(*resolution) + data_room(ep));
 
 	if (!resolution)
 		return NULL;

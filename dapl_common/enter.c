@@ -2,6 +2,7 @@
 #include "dapl_common/ia.h"
 
 static THREAD_LOCAL int cancel_state;
+static THREAD_LOCAL const struct ia *visited;
 
 COLD DAT_RETURN wake_revokers_and_return(DAT_RETURN status)
 {
@@ -17,7 +18,7 @@ COLD DAT_RETURN settle_and_leave(struct ia *ia, DAT_RETURN status)
 
 struct ia *enter(DAT_HANDLE handle, DAT_HANDLE_TYPE kind)
 {
-	struct ia *ia = handle_is_pointer(handle) ? enter_fast(handle, kind) : NULL;
+	struct ia *ia = handle_is_pointer(handle) && !lock_refuses_thread() ? enter_fast(handle, kind) : NULL;
 
 	if (ia)
 		pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
@@ -43,4 +44,23 @@ struct ia *enter_any(DAT_HANDLE handle)
 
 	const DAT_HANDLE_TYPE kind = object_kind(handle);
 	return (uint32_t)kind < KIND_COUNT ? enter(handle, kind) : NULL;
+}
+
+void ia_step_out(struct ia *ia)
+{
+	visited = ia;
+	ia->visitors++;
+	leave_fast(ia);
+}
+
+void ia_step_in(struct ia *ia)
+{
+	lock_acquire(&ia->lock);
+	ia->visitors--;
+	visited = NULL;
+}
+
+bool ia_is_visited_by_this_thread(const struct ia *ia)
+{
+	return visited == ia;
 }

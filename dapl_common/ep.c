@@ -8,6 +8,7 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "base/heap.h"
 #include "dapl_common/calls.h"
 
 #define MODIFIABLE                                                                                 \
@@ -40,7 +41,7 @@ static bool queue_allocate(struct dapl_queue *queue, DAT_COUNT depth, DAT_COUNT 
 		.mask = slots - 1,
 	};
 	queue->stride = (uint32_t)work_size(queue->max_segments);
-	queue->entries = reallocarray(NULL, slots, queue->stride);
+	queue->entries = heap_array(NULL, slots, queue->stride);
 	return queue->entries;
 }
 

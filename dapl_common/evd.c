@@ -38,7 +38,7 @@ void evd_destroy(struct evd *evd)
 
 	if (evd->waiter)
 		waiter_abort(evd->waiter, DAPL_ERROR(DAT_ABORT, DAT_NO_SUBTYPE));
-	cno_attach(evd, NULL);
+	cno_forget(evd);
 	if (ia->ops.evd_close)
 		ia->ops.evd_close(&ia->pub, &evd->pub);
 	if (ia->async_evd == evd)

@@ -26,13 +26,13 @@ bool evd_ref_take(struct evd_ref *ref, const struct ia *holder, DAT_EVD_HANDLE h
 	*ref = (struct evd_ref){ 0 };
 	if (!handle_is_pointer(handle))
 		return !handle;
-	pthread_mutex_lock(&process_mutex);
+	mutex_lock(&process_mutex);
 	if (object_kind(&evd->object) == DAT_HANDLE_TYPE_EVD && !evd->object.ia->lock.defunct &&
 	    (evd->flags & DAT_EVD_CONNECTION_FLAG)) {
 		*ref = (struct evd_ref){ evd, evd->object.generation, evd->object.ia != holder };
 		evd->users++;
 	}
-	pthread_mutex_unlock(&process_mutex);
+	mutex_unlock(&process_mutex);
 	return ref->evd;
 }
 
@@ -40,10 +40,10 @@ void evd_ref_drop(struct evd_ref *ref)
 {
 	if (!ref->evd)
 		return;
-	pthread_mutex_lock(&process_mutex);
+	mutex_lock(&process_mutex);
 	if (still_there(ref))
 		ref->evd->users--;
-	pthread_mutex_unlock(&process_mutex);
+	mutex_unlock(&process_mutex);
 	ref->evd = NULL;
 }
 
@@ -57,7 +57,7 @@ static void send_letter(const struct evd_ref *ref, const DAT_EVENT *event)
 	}
 	letter->to = *ref;
 	letter->event = *event;
-	pthread_mutex_lock(&process_mutex);
+	mutex_lock(&process_mutex);
 	if (still_there(ref)) {
 		struct ia *ia = ref->evd->object.ia;
 
@@ -66,7 +66,7 @@ static void send_letter(const struct evd_ref *ref, const DAT_EVENT *event)
 		reactor_kick_unlocked(&ia->reactor);
 		letter = NULL;
 	}
-	pthread_mutex_unlock(&process_mutex);
+	mutex_unlock(&process_mutex);
 	free(letter);
 }
 
@@ -81,11 +81,11 @@ void evd_ref_post(const struct evd_ref *ref, const DAT_EVENT *event)
 void evd_collect_mail(struct ia *ia)
 {
 	while (ia->has_mail) {
-		pthread_mutex_lock(&process_mutex);
+		mutex_lock(&process_mutex);
 		struct letter *letter = container_of(list_pop(&ia->mail), struct letter, node);
 		const bool deliverable = still_there(&letter->to);
 		ia->has_mail = !list_empty(&ia->mail);
-		pthread_mutex_unlock(&process_mutex);
+		mutex_unlock(&process_mutex);
 
 		if (deliverable)
 			evd_post(letter->to.evd, &letter->event);

@@ -3,6 +3,7 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "base/heap.h"
 #include "base/log.h"
 #include "dapl_common/calls.h"
 #include "dapl_common/cno.h"
@@ -15,7 +16,7 @@ bool evd_reallocate(struct evd *evd, uint32_t capacity)
 {
 	capacity = MAX(capacity, DAPL_POLL_BATCH);
 
-	DAT_EVENT *events = reallocarray(NULL, capacity, sizeof(*events));
+	DAT_EVENT *events = heap_array(NULL, capacity, sizeof(*events));
 
 	if (!events)
 		return false;
@@ -167,6 +168,14 @@ static void pop_and_tell_cno(struct evd *evd, DAT_EVENT *event)
 		cno_notice(evd, false);
 }
 
+static COLD bool waiter_remains(struct evd *evd)
+{
+	if (pthread_equal(evd->waiter->thread, pthread_self()))
+		waiters_end_interrupted(evd->object.ia, WAIT_INTERRUPTED);
+	ia_settle(evd->object.ia);
+	return evd->waiter;
+}
+
 static NOINLINE DAT_RETURN dequeue_any(DAT_EVD_HANDLE handle, DAT_EVENT *event)
 {
 	struct evd *evd = handle;
@@ -175,7 +184,7 @@ static NOINLINE DAT_RETURN dequeue_any(DAT_EVD_HANDLE handle, DAT_EVENT *event)
 
 	if (unlikely(!ia))
 		return BAD_HANDLE(1);
-	if (unlikely(!event || evd->waiter)) {
+	if (unlikely(!event || (evd->waiter && waiter_remains(evd)))) {
 		status = event ? BAD_STATE(EVD_WAITER) : BAD_ARGUMENT(2);
 	} else {
 		const bool polls = !evd->count && evd->carries_data;
@@ -275,7 +284,7 @@ static NOINLINE DAT_RETURN block(struct ia *ia, struct evd *evd, DAT_TIMEOUT tim
 	waiter_block(&waiter, timeout);
 	if (!waiter.aborted && evd->count >= threshold)
 		evd->counters[DCNT_EVD_WAIT_NOTIFY]++;
-	return waiter.aborted;
+	return waiter.status;
 }
 
 static ALWAYS_INLINE DAT_RETURN wait_locked(struct ia *ia, struct evd *evd, DAT_TIMEOUT timeout,
@@ -287,7 +296,7 @@ static ALWAYS_INLINE DAT_RETURN wait_locked(struct ia *ia, struct evd *evd, DAT_
 		return BAD_ARGUMENT(3);
 	if (unlikely(!event))
 		return BAD_ARGUMENT(4);
-	if (unlikely(evd->waiter))
+	if (unlikely(evd->waiter) && waiter_remains(evd))
 		return BAD_STATE(EVD_WAITER);
 	if (unlikely(!evd->waitable))
 		return BAD_STATE(EVD_UNWAITABLE);

@@ -7,6 +7,7 @@
 #include <sys/param.h>
 
 #include "base/log.h"
+#include "base/settings.h"
 #include "dapl_common/calls.h"
 #include "dapl_common/cno.h"
 #include "dapl_common/process.h"
@@ -89,9 +90,9 @@ static struct ia *ia_new(const struct adapter *adapter)
 	list_init(&ia->agents_due);
 	list_init(&ia->mail);
 	ia_default_attributes(ia);
-	pthread_mutex_lock(&process_mutex);
+	mutex_lock(&process_mutex);
 	list_append(&process_adapters, &ia->object.node);
-	pthread_mutex_unlock(&process_mutex);
+	mutex_unlock(&process_mutex);
 	return ia;
 }
 
@@ -99,9 +100,9 @@ static void ia_delete(struct ia *ia)
 {
 	keys_free(&ia->local_keys);
 	keys_free(&ia->remote_keys);
-	pthread_mutex_lock(&process_mutex);
+	mutex_lock(&process_mutex);
 	list_remove(&ia->object.node);
-	pthread_mutex_unlock(&process_mutex);
+	mutex_unlock(&process_mutex);
 	lock_release(&ia->lock);
 	pool_return(&ia->object, DAT_HANDLE_TYPE_IA);
 }
@@ -140,6 +141,7 @@ static DAT_RETURN bring_up(struct ia *ia, DAT_COUNT async_length)
 		goto close_provider;
 	}
 	ia_finish_attributes(ia);
+	ia->checks_memory = !ia->ops.region_open && setting_number(SETTING_CHECK_MEMORY);
 	status = progress_open(ia);
 	if (status)
 		goto close_provider;
@@ -165,6 +167,9 @@ close_reactor:
 DAT_RETURN ia_open(DAT_NAME_PTR name, DAT_COUNT async_length, DAT_EVD_HANDLE *async_handle,
 		   DAT_IA_HANDLE *ia_handle)
 {
+	if (lock_refuses_thread())
+		return BAD_STATE(IA_IN_USE);
+
 	const struct adapter *adapter = name ? adapter_find(name) : NULL;
 	DAT_RETURN status = DAPL_NO_MEMORY;
 	int cancel_state;
@@ -182,8 +187,11 @@ DAT_RETURN ia_open(DAT_NAME_PTR name, DAT_COUNT async_length, DAT_EVD_HANDLE *as
 	const bool wants_async = *async_handle != DAT_EVD_ASYNC_EXISTS;
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
 	struct ia *ia = process_init() ? ia_new(adapter) : NULL;
-	if (ia)
+	if (ia) {
+		dapl_fd_guard_begin();
 		status = bring_up(ia, wants_async ? MAX(async_length, 1) : 0);
+		dapl_fd_guard_end();
+	}
 	if (!status) {
 		store_release(&ia->object.tag, TAG_BASE + DAT_HANDLE_TYPE_IA);
 		if (wants_async)
@@ -236,7 +244,8 @@ static void destroy(struct object *object)
 		evd_destroy(any);
 		break;
 	case DAT_HANDLE_TYPE_CNO:
-		cno_destroy(any);
+		if (cno_await_farewell(any))
+			cno_destroy(any);
 		break;
 	case DAT_HANDLE_TYPE_PZ:
 		pz_destroy(any);
@@ -275,6 +284,7 @@ static void tear_down(struct ia *ia)
 						  DAT_HANDLE_TYPE_PZ };
 
 	store_relaxed(&ia->object.tag, 0);
+	waiters_end_interrupted(ia, DAPL_ERROR(DAT_ABORT, DAT_NO_SUBTYPE));
 	destroy_all(ia, first, ARRAY_SIZE(first));
 	see_visitors_out(ia);
 	reactor_stop(ia);
@@ -293,7 +303,7 @@ DAT_RETURN ia_close(DAT_IA_HANDLE handle, DAT_CLOSE_FLAGS flags)
 		return BAD_HANDLE(_IA);
 	if (flags != DAT_CLOSE_ABRUPT_FLAG && flags != DAT_CLOSE_GRACEFUL_FLAG)
 		return leave(ia, BAD_ARGUMENT(2));
-	if (reactor_is_this_thread(&ia->reactor) ||
+	if (reactor_is_this_thread(&ia->reactor) || ia_is_visited_by_this_thread(ia) ||
 	    (flags == DAT_CLOSE_GRACEFUL_FLAG && in_use(ia)))
 		return leave(ia, BAD_STATE(IA_IN_USE));
 	tear_down(ia);

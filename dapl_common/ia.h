@@ -24,10 +24,11 @@ struct adapter {
 struct ia {
 	struct object object;
 	struct lock lock; /* guards the rest, and every object of the adapter; outlives it */
+	/* Endpoints whose connection is over, for ia_settle(). It outlives the adapter too, empty. */
+	struct list ending;
 
 	struct dapl_ia pub;
 	struct dapl_transport ops;
-	struct list ending; /* endpoints whose connection is over, for ia_settle() */
 	struct key_table local_keys, remote_keys;
 	struct progress progress;
 	struct reactor reactor;
@@ -39,6 +40,8 @@ struct ia {
 	uint32_t last_pz_id;
 	unsigned int visitors; /* calls that have let go of the lock and will come back */
 	bool failed;
+	bool checks_memory;
+	bool told_of_exit; /* under process_mutex */
 
 	struct evd *async_evd;
 	struct list agents_due; /* CNOs */
@@ -146,16 +149,9 @@ DAT_RETURN leave(struct ia *ia, DAT_RETURN status);
 void allow_cancellation(void);
 
 /* Lets go of the lock for a while. The adapter stays open until ia_step_in(). */
-static inline void ia_step_out(struct ia *ia)
-{
-	ia->visitors++;
-	leave_fast(ia);
-}
-
-static inline void ia_step_in(struct ia *ia)
-{
-	lock_acquire(&ia->lock);
-	ia->visitors--;
-}
+void ia_step_out(struct ia *ia);
+void ia_step_in(struct ia *ia);
+/* Whether this thread is between those two, as it is when a signal handler has interrupted it. */
+bool ia_is_visited_by_this_thread(const struct ia *ia);
 
 #endif

@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "base/heap.h"
+
 void keys_insert(struct key_table *table, uint32_t key, struct dapl_region *region)
 {
 	uint32_t i = keys_home(table, key);
@@ -21,7 +23,7 @@ bool keys_reserve(struct key_table *table, uint32_t count)
 	if (table->slots && size == table->mask + 1)
 		return true;
 
-	struct key_table grown = { .slots = calloc(size, sizeof(*grown.slots)), .mask = size - 1 };
+	struct key_table grown = { .slots = heap_zeroed(size * sizeof(*grown.slots)), .mask = size - 1 };
 	if (!grown.slots)
 		return false;
 	for (uint32_t i = 0; table->slots && i <= table->mask; i++) {

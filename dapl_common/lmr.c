@@ -1,4 +1,8 @@
 /* Local memory regions. Registering is on the data path of an MPI. */
+#include <inttypes.h>
+
+#include "base/access.h"
+#include "base/log.h"
 #include "dapl_common/calls.h"
 #include "dapl_common/memory.h"
 
@@ -33,6 +37,20 @@ static DAT_RETURN locate(const struct ia *ia, DAT_MEM_TYPE type,
 	if (!region->address)
 		return BAD_ARGUMENT(3);
 	return region->length > UINTPTR_MAX - region->address ? BAD_ARGUMENT(4) : DAT_SUCCESS;
+}
+
+static COLD DAT_RETURN check_memory(const struct ia *ia, const struct dapl_region *region)
+{
+	const void *bytes = (const void *)(uintptr_t)region->address;
+	const bool writing =
+		region->rights & (DAT_MEM_PRIV_LOCAL_WRITE_FLAG | DAT_MEM_PRIV_REMOTE_WRITE_FLAG |
+				  DAT_IB_MEM_PRIV_REMOTE_ATOMIC);
+
+	if (memory_allows(bytes, region->length, writing ? ACCESS_WRITE : ACCESS_READ))
+		return DAT_SUCCESS;
+	log_error("%s: cannot register %" PRIu64 " bytes at %p: not all of them can be %s",
+		  ia->pub.name, region->length, bytes, writing ? "written" : "read");
+	return BAD_ARGUMENT(3);
 }
 
 static DAT_RETURN enrol(struct ia *ia, const struct dapl_region *wanted, struct lmr **out)
@@ -90,6 +108,8 @@ DAT_RETURN lmr_create(DAT_IA_HANDLE ia_handle, DAT_MEM_TYPE type,
 	struct dapl_region region = { .rights = rights, .pz = &pz->pub };
 	DAT_RETURN status = locate(ia, type, &description, length, &region);
 	region.base = va_type == DAT_VA_TYPE_ZB ? 0 : region.address;
+	if (!status && ia->checks_memory)
+		status = check_memory(ia, &region);
 	if (!status)
 		status = enrol(ia, &region, &lmr);
 	if (status)

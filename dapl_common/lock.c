@@ -2,13 +2,20 @@
 #include "dapl_common/lock.h"
 
 #include <linux/futex.h>
-#include <linux/membarrier.h>
 #include <stdlib.h>
 #include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
 
+#include "base/log.h"
 #include "dapl_common/process.h"
+
+#if HAVE_MEMBARRIER
+#include <linux/membarrier.h>
+#define membarrier_succeeds(command) (syscall(SYS_membarrier, MEMBARRIER_CMD_##command, 0, 0) == 0)
+#else
+#define membarrier_succeeds(command) false
+#endif
 
 /* Uninterrupted acquisitions that earn ownership: enough to pay for the barrier that ends it. */
 #ifndef OWNERSHIP_STREAK
@@ -18,6 +25,7 @@
 /* Stands for every thread that has never owned a lock. */
 static struct lock_thread anonymous;
 THREAD_LOCAL struct lock_thread *lock_self = &anonymous;
+static THREAD_LOCAL volatile unsigned int mutexes_held;
 
 static struct lock_thread *free_threads, *newest_thread; /* under process_mutex */
 static pthread_key_t thread_key;
@@ -26,15 +34,32 @@ static pthread_once_t key_once = PTHREAD_ONCE_INIT;
 static _Atomic uint32_t last_id;
 static _Atomic bool have_barrier;
 
+void mutex_lock(pthread_mutex_t *mutex)
+{
+	mutexes_held++;
+	pthread_mutex_lock(mutex);
+}
+
+void mutex_unlock(pthread_mutex_t *mutex)
+{
+	pthread_mutex_unlock(mutex);
+	mutexes_held--;
+}
+
+bool lock_is_held(void)
+{
+	return mutexes_held || load_relaxed(&lock_self->inside);
+}
+
 static void thread_exited(void *record)
 {
 	struct lock_thread *self = record;
 
 	lock_self = &anonymous;
-	pthread_mutex_lock(&process_mutex);
+	mutex_lock(&process_mutex);
 	self->next_free = free_threads;
 	free_threads = self;
-	pthread_mutex_unlock(&process_mutex);
+	mutex_unlock(&process_mutex);
 }
 
 static void create_key(void)
@@ -46,7 +71,7 @@ static bool name_this_thread(void)
 {
 	if (lock_self != &anonymous)
 		return true;
-	pthread_mutex_lock(&process_mutex);
+	mutex_lock(&process_mutex);
 	struct lock_thread *self = free_threads;
 	if (self) {
 		free_threads = self->next_free;
@@ -54,7 +79,7 @@ static bool name_this_thread(void)
 		*self = (struct lock_thread){ .older = newest_thread };
 		newest_thread = self;
 	}
-	pthread_mutex_unlock(&process_mutex);
+	mutex_unlock(&process_mutex);
 	if (!self)
 		return false;
 	if (pthread_setspecific(thread_key, self) != 0) {
@@ -70,8 +95,7 @@ void lock_init(struct lock *lock)
 {
 	pthread_once(&key_once, create_key);
 	if (have_thread_key && !have_barrier)
-		have_barrier =
-			!syscall(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED, 0, 0);
+		have_barrier = membarrier_succeeds(REGISTER_PRIVATE_EXPEDITED);
 	if (lock->id)
 		return;
 	lock->id = ++last_id;
@@ -89,7 +113,7 @@ static void revoke_ownership(struct lock *lock, struct lock_thread *owner)
 {
 	lock->owner = NULL;
 	owner->revokers++;
-	if (syscall(SYS_membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED, 0, 0) != 0) {
+	if (!membarrier_succeeds(PRIVATE_EXPEDITED)) {
 		/* A seccomp filter came after registration. No store stays buffered this long. */
 		const struct timespec grace = { .tv_nsec = 10000000 };
 
@@ -108,21 +132,38 @@ void lock_wake_revokers(void)
 	syscall(SYS_futex, &lock_self->inside, FUTEX_WAKE_PRIVATE, INT32_MAX);
 }
 
+bool lock_refuses_thread(void)
+{
+	static atomic_flag said = ATOMIC_FLAG_INIT;
+
+	if (likely(!lock_is_held()))
+		return false;
+	if (!atomic_flag_test_and_set(&said))
+		log_warn("refusing the calls of a signal handler that has interrupted another call");
+	return true;
+}
+
 bool lock_acquire_mutex(struct lock *lock)
 {
 	lock_retreat();
-	if (lock->defunct)
+	if (lock->defunct || lock_refuses_thread())
 		return false;
-	pthread_mutex_lock(&lock->mutex);
+	mutex_lock(&lock->mutex);
 
 	struct lock_thread *owner = load_relaxed(&lock->owner);
 	if (owner)
 		revoke_ownership(lock, owner);
+	return true;
+}
+
+/* Ownership is granted last, or a signal handler could enter as the owner in mid-call. */
+void lock_release_mutex(struct lock *lock)
+{
 	if (lock->last_taker != &lock_self) {
 		lock->last_taker = &lock_self;
 		lock->streak = 0;
 	} else if (++lock->streak >= OWNERSHIP_STREAK && have_barrier && name_this_thread()) {
-		store_relaxed(&lock->owner, lock_self);
+		store_release(&lock->owner, lock_self);
 	}
-	return true;
+	mutex_unlock(&lock->mutex);
 }

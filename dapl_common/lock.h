@@ -4,7 +4,10 @@
  * An atomic read-modify-write waits for every earlier store, and on the data path those go to cache
  * lines that the peer is polling. So the owner enters with plain stores, and any other thread pays
  * for both: it takes the mutex, clears `owner`, makes all threads pass a barrier (membarrier(2)),
- * and waits until the owner is outside. A thread holds at most one of these locks at a time.
+ * and waits until the owner is outside.
+ *
+ * A thread holds at most one of these locks at a time. One that asks for a second is running a
+ * signal handler, which has interrupted a call half-way, and is refused.
  */
 #ifndef DAPL_COMMON_LOCK_H
 #define DAPL_COMMON_LOCK_H
@@ -19,6 +22,7 @@
 struct lock_thread {
 	_Alignas(64) _Atomic uint32_t inside; /* the id of the lock that it holds as owner, or 0 */
 	_Atomic uint32_t revokers;	      /* threads that may be waiting for it to leave */
+	bool reentered; /* lock_try_as_owner() has just found it inside already */
 	struct lock_thread *next_free;
 	/* Keeps it reachable in a forked child, which lacks its thread. */
 	struct lock_thread *older;
@@ -33,13 +37,27 @@ struct lock {
 	uint32_t streak;
 };
 
+/* Only glibc keeps room for the quick kind of variable in libraries that are loaded later. */
+#ifdef __GLIBC__
 #define THREAD_LOCAL _Thread_local __attribute__((tls_model("initial-exec")))
+#else
+#define THREAD_LOCAL _Thread_local
+#endif
 
 extern THREAD_LOCAL struct lock_thread *lock_self __attribute__((visibility("hidden")));
+
+/* Any of the library's mutexes, counted so that a signal handler can tell. */
+void mutex_lock(pthread_mutex_t *mutex);
+void mutex_unlock(pthread_mutex_t *mutex);
+/* Whether this thread holds a lock or a mutex, or is just taking or releasing one. */
+bool lock_is_held(void);
+/* The same, with a message the first time. */
+bool lock_refuses_thread(void);
 
 void lock_init(struct lock *lock);
 void lock_abandon(struct lock *lock);
 bool lock_acquire_mutex(struct lock *lock);
+void lock_release_mutex(struct lock *lock);
 void lock_wake_revokers(void);
 
 /* Leaves as the owner. Returns whether lock_wake_revokers() has to follow. */
@@ -57,7 +75,9 @@ static ALWAYS_INLINE bool lock_step_outside(void)
 /* Undoes lock_try_as_owner(), whatever that returned. */
 static ALWAYS_INLINE void lock_retreat(void)
 {
-	if (load_relaxed(&lock_self->inside) && lock_step_outside())
+	if (unlikely(lock_self->reentered))
+		lock_self->reentered = false;
+	else if (load_relaxed(&lock_self->inside) && lock_step_outside())
 		lock_wake_revokers();
 }
 
@@ -66,6 +86,10 @@ static ALWAYS_INLINE bool lock_try_as_owner(struct lock *lock)
 {
 	struct lock_thread *self = lock_self;
 
+	if (unlikely(load_relaxed(&self->inside))) {
+		self->reentered = true;
+		return false;
+	}
 	if (unlikely(load_relaxed(&lock->owner) != self))
 		return false;
 	store_relaxed(&self->inside, lock->id);
@@ -74,7 +98,7 @@ static ALWAYS_INLINE bool lock_try_as_owner(struct lock *lock)
 	return likely(load_acquire(&lock->owner) == self);
 }
 
-/* Fails only on a defunct lock. */
+/* Fails only on a defunct lock, and if lock_is_held(). */
 static ALWAYS_INLINE bool lock_acquire(struct lock *lock)
 {
 	return lock_try_as_owner(lock) || lock_acquire_mutex(lock);
@@ -83,7 +107,7 @@ static ALWAYS_INLINE bool lock_acquire(struct lock *lock)
 static ALWAYS_INLINE void lock_release(struct lock *lock)
 {
 	if (unlikely(!load_relaxed(&lock_self->inside)))
-		pthread_mutex_unlock(&lock->mutex);
+		lock_release_mutex(lock);
 	else if (lock_step_outside())
 		lock_wake_revokers();
 }

@@ -1,19 +1,26 @@
 /* The pools, under process_mutex. */
 #include "dapl_common/object.h"
 
-#include <sanitizer/asan_interface.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/heap.h"
 #include "base/log.h"
 #include "dapl_common/ia.h"
 #include "dapl_common/process.h"
+
+#if __has_include(<sanitizer/asan_interface.h>)
+#include <sanitizer/asan_interface.h>
+#else
+#define ASAN_POISON_MEMORY_REGION(bytes, size)
+#define ASAN_UNPOISON_MEMORY_REGION(bytes, size)
+#endif
 
 /* A freed handle stays invalid until this many more of its kind have been freed. */
 #define QUARANTINE 32
 
 static struct pool {
-	struct list free; /* oldest first */
+	struct object *oldest, *newest; /* of the free ones */
 	size_t count, size, kept;
 } pools[KIND_COUNT];
 
@@ -22,19 +29,17 @@ void *pool_take(DAT_HANDLE_TYPE kind, size_t size, size_t kept)
 	struct pool *pool = &pools[kind];
 	struct object *object = NULL;
 
-	pthread_mutex_lock(&process_mutex);
-	if (!pool->size) {
-		list_init(&pool->free);
-		pool->size = size;
-		pool->kept = kept;
-	}
+	mutex_lock(&process_mutex);
+	pool->size = size;
+	pool->kept = kept;
 	if (pool->count > QUARANTINE) {
-		object = container_of(list_pop(&pool->free), struct object, node);
+		object = pool->oldest;
+		pool->oldest = object->next_free;
 		pool->count--;
 	}
-	pthread_mutex_unlock(&process_mutex);
+	mutex_unlock(&process_mutex);
 	if (!object)
-		return calloc(1, size);
+		return heap_zeroed(size);
 	ASAN_UNPOISON_MEMORY_REGION((char *)object + kept, size - kept);
 	memset((char *)object + kept, 0, size - kept);
 	object->context.as_64 = 0;
@@ -45,13 +50,17 @@ void pool_return(struct object *object, DAT_HANDLE_TYPE kind)
 {
 	struct pool *pool = &pools[kind];
 
-	pthread_mutex_lock(&process_mutex);
+	mutex_lock(&process_mutex);
 	store_relaxed(&object->tag, 0);
 	object->generation++;
 	ASAN_POISON_MEMORY_REGION((char *)object + pool->kept, pool->size - pool->kept);
-	list_append(&pool->free, &object->node);
-	pool->count++;
-	pthread_mutex_unlock(&process_mutex);
+	object->next_free = NULL;
+	if (pool->count++)
+		pool->newest->next_free = object;
+	else
+		pool->oldest = object;
+	pool->newest = object;
+	mutex_unlock(&process_mutex);
 }
 
 static DAT_COUNT limit_of(const DAT_IA_ATTR *attr, DAT_HANDLE_TYPE kind)

@@ -28,7 +28,11 @@ struct object {
 	_Atomic uint32_t tag;
 	uint32_t generation; /* counts the slot's lives; under process_mutex */
 	struct ia *_Atomic ia;
-	struct list node; /* on its adapter's list of this kind, or its pool's */
+	union {
+		struct list node; /* on its adapter's list of this kind */
+		/* A leak checker doubts a block that only a pointer into its middle leads to. */
+		struct object *next_free;
+	};
 	DAT_CONTEXT context;
 };
 

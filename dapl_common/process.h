@@ -5,6 +5,7 @@
 #include <pthread.h>
 
 #include "base/list.h"
+#include "dapl_common/lock.h"
 
 /* Guards this library's globals. It may be taken under an adapter's lock, never the reverse. */
 extern pthread_mutex_t process_mutex;
@@ -14,5 +15,8 @@ extern struct list process_adapters;
 
 /* Installs the fork handlers, once. */
 bool process_init(void);
+
+/* In a forked child, with process_mutex. */
+void descriptors_close_inherited(void);
 
 #endif

@@ -182,6 +182,7 @@ DAT_RETURN progress_open(struct ia *ia)
 {
 	struct progress *progress = &ia->progress;
 
+	list_init(&progress->waiters);
 	progress->patience = PATIENCE_MIN;
 	progress->spin_limit = DAPL_MICROSECONDS(setting_number(SETTING_SPIN_US));
 	progress->rearm.expired = rearm_due;

@@ -27,6 +27,7 @@ struct progress {
 	uint32_t attended_ms;
 	uint64_t next_tick;
 
+	struct list waiters; /* all that are blocked */
 	struct waiter *leader;
 	unsigned int followers; /* other sleepers that need data moved, and CNOs that signal */
 	int leader_fd;		/* wakes the leader */

@@ -8,6 +8,7 @@
 #include <sys/param.h>
 #include <sys/timerfd.h>
 
+#include "base/heap.h"
 #include "base/log.h"
 #include "dapl_common/cno.h"
 #include "dapl_common/evd.h"
@@ -83,7 +84,7 @@ static bool make_room(struct reactor *reactor, size_t fd)
 		return true;
 
 	const size_t slots = 2 * fd + 16;
-	struct dapl_watch **grown = reallocarray(reactor->watches, slots, sizeof(void *));
+	struct dapl_watch **grown = heap_array(reactor->watches, slots, sizeof(void *));
 
 	if (!grown)
 		return false;
@@ -234,7 +235,9 @@ DAT_RETURN reactor_start(struct ia *ia)
 	pthread_sigmask(SIG_SETMASK, &before, NULL);
 	if (error) {
 		errno = error;
-		log_error("%s: cannot start the adapter's thread: %m", ia->pub.name);
+		log_error("%s: cannot start the adapter's thread, which counts against ulimit -u and "
+			  "a container's pids.max, and its stack against ulimit -v: %m",
+			  ia->pub.name);
 		return DAPL_NO_RESOURCE;
 	}
 	ia->reactor.running = true;

@@ -1,7 +1,7 @@
 /* What LMRs and windows share: the provider's object, the keys, and checks against them. */
-#include <sys/random.h>
 
 #include "base/log.h"
+#include "base/system.h"
 #include "dapl_common/memory.h"
 
 DAT_RETURN region_open(struct ia *ia, struct dapl_region *region)
@@ -73,15 +73,34 @@ void region_withdraw_keys(struct ia *ia, struct dapl_region *region, enum dapl_k
 		ia->ops.key_close(&ia->pub, region, why);
 }
 
+static ALWAYS_INLINE enum dapl_refusal judge(const struct dapl_region *region,
+					     const struct dapl_ep *ep, uint64_t address,
+					     uint64_t length, uint32_t rights)
+{
+	if (!region)
+		return DAPL_REFUSAL_KEY;
+	if (region->pz != ep->pz || (region->ep && region->ep != ep))
+		return DAPL_REFUSAL_SCOPE;
+	if (!(region->rights & rights))
+		return DAPL_REFUSAL_RIGHTS;
+	return region_covers(region, address - region->base, length) ? DAPL_REFUSAL_NONE
+								     : DAPL_REFUSAL_BOUNDS;
+}
+
 void *dapl_remote_access(const struct dapl_ep *ep, uint32_t key, uint64_t address, uint64_t length,
 			 uint32_t rights)
 {
 	const struct dapl_region *region = keys_find(&ia_of(ep->ia)->remote_keys, key);
 
-	if (!region || region->pz != ep->pz || (region->ep && region->ep != ep) ||
-	    !(region->rights & rights) || !region_covers(region, address - region->base, length))
+	if (judge(region, ep, address, length, rights))
 		return NULL;
 	return (void *)(uintptr_t)(region->address + (address - region->base));
+}
+
+enum dapl_refusal dapl_remote_refusal(const struct dapl_ep *ep, uint32_t key, uint64_t address,
+				      uint64_t length, uint32_t rights)
+{
+	return judge(keys_find(&ia_of(ep->ia)->remote_keys, key), ep, address, length, rights);
 }
 
 bool dapl_work_recheck(const struct dapl_ep *ep, struct dapl_work *work)

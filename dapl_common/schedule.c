@@ -5,6 +5,8 @@
  */
 #include "dapl_common/schedule.h"
 
+#if HAVE_SCHED_ATTR
+
 #include <linux/sched.h>
 #include <linux/sched/types.h>
 #include <sys/syscall.h>
@@ -22,3 +24,11 @@ void schedule_promptly(void)
 	attr.sched_runtime = SLICE_NS;
 	syscall(SYS_sched_setattr, 0, &attr, 0);
 }
+
+#else
+
+void schedule_promptly(void)
+{
+}
+
+#endif

@@ -1,6 +1,7 @@
 /* Shared receive queues. Entries never move, because a device holds their addresses. */
 #include <stdlib.h>
 
+#include "base/heap.h"
 #include "dapl_common/calls.h"
 #include "dapl_common/post.h"
 
@@ -26,7 +27,7 @@ static bool allocate_entries(struct srq *srq, uint32_t depth)
 	if (depth <= srq->allocated)
 		return true;
 
-	struct list *block = malloc(sizeof(*block) + (depth - srq->allocated) * stride);
+	struct list *block = heap_array(NULL, 1, sizeof(*block) + (depth - srq->allocated) * stride);
 	if (!block)
 		return false;
 	list_append(&srq->blocks, block);
@@ -85,6 +86,8 @@ void srq_retire(struct srq *srq, struct ep *ep, struct dapl_work *work)
 
 static void feed_starved(struct ia *ia, struct srq *srq)
 {
+	if (!list_empty(&srq->starved))
+		srq->pub.fed_at = dapl_now();
 	while (srq->posted_count && !list_empty(&srq->starved)) {
 		struct ep *ep = container_of(list_pop(&srq->starved), struct ep, starved_node);
 

@@ -1,4 +1,5 @@
 /* Blocking waits: poll for a moment if that has been paying off, then sleep. */
+#include <limits.h>
 #include <linux/futex.h>
 #include <poll.h>
 #include <sys/param.h>
@@ -51,13 +52,28 @@ void waiter_wake(struct waiter *waiter)
 void waiter_abort(struct waiter *waiter, DAT_RETURN status)
 {
 	waiter->ops->detach(waiter);
-	waiter->aborted = status;
+	waiter->aborted = true;
+	waiter->status = status;
 	waiter_wake(waiter);
 }
 
 static bool finished(const struct waiter *waiter)
 {
 	return waiter->aborted || waiter->ops->satisfied(waiter);
+}
+
+static void step_out(struct waiter *waiter)
+{
+	waiter->ia->visitors++;
+	leave_fast(waiter->ia);
+}
+
+/* The lock outlives its adapter. */
+static void step_in(struct waiter *waiter)
+{
+	lock_acquire(&waiter->ia->lock);
+	if (!waiter->interrupted)
+		waiter->ia->visitors--;
 }
 
 /*
@@ -76,10 +92,11 @@ static void spin(struct waiter *waiter, uint64_t start, uint64_t deadline)
 	}
 	do {
 		for (int i = 0; i < POLLS_PER_CLOCK_READ; i++) {
-			ia_step_out(ia);
-			ia_step_in(ia);
-			if (!waiter->aborted)
-				waiter->ops->poll(waiter);
+			step_out(waiter);
+			step_in(waiter);
+			if (waiter->aborted)
+				return;
+			waiter->ops->poll(waiter);
 			if (finished(waiter)) {
 				progress->spin_misses = 0;
 				return;
@@ -92,7 +109,6 @@ static void spin(struct waiter *waiter, uint64_t start, uint64_t deadline)
 
 static void wake_up(struct waiter *waiter)
 {
-	ia_step_in(waiter->ia);
 	if (waiter->woken && waiter->sleep == WAITER_LEADING)
 		eventfd_clear(waiter->ia->progress.leader_fd);
 	waiter->sleep = WAITER_AWAKE;
@@ -103,20 +119,43 @@ static void stand_down(struct waiter *waiter)
 {
 	struct ia *ia = waiter->ia;
 
-	if (ia->progress.leader == waiter)
+	if (waiter->role == WAITER_LEADING)
 		progress_lead(ia, NULL);
-	else if (waiter->needs_data)
+	else if (waiter->role == WAITER_FOLLOWING && waiter->needs_data)
 		progress_follow(ia, false);
+	waiter->role = WAITER_AWAKE;
+}
+
+void waiters_end_interrupted(struct ia *ia, DAT_RETURN status)
+{
+	list_for_each (node, &ia->progress.waiters) {
+		struct waiter *waiter = container_of(node, struct waiter, blocked_node);
+
+		if (!pthread_equal(waiter->thread, pthread_self()))
+			continue;
+		wake_up(waiter);
+		if (!waiter->aborted)
+			waiter_abort(waiter, status);
+		stand_down(waiter);
+		list_remove(node);
+		ia->visitors--;
+		waiter->interrupted = true;
+		/* The signal may have come just before the system call, which must not sleep now. */
+		waiter->woken = true;
+		waiter->fds[1].fd = INT_MAX;
+	}
 }
 
 static void cancelled(void *argument)
 {
 	struct waiter *waiter = argument;
 
+	step_in(waiter);
 	wake_up(waiter);
 	if (!waiter->aborted)
 		waiter->ops->detach(waiter);
 	stand_down(waiter);
+	list_remove(&waiter->blocked_node);
 	leave_fast(waiter->ia);
 }
 
@@ -125,14 +164,13 @@ static void cancelled(void *argument)
  * what those do: it allows cancellation for the length of the system call. Cancellation skips
  * this frame's exit, so it has no variable whose red zones ASan would leave on the stack.
  */
-static NOINLINE void sleep_cancellably(struct waiter *waiter, struct pollfd *fds, size_t count,
-				       struct timespec *time, int cancel_state)
+static NOINLINE void sleep_cancellably(struct waiter *waiter, struct timespec *time, int cancel_state)
 {
 	pthread_setcancelstate(cancel_state, NULL);
 	/* NOLINTNEXTLINE(cert-pos47-c) */
 	pthread_setcanceltype(PTHREAD_CANCEL_ASYNCHRONOUS, &waiter->cancel_type);
-	if (count)
-		syscall(SYS_ppoll, fds, count, time, NULL, 0);
+	if (waiter->role == WAITER_LEADING)
+		syscall(SYS_ppoll, waiter->fds, ARRAY_SIZE(waiter->fds), time, NULL, 0);
 	else
 		syscall(SYS_futex, &waiter->woken, FUTEX_WAIT_PRIVATE, 0, time);
 	pthread_setcanceltype(waiter->cancel_type, NULL);
@@ -147,21 +185,21 @@ static struct timespec time_until(uint64_t deadline)
 }
 
 /* Returns whether wake_fd is readable. */
-static bool doze(struct waiter *waiter, enum waiter_sleep how, uint64_t deadline, int cancel_state)
+static bool doze(struct waiter *waiter, uint64_t deadline, int cancel_state)
 {
-	struct ia *ia = waiter->ia;
-	struct pollfd fds[] = { { .fd = ia->pub.wake_fd, .events = POLLIN },
-				{ .fd = ia->progress.leader_fd, .events = POLLIN } };
+	const struct ia *ia = waiter->ia;
 	struct timespec time = time_until(deadline);
 
-	waiter->sleep = how;
-	ia_step_out(ia);
+	waiter->fds[0] = (struct pollfd){ .fd = ia->pub.wake_fd, .events = POLLIN };
+	waiter->fds[1] = (struct pollfd){ .fd = ia->progress.leader_fd, .events = POLLIN };
+	waiter->sleep = waiter->role;
+	step_out(waiter);
 	pthread_cleanup_push(cancelled, waiter);
-	sleep_cancellably(waiter, fds, how == WAITER_LEADING ? ARRAY_SIZE(fds) : 0,
-			  deadline == DAPL_NEVER ? NULL : &time, cancel_state);
+	sleep_cancellably(waiter, deadline == DAPL_NEVER ? NULL : &time, cancel_state);
 	pthread_cleanup_pop(0);
+	step_in(waiter);
 	wake_up(waiter);
-	return fds[0].revents;
+	return waiter->fds[0].revents && !waiter->interrupted;
 }
 
 static void sleep_until(struct waiter *waiter, uint64_t deadline)
@@ -171,6 +209,7 @@ static void sleep_until(struct waiter *waiter, uint64_t deadline)
 	int cancel_state;
 
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+	waiter->role = leading ? WAITER_LEADING : WAITER_FOLLOWING;
 	if (leading)
 		progress_lead(ia, waiter);
 	else if (waiter->needs_data)
@@ -183,10 +222,9 @@ static void sleep_until(struct waiter *waiter, uint64_t deadline)
 		if (finished(waiter))
 			break;
 		if (!again) {
-			ia_step_out(ia);
-			ia_step_in(ia);
-		} else if (doze(waiter, leading ? WAITER_LEADING : WAITER_FOLLOWING,
-				MIN(deadline, again), cancel_state)) {
+			step_out(waiter);
+			step_in(waiter);
+		} else if (doze(waiter, MIN(deadline, again), cancel_state)) {
 			ia->ops.woken(&ia->pub);
 			ia_settle(ia);
 		}
@@ -202,10 +240,14 @@ void waiter_block(struct waiter *waiter, DAT_TIMEOUT timeout)
 	const uint64_t deadline =
 		timeout == DAT_TIMEOUT_INFINITE ? DAPL_NEVER : start + DAPL_MICROSECONDS(timeout);
 
+	waiters_end_interrupted(ia, WAIT_INTERRUPTED);
+	waiter->thread = pthread_self();
+	list_append(&ia->progress.waiters, &waiter->blocked_node);
 	if (waiter->may_spin && ia->progress.spin_limit)
 		spin(waiter, start, deadline);
 	if (!finished(waiter))
 		sleep_until(waiter, deadline);
+	list_remove(&waiter->blocked_node);
 	if (waiter->aborted)
 		return;
 	waiter->ops->detach(waiter);

@@ -2,6 +2,9 @@
 #ifndef DAPL_COMMON_WAITER_H
 #define DAPL_COMMON_WAITER_H
 
+#include <poll.h>
+#include <pthread.h>
+
 #include "dapl_common/object.h"
 
 enum waiter_sleep {
@@ -9,6 +12,8 @@ enum waiter_sleep {
 	WAITER_LEADING,
 	WAITER_FOLLOWING,
 };
+
+#define WAIT_INTERRUPTED DAPL_ERROR(DAT_INTERRUPTED_CALL, DAT_SUB_INTERRUPTED)
 
 /* A thread in dat_evd_wait or dat_cno_wait. */
 struct waiter {
@@ -19,9 +24,14 @@ struct waiter {
 	bool needs_data; /* it waits for completions, and not only for connection events */
 	bool may_spin;
 	bool counted;	    /* among the sleepers of its CNO */
-	DAT_RETURN aborted; /* once this is set, the object may be gone */
-	enum waiter_sleep sleep;
-	uint32_t woken; /* a follower's futex */
+	bool aborted;	   /* once this is set, the object may be gone */
+	DAT_RETURN status; /* of a wait that was aborted */
+	bool interrupted;  /* by a signal handler that has ended the wait: the adapter may be gone too */
+	pthread_t thread;
+	struct list blocked_node;
+	enum waiter_sleep role, sleep; /* for the whole wait, and now */
+	uint32_t woken;		       /* a follower's futex */
+	struct pollfd fds[2];	       /* a leader's */
 	int cancel_type;
 };
 
@@ -39,6 +49,11 @@ struct waiter_ops {
 void waiter_block(struct waiter *waiter, DAT_TIMEOUT timeout);
 void waiter_wake(struct waiter *waiter);
 void waiter_abort(struct waiter *waiter, DAT_RETURN status);
+/*
+ * If this thread is in a wait on the adapter, it is now running a signal handler, or the atexit
+ * handlers after one, and may never return to that wait. This ends it, so that it is in nobody's way.
+ */
+void waiters_end_interrupted(struct ia *ia, DAT_RETURN status);
 
 /* Writes to or empties an eventfd, without being a cancellation point. */
 void eventfd_signal(int fd);

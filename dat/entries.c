@@ -4,13 +4,15 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/heap.h"
+
 static bool make_room(struct entries *entries)
 {
 	if (entries->count < entries->room)
 		return true;
 
 	const size_t room = 2 * entries->room + 4;
-	struct entry *items = reallocarray(entries->items, room, sizeof(*items));
+	struct entry *items = heap_array(entries->items, room, sizeof(*items));
 
 	if (!items)
 		return false;

@@ -8,6 +8,7 @@
 #include "base/log.h"
 #include "dat/catalog.h"
 #include "dat/handles.h"
+#include "dat/lock.h"
 #include "dat/providers.h"
 #include "dat/status.h"
 
@@ -175,7 +176,7 @@ static DAT_RETURN close_handle(enum handle_kind kind, DAT_HANDLE handle, int how
 	struct claim claim;
 	int cancel_state;
 
-	if (!handle_claim_open(&claim, kind, handle))
+	if (registry_is_held() || !handle_claim_open(&claim, kind, handle))
 		return BAD_HANDLE(_IA);
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
 

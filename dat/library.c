@@ -6,36 +6,35 @@
 #include <string.h>
 #include <unistd.h>
 
-static void *reopen_self(int flags)
+static char own_path[PATH_MAX];
+
+/* The loader's name for this library may be relative, and the program may change its directory. */
+__attribute__((constructor)) static void find_self(void)
 {
-	static const char anchor = 0;
+	char start[PATH_MAX] = "";
 	Dl_info self;
 
-	if (!dladdr(&anchor, &self))
-		return NULL;
-	return dlopen(self.dli_fname, RTLD_LAZY | RTLD_NOLOAD | flags);
+	if (!dladdr(own_path, &self) ||
+	    (self.dli_fname[0] != '/' && !getcwd(start, sizeof(start))) ||
+	    snprintf(own_path, sizeof(own_path), "%s%s%s", start, *start ? "/" : "",
+		     self.dli_fname) >= PATH_MAX)
+		own_path[0] = '\0';
 }
 
 bool library_beside(const char *name, char path[PATH_MAX])
 {
-	void *self = reopen_self(RTLD_LOCAL);
-	char directory[PATH_MAX];
+	const char *end = strrchr(own_path, '/');
 
-	if (!self)
-		return false;
-
-	/* The loader made this absolute at load time, so a later chdir does no harm. */
-	const bool known = dlinfo(self, RTLD_DI_ORIGIN, directory) == 0;
-
-	dlclose(self);
-	return known && snprintf(path, PATH_MAX, "%s/%s", directory, name) < PATH_MAX &&
+	return end &&
+	       snprintf(path, PATH_MAX, "%.*s/%s", (int)(end - own_path), own_path, name) <
+		       PATH_MAX &&
 	       access(path, F_OK) == 0;
 }
 
 void *library_open(const char *name)
 {
 	/* Debian's providers do not link libdat2: they look for its symbols in the global scope. */
-	void *self = reopen_self(RTLD_GLOBAL);
+	void *self = *own_path ? dlopen(own_path, RTLD_LAZY | RTLD_NOLOAD | RTLD_GLOBAL) : NULL;
 	char path[PATH_MAX];
 
 	if (self)

@@ -7,12 +7,25 @@
 #include "dat/handles.h"
 
 static pthread_mutex_t registry = PTHREAD_MUTEX_INITIALIZER;
-static pthread_mutex_t lifecycle = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
-static pthread_once_t fork_once = PTHREAD_ONCE_INIT;
+static pthread_mutex_t lifecycle;
+static pthread_once_t once = PTHREAD_ONCE_INIT;
 
-static void before_fork(void)
+static _Thread_local volatile bool holds_registry;
+
+static void lock_registry(void)
 {
+	holds_registry = true;
 	pthread_mutex_lock(&registry);
+}
+
+static void make_lifecycle_lock(void)
+{
+	pthread_mutexattr_t attr;
+
+	pthread_mutexattr_init(&attr);
+	pthread_mutexattr_settype(&attr, PTHREAD_MUTEX_RECURSIVE);
+	pthread_mutex_init(&lifecycle, &attr);
+	pthread_mutexattr_destroy(&attr);
 }
 
 /*
@@ -21,31 +34,38 @@ static void before_fork(void)
  */
 static void in_child(void)
 {
-	lifecycle = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+	make_lifecycle_lock();
 	handles_forget();
 	registry_unlock();
 }
 
-static void watch_fork(void)
+static void set_up(void)
 {
-	if (pthread_atfork(before_fork, registry_unlock, in_child))
+	make_lifecycle_lock();
+	if (pthread_atfork(lock_registry, registry_unlock, in_child))
 		log_warn("out of memory: a forked child may be unable to open adapters");
 }
 
 void registry_lock(void)
 {
-	pthread_once(&fork_once, watch_fork);
-	pthread_mutex_lock(&registry);
+	pthread_once(&once, set_up);
+	lock_registry();
 }
 
 void registry_unlock(void)
 {
 	pthread_mutex_unlock(&registry);
+	holds_registry = false;
+}
+
+bool registry_is_held(void)
+{
+	return holds_registry;
 }
 
 void lifecycle_lock(void)
 {
-	pthread_once(&fork_once, watch_fork);
+	pthread_once(&once, set_up);
 	pthread_mutex_lock(&lifecycle);
 }
 

@@ -2,12 +2,16 @@
 #ifndef DAT_LOCK_H
 #define DAT_LOCK_H
 
+#include <stdbool.h>
+
 /*
  * Guards all of the registry's data, and is held across fork. It is never held while a provider or
  * the dynamic loader runs, so those may call back and may have fork handlers of their own.
  */
 void registry_lock(void);
 void registry_unlock(void);
+/* By this thread, which a signal handler must then have interrupted. */
+bool registry_is_held(void);
 
 /*
  * Lets one dat_provider_init or dat_provider_fini run at a time, as providers expect. It is taken

@@ -1,9 +1,12 @@
-# What rdma-core offers here, found by compiling. A yes is kept until the flags change. A no is
-# asked again each time, because a header that is installed later keeps its package's old date.
+# What rdma-core, the C library and the kernel's headers offer here, found by compiling. A yes is
+# kept until the flags change. A no is asked again each time, because a header that is installed
+# later keeps its package's old date.
+
+comma := ,
 
 # $(call probe,NAME,HEADER,EXPRESSION,LIBRARIES) sets HAVE_NAME to 1 or 0.
 probe = printf '\043include <$(2)>\nint main(void) { return (int)($(3)); }\n' | \
-	$(CC) $(CPPFLAGS) $(LDFLAGS) -Werror=implicit-function-declaration -x c - -o $@.out $(4) 2>/dev/null && \
+	$(CC) -D_GNU_SOURCE $(CPPFLAGS) $(LDFLAGS) -Werror=implicit-function-declaration -x c - -o $@.out $(4) 2>/dev/null && \
 	echo 'HAVE_$(1) ?= 1' >>$@.part || echo 'HAVE_$(1) ?= 0' >>$@.part
 
 $(BUILD)/probes.mk: $(BUILD)/flags mk/probe.mk \
@@ -13,6 +16,11 @@ $(BUILD)/probes.mk: $(BUILD)/flags mk/probe.mk \
 	@$(call probe,RDMACM,rdma/rdma_cma.h,rdma_establish(0),-lrdmacm)
 	@$(call probe,IBV_IS_FORK_INITIALIZED,infiniband/verbs.h,ibv_is_fork_initialized(),-libverbs)
 	@$(call probe,GID_TABLE,infiniband/verbs.h,_ibv_query_gid_table == 0,-libverbs)
+	@$(call probe,MEMFD_CREATE,sys/mman.h,memfd_create(""$(comma) MFD_CLOEXEC))
+	@$(call probe,GETRANDOM,sys/random.h,getrandom(0$(comma) 0$(comma) 0))
+	@$(call probe,MEMBARRIER,linux/membarrier.h,MEMBARRIER_CMD_PRIVATE_EXPEDITED)
+	@$(call probe,SCHED_ATTR,linux/sched/types.h,sizeof(struct sched_attr))
+	@$(call probe,VALGRIND,valgrind/memcheck.h,RUNNING_ON_VALGRIND)
 	@rm -f $@.out
 	@if cmp -s $@.part $@ && [ $@ -nt $(BUILD)/flags ] && [ $@ -nt mk/probe.mk ]; then rm $@.part; else mv $@.part $@; fi
 
@@ -22,4 +30,5 @@ ifneq ($(MAKECMDGOALS),clean)
 -include $(BUILD)/probes.mk
 endif
 
-PROBED := -DHAVE_IBV_IS_FORK_INITIALIZED=$(HAVE_IBV_IS_FORK_INITIALIZED)
+PROBED := $(foreach name,IBV_IS_FORK_INITIALIZED MEMFD_CREATE GETRANDOM MEMBARRIER SCHED_ATTR VALGRIND, \
+	-DHAVE_$(name)=$(HAVE_$(name)))

@@ -38,7 +38,7 @@ ifneq ($(file <$(BUILD)/link-flags),$(strip link $(LDFLAGS) $(PROGRAM_RUNPATH)))
 $(file >$(BUILD)/link-flags,$(strip link $(LDFLAGS) $(PROGRAM_RUNPATH)))
 endif
 
-$(BUILD)/obj/%.o: %.c $(BUILD)/flags
+$(BUILD)/obj/%.o: %.c $(BUILD)/flags $(BUILD)/probes.mk
 	$(call say,CC)
 	@mkdir -p $(@D)
 	$(Q)$(COMPILE) $(PROBED) -MMD -MP -c -o $@ $<

@@ -7,7 +7,6 @@ $(call library,libdapltcp.so.2,$(wildcard providers/tcp/*.c) $(SOFT_COMMON) $(PR
 
 OPENIB_COMMON := $(wildcard providers/openib_common/*.c) \
 	$(addprefix providers/socket_common/,address.c backoff.c)
-$(call objects,$(OPENIB_COMMON)): $(BUILD)/probes.mk
 
 OPENIB_DIRECT := $(wildcard providers/openib_direct/*.c) $(OPENIB_COMMON)
 
@@ -31,4 +30,5 @@ endif
 .PHONY: left-out
 all: left-out
 left-out:
+	$(if $(filter 1,$(HAVE_VALGRIND)),,@echo "Left out: support for programs under valgrind. It needs valgrind's headers.")
 	$(if $(LEFT_OUT),@echo 'Left out: $(LEFT_OUT)')

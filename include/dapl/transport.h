@@ -101,6 +101,7 @@ struct dapl_srq {
 	void *provider;
 	struct dapl_pz *pz;
 	uint32_t depth, max_segments;
+	uint64_t fed_at; /* software: when a receive was last posted while an endpoint lacked one */
 };
 
 /* A service point: something that listens. */
@@ -334,6 +335,12 @@ struct dapl_transport {
 
 	/* Optional: follows region_close, with the lock, to place data that is still held back. */
 	void (*region_closed)(struct dapl_ia *ia);
+
+	/*
+	 * Optional: the process is exiting with the adapter open. Waits for what ia_close would wait
+	 * for. Other threads and later destructors may still make calls.
+	 */
+	void (*exiting)(struct dapl_ia *ia);
 };
 
 /* Defines the two functions by which the registry loads a provider library. */
@@ -415,6 +422,18 @@ void dapl_ia_failed(struct dapl_ia *ia);
 void *dapl_remote_access(const struct dapl_ep *ep, uint32_t key, uint64_t address, uint64_t length,
 			 uint32_t rights);
 
+enum dapl_refusal {
+	DAPL_REFUSAL_NONE,
+	DAPL_REFUSAL_KEY,   /* no region has it */
+	DAPL_REFUSAL_SCOPE, /* it is of another zone, or of another endpoint */
+	DAPL_REFUSAL_RIGHTS,
+	DAPL_REFUSAL_BOUNDS,
+};
+
+/* Why dapl_remote_access gives NULL for these arguments. */
+enum dapl_refusal dapl_remote_refusal(const struct dapl_ep *ep, uint32_t key, uint64_t address,
+				      uint64_t length, uint32_t rights);
+
 /* Unbinds the endpoint's window that has this key, through key_close. False if there is none. */
 bool dapl_window_invalidate(struct dapl_ep *ep, uint32_t key);
 
@@ -461,11 +480,20 @@ void dapl_rearm(struct dapl_ia *ia);
 /* Software: the consumer posts so fast that it counts as a poll. This may call `attend`. */
 void dapl_consumer_busy(struct dapl_ia *ia);
 
-/* Has a new descriptor closed in forked children. Returns it, or -1 if it was -1 or that fails. */
+/*
+ * Has a new descriptor closed in forked children. Returns it, under another number if it had 0, 1
+ * or 2; or -1 if it was -1 or that fails.
+ */
 int dapl_fd_own(int fd);
 /* The same for a descriptor that a library closes, and that is disowned just before. */
 bool dapl_fd_adopt(int fd);
 void dapl_fd_disown(int fd);
+/*
+ * No descriptor that is opened between these two gets the number of a closed standard stream, even
+ * for a moment. They nest, and are around ia_open already. The second keeps errno.
+ */
+void dapl_fd_guard_begin(void);
+void dapl_fd_guard_end(void);
 /* Closes an owned descriptor, unless it is -1, and sets it to -1. */
 void dapl_fd_close(int *fd);
 

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <sys/epoll.h>
 
+#include "base/heap.h"
 #include "base/log.h"
 #include "base/settings.h"
 #include "providers/openib_cma/cma.h"
@@ -85,7 +86,7 @@ static DAT_RETURN cma_open(struct dapl_ia *ia)
 	if (status)
 		return status;
 
-	struct cma *cma = malloc(sizeof(*cma));
+	struct cma *cma = heap_zeroed(sizeof(*cma));
 	if (!cma)
 		return DAPL_NO_MEMORY;
 	*cma = (struct cma){

@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
+#include "base/heap.h"
 #include "base/log.h"
 #include "providers/openib_common/openib.h"
 
@@ -236,7 +237,7 @@ void openib_woken(struct dapl_ia *ia)
 static DAT_RETURN cq_create(struct device *device, struct dapl_evd *evd, uint32_t size,
 			    struct cq **out)
 {
-	struct cq *cq = malloc(sizeof(*cq));
+	struct cq *cq = heap_zeroed(sizeof(*cq));
 
 	if (!cq)
 		return DAPL_NO_MEMORY;

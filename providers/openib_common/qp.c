@@ -4,6 +4,7 @@
 #include <sys/param.h>
 #include <time.h>
 
+#include "base/heap.h"
 #include "base/log.h"
 #include "providers/openib_common/openib.h"
 
@@ -128,7 +129,7 @@ static DAT_RETURN initialise(const struct device *device, struct qp *qp)
 DAT_RETURN qp_open(struct dapl_ep *ep, size_t size)
 {
 	struct device *device = device_of(ep->ia);
-	struct qp *qp = calloc(1, size);
+	struct qp *qp = heap_zeroed(size);
 
 	if (!qp)
 		return DAPL_NO_MEMORY;

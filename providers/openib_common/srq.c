@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "base/heap.h"
 #include "base/log.h"
 #include "providers/openib_common/openib.h"
 
@@ -11,7 +12,7 @@ DAT_RETURN openib_srq_open(struct dapl_ia *ia, struct dapl_srq *pub)
 		.srq_context = pub,
 		.attr = { .max_wr = pub->depth, .max_sge = pub->max_segments },
 	};
-	struct srq *srq = malloc(sizeof(*srq));
+	struct srq *srq = heap_zeroed(sizeof(*srq));
 
 	if (!srq)
 		return DAPL_NO_MEMORY;

@@ -3,10 +3,10 @@
 #include <net/if.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/random.h>
 
 #include "base/log.h"
 #include "base/settings.h"
+#include "base/system.h"
 #include "providers/openib_direct/direct.h"
 
 /* The top bit of a partition key only says whether the port is a full member. */

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <sys/epoll.h>
 
+#include "base/heap.h"
 #include "base/log.h"
 #include "providers/scm/scm.h"
 #include "providers/socket_common/address.h"
@@ -242,7 +243,7 @@ static void dialled(struct dialer *dialer, int fd, enum dapl_report failure)
 DAT_RETURN scm_connect(struct dapl_ep *ep, const union dapl_address *to, DAT_CONN_QUAL qual,
 		       struct dapl_private_data data)
 {
-	struct connection *connection = calloc(1, sizeof(*connection));
+	struct connection *connection = heap_zeroed(sizeof(*connection));
 	const union dapl_address address = address_with_port(to, port_of_scm_qualifier(qual));
 
 	if (!connection)

@@ -1,6 +1,7 @@
 /* The scm provider: its adapters and its table of operations. */
 #include <stdlib.h>
 
+#include "base/heap.h"
 #include "base/log.h"
 #include "base/settings.h"
 #include "providers/scm/scm.h"
@@ -54,7 +55,7 @@ static void scm_close(struct dapl_ia *ia)
 
 static DAT_RETURN scm_open(struct dapl_ia *ia)
 {
-	struct port *port = calloc(1, sizeof(*port));
+	struct port *port = heap_zeroed(sizeof(*port));
 
 	if (!port)
 		return DAPL_NO_MEMORY;

@@ -4,6 +4,7 @@
  */
 #include <stdlib.h>
 
+#include "base/heap.h"
 #include "providers/shm/shm.h"
 
 #define GENERATIONS (1U << (32 - SHM_KEY_BITS))
@@ -19,7 +20,7 @@ static bool take_slot(struct shm *shm, uint32_t *slot)
 	}
 	if (shm->keys_used == shm->key_slots) {
 		const uint32_t slots = shm->key_slots ? 2 * shm->key_slots : 2 * QUARANTINE;
-		struct key_record *grown = reallocarray(shm->keys, slots, sizeof(*grown));
+		struct key_record *grown = heap_array(shm->keys, slots, sizeof(*grown));
 
 		if (!grown)
 			return false;

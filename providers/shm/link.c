@@ -6,6 +6,7 @@
 #include <sys/mman.h>
 #include <sys/param.h>
 
+#include "base/heap.h"
 #include "base/log.h"
 #include "providers/shm/shm.h"
 
@@ -18,7 +19,7 @@ static bool assign_id(struct shm *shm, struct link *link)
 		shm->first_free_link++;
 	if (shm->first_free_link == shm->link_slots) {
 		const uint32_t slots = shm->link_slots ? 2 * shm->link_slots : 64;
-		struct link **grown = reallocarray(shm->links, slots, sizeof(void *));
+		struct link **grown = heap_array(shm->links, slots, sizeof(void *));
 
 		if (!grown)
 			return false;
@@ -45,7 +46,7 @@ static void goodbye_overdue(struct dapl_timer *timer)
 
 DAT_RETURN link_open(struct dapl_ep *ep)
 {
-	struct link *link = calloc(1, sizeof(*link));
+	struct link *link = heap_zeroed(sizeof(*link));
 
 	if (!link || !assign_id(ep->ia->provider, link)) {
 		free(link);

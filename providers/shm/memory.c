@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/system.h"
 #include "providers/shm/shm.h"
 
 int memory_create(const char *name, size_t size)

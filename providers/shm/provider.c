@@ -2,12 +2,13 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <sys/mman.h>
-#include <sys/random.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/heap.h"
 #include "base/log.h"
 #include "base/settings.h"
+#include "base/system.h"
 #include "providers/shm/shm.h"
 #include "providers/socket_common/listener.h"
 #include "providers/soft_common/soft.h"
@@ -48,7 +49,7 @@ static bool open_descriptors(struct shm *shm)
 
 static DAT_RETURN shm_open_adapter(struct dapl_ia *ia)
 {
-	struct shm *shm = malloc(sizeof(*shm));
+	struct shm *shm = heap_zeroed(sizeof(*shm));
 
 	if (!shm)
 		return DAPL_NO_MEMORY;

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <sys/epoll.h>
 
+#include "base/heap.h"
 #include "base/log.h"
 #include "providers/socket_common/address.h"
 
@@ -110,7 +111,7 @@ DAT_RETURN listener_open(struct dapl_ia *ia, struct dapl_sp *sp, int type,
 			 const struct sockaddr *address, socklen_t address_length, size_t size,
 			 void (*read)(struct caller *caller))
 {
-	struct listener *listener = malloc(sizeof(*listener));
+	struct listener *listener = heap_zeroed(sizeof(*listener));
 
 	if (!listener)
 		return DAPL_NO_MEMORY;

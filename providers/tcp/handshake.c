@@ -3,6 +3,7 @@
 #include <sys/epoll.h>
 #include <sys/param.h>
 
+#include "base/heap.h"
 #include "base/log.h"
 #include "providers/socket_common/address.h"
 #include "providers/socket_common/dialer.h"
@@ -184,7 +185,7 @@ DAT_RETURN tcp_connect(struct dapl_ep *ep, const union dapl_address *to, DAT_CON
 		return DAT_SUCCESS;
 	}
 
-	struct handshake *handshake = calloc(1, sizeof(*handshake));
+	struct handshake *handshake = heap_zeroed(sizeof(*handshake));
 	if (!handshake)
 		return DAPL_NO_MEMORY;
 	link->handshake = handshake;

@@ -4,6 +4,7 @@
 #include <sys/epoll.h>
 #include <sys/param.h>
 
+#include "base/heap.h"
 #include "base/log.h"
 #include "providers/socket_common/address.h"
 #include "providers/tcp/tcp.h"
@@ -27,7 +28,7 @@ static void timer_expired(struct dapl_timer *timer)
 
 DAT_RETURN link_open(struct dapl_ep *ep)
 {
-	struct link *link = calloc(1, sizeof(*link));
+	struct link *link = heap_zeroed(sizeof(*link));
 
 	if (!link)
 		return DAPL_NO_MEMORY;

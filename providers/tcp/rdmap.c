@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
+#include "base/heap.h"
 #include "base/log.h"
 #include "providers/soft_common/soft.h"
 #include "providers/tcp/tcp.h"
@@ -124,7 +125,7 @@ static bool begin_send(struct link *link)
 		return true;
 	}
 	input->sink = SINK_PARKED;
-	input->parked = malloc(parked_size(frame));
+	input->parked = heap_array(NULL, 1, parked_size(frame));
 	return input->parked || link_fail(link, FAULT_NO_BUFFER);
 }
 

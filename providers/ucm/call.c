@@ -1,6 +1,7 @@
 /* Between the common layer's operations and the protocol. */
 #include <stdlib.h>
 
+#include "base/heap.h"
 #include "base/log.h"
 #include "providers/socket_common/address.h"
 #include "providers/ucm/ucm.h"
@@ -17,7 +18,7 @@ static struct call *call_of(struct attempt *attempt)
 
 static struct call *call_new(void)
 {
-	struct call *call = calloc(1, sizeof(*call));
+	struct call *call = heap_zeroed(sizeof(*call));
 
 	if (call)
 		list_init(&call->lookup_node);
@@ -234,7 +235,7 @@ DAT_RETURN ucm_listen(struct dapl_ia *ia, struct dapl_sp *sp)
 	if (find_service(ucm, (uint16_t)sp->qual))
 		return DAPL_ERROR(DAT_CONN_QUAL_IN_USE, DAT_NO_SUBTYPE);
 
-	struct service *service = malloc(sizeof(*service));
+	struct service *service = heap_zeroed(sizeof(*service));
 	if (!service)
 		return DAPL_NO_MEMORY;
 	*service = (struct service){ .sp = sp };

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <sys/epoll.h>
 
+#include "base/heap.h"
 #include "base/log.h"
 #include "providers/socket_common/address.h"
 #include "providers/socket_common/listener.h"
@@ -98,7 +99,7 @@ static struct lookup *find_or_make(struct ucm *ucm, const union dapl_address *to
 		    lookup->to.in.sin_port == to->in.sin_port)
 			return lookup;
 	}
-	lookup = malloc(sizeof(*lookup));
+	lookup = heap_zeroed(sizeof(*lookup));
 	if (!lookup)
 		return NULL;
 	*lookup = (struct lookup){ .ucm = ucm,

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
+#include "base/heap.h"
 #include "base/settings.h"
 #include "providers/ucm/ucm.h"
 
@@ -46,7 +47,7 @@ static DAT_RETURN ucm_open(struct dapl_ia *ia)
 	if (!guard_against_fork())
 		return DAPL_NO_MEMORY;
 
-	struct ucm *ucm = calloc(1, sizeof(*ucm));
+	struct ucm *ucm = heap_zeroed(sizeof(*ucm));
 
 	if (!ucm)
 		return DAPL_NO_MEMORY;

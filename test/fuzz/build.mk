@@ -1,7 +1,7 @@
 # Not part of `tests`: these need clang and SANITIZE=fuzzer-no-link, which run.sh gives them.
 fuzzer = $(call executable,$(BUILD)/test/$(1)fuzz,test/fuzz/$(1).c $(2),-fsanitize=fuzzer)
 
-$(call fuzzer,conf,dat/conf.c dat/entries.c)
+$(call fuzzer,conf,dat/conf.c dat/entries.c $(BASE))
 $(call fuzzer,message,providers/openib_direct/message.c)
 $(call fuzzer,shm,test/shm/caller.c providers/shm/message.c providers/shm/memory.c $(BASE) \
 	$(addprefix tools/datcheck/,adapter.c connection.c event.c memory.c peer.c side.c transfer.c) \

@@ -1,8 +1,8 @@
 /* Listening and connecting. The only address ever used is the one that the listener reports. */
 #define FIXTURE_SOURCE
 #include <string.h>
-#include <sys/random.h>
 
+#include "base/system.h"
 #include "tools/datcheck/fixture.h"
 
 /* Below Linux's ephemeral ports, also for a provider that adds 1000. */
@@ -17,7 +17,7 @@ static DAT_PSP_HANDLE listen_somewhere(const struct side *side, DAT_CONN_QUAL *q
 	int tries = 100;
 
 	do {
-		EQUAL(getrandom(&draw, sizeof(draw), GRND_INSECURE), sizeof(draw));
+		EQUAL(getrandom(&draw, sizeof(draw), 0), sizeof(draw));
 		*qual = FIRST_QUAL + draw % QUALS;
 		status = dat_psp_create(side->ia, *qual, side->cr_evd, DAT_PSP_CONSUMER_FLAG, &psp);
 	} while (DAT_GET_TYPE(status) == DAT_CONN_QUAL_IN_USE && --tries);

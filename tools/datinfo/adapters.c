@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/settings.h"
+#include "base/system.h"
 #include "tools/common/tool.h"
 #include "tools/datinfo/datinfo.h"
 

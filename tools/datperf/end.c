@@ -10,6 +10,8 @@
 #include <sys/param.h>
 #include <unistd.h>
 
+#include "base/system.h"
+
 #define PAGE ((size_t)4096)
 #define ASYNC_EVENTS 8
 #define MEMORY_LIMIT UINT32_MAX

@@ -8,6 +8,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/system.h"
 #include "tools/datcheck/fixture.h"
 
 static int inheritable_descriptors(void)

@@ -1,0 +1,16 @@
+/* Finding out whether memory can be read or written, without risking a signal. */
+#ifndef BASE_ACCESS_H
+#define BASE_ACCESS_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+enum access {
+	ACCESS_READ,
+	ACCESS_WRITE,
+};
+
+/* It changes no byte, faults the pages in, and makes a system call for each. */
+bool memory_allows(const void *bytes, size_t size, enum access access);
+
+#endif

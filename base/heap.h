@@ -1,0 +1,11 @@
+/* Allocations that log their failure, so that the message names the limit that was reached. */
+#ifndef BASE_HEAP_H
+#define BASE_HEAP_H
+
+#include <stdlib.h>
+
+void *heap_zeroed(size_t size);
+/* Resizes `old`, which may be NULL. What is added is not zeroed. */
+void *heap_array(void *old, size_t count, size_t size);
+
+#endif
