@@ -6,7 +6,7 @@ $(call library,libdaplshm.so.2,$(wildcard providers/shm/*.c) $(SOFT_COMMON) $(PR
 $(call library,libdapltcp.so.2,$(wildcard providers/tcp/*.c) $(SOFT_COMMON) $(PROVIDER_BASE))
 
 OPENIB_COMMON := $(wildcard providers/openib_common/*.c) \
-	$(addprefix providers/socket_common/,address.c backoff.c)
+	$(addprefix providers/socket_common/,address.c backoff.c route.c)
 
 OPENIB_DIRECT := $(wildcard providers/openib_direct/*.c) $(OPENIB_COMMON)
 

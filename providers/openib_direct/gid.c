@@ -1,5 +1,7 @@
 #include "providers/openib_direct/gid.h"
 
+#include "providers/socket_common/address.h"
+
 enum gid_class gid_class_of(const uint8_t *gid)
 {
 	struct in6_addr address;
@@ -18,7 +20,11 @@ static unsigned int merit(const struct ibv_gid_entry *entry)
 
 	if (class < GID_IPV6 || entry->gid_type == IBV_GID_TYPE_IB)
 		return 0;
-	return entry->gid_type == IBV_GID_TYPE_ROCE_V2 ? GID_IPV4 + class : class;
+
+	const uint8_t *ipv4 = entry->gid.raw + sizeof(entry->gid) - sizeof(struct in_addr);
+	const bool link_local = class == GID_IPV4 && (ipv4[0] << 8 | ipv4[1]) == IPV4_LINK_LOCAL_NET;
+	const unsigned int rank = link_local ? GID_LINK_LOCAL : class;
+	return entry->gid_type == IBV_GID_TYPE_ROCE_V2 ? GID_IPV4 + rank : rank;
 }
 
 const struct ibv_gid_entry *gid_choose(const struct ibv_gid_entry *table, size_t count,

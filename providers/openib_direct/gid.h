@@ -15,8 +15,8 @@ enum gid_class {
 enum gid_class gid_class_of(const uint8_t *gid);
 
 /*
- * The port's best routable entry, or NULL: RoCE v2 before v1, and then IPv4 before IPv6. If
- * `interface` is not 0, only that one's count.
+ * The port's best routable entry, or NULL: RoCE v2 before v1, and then IPv4 before IPv6 before
+ * 169.254. If `interface` is not 0, only that one's count.
  */
 const struct ibv_gid_entry *gid_choose(const struct ibv_gid_entry *table, size_t count,
 				       uint32_t port, unsigned int interface);

@@ -14,7 +14,10 @@ struct choice {
 	int merit;
 };
 
-/* IPv4 comes first, because consumers pass on no more, and then IP over InfiniBand. */
+/*
+ * Link-local addresses come last. IPv4 comes first, because consumers pass on no more, and then IP
+ * over InfiniBand.
+ */
 static void consider(void *context, const char *name, const union dapl_address *address)
 {
 	struct choice *choice = context;
@@ -22,7 +25,7 @@ static void consider(void *context, const char *name, const union dapl_address *
 
 	if (strcmp(name, "lo") != 0)
 		merit +=
-			1 + 2 * (address->any.sa_family == AF_INET) + (strncmp(name, "ib", 2) == 0);
+			1 + 4 * !address_is_link_local(address) + 2 * (address->any.sa_family == AF_INET) + (strncmp(name, "ib", 2) == 0);
 	if (merit > choice->merit && (!choice->wanted || strcmp(name, choice->wanted) == 0)) {
 		choice->address = *address;
 		choice->merit = merit;

@@ -14,6 +14,7 @@
 #include "base/log.h"
 #include "providers/shm/message.h"
 #include "providers/shm/shm.h"
+#include "providers/socket_common/address.h"
 #include "providers/socket_common/listener.h"
 #include "providers/soft_common/soft.h"
 

@@ -9,9 +9,11 @@
 #include <netdb.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #include "base/log.h"
+#include "providers/socket_common/route.h"
 
 #define FOLDED_PORT_FIRST 33534
 #define FOLDED_PORT_COUNT 32001
@@ -52,6 +54,47 @@ union dapl_address address_from(const struct sockaddr *address)
 	return result;
 }
 
+bool address_same_host(const union dapl_address *one, const union dapl_address *other)
+{
+	if (one->any.sa_family != other->any.sa_family)
+		return false;
+	if (one->any.sa_family == AF_INET)
+		return one->in.sin_addr.s_addr == other->in.sin_addr.s_addr;
+	return IN6_ARE_ADDR_EQUAL(&one->in6.sin6_addr, &other->in6.sin6_addr);
+}
+
+bool address_is_loopback(const union dapl_address *address)
+{
+	if (address->any.sa_family == AF_INET)
+		return ntohl(address->in.sin_addr.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
+	return IN6_IS_ADDR_LOOPBACK(&address->in6.sin6_addr);
+}
+
+bool address_is_link_local(const union dapl_address *address)
+{
+	if (address->any.sa_family == AF_INET)
+		return ntohl(address->in.sin_addr.s_addr) >> IN_CLASSB_NSHIFT == IPV4_LINK_LOCAL_NET;
+	return IN6_IS_ADDR_LINKLOCAL(&address->in6.sin6_addr);
+}
+
+bool host_has_address(const union dapl_address *address)
+{
+	struct ifaddrs *interfaces;
+	bool found = false;
+
+	if (address_is_loopback(address))
+		return true;
+	if (getifaddrs(&interfaces) != 0)
+		return false;
+	for (const struct ifaddrs *each = interfaces; each && !found; each = each->ifa_next) {
+		const union dapl_address own = address_from(each->ifa_addr);
+
+		found = address_same_host(&own, address);
+	}
+	freeifaddrs(interfaces);
+	return found;
+}
+
 const char *address_text(const union dapl_address *address, char text[ADDRESS_TEXT_SIZE])
 {
 	if (address->any.sa_family == AF_INET)
@@ -81,6 +124,14 @@ DAT_RETURN address_of_other_family(const struct dapl_ia *ia)
 	return DAPL_ERROR(DAT_INVALID_ADDRESS, DAT_INVALID_ADDRESS_UNSUPPORTED);
 }
 
+DAT_RETURN out_of_ports(const struct dapl_ia *ia)
+{
+	log_error("%s: cannot connect: no local port is left; widen the sysctl "
+		  "net.ipv4.ip_local_port_range",
+		  ia->name);
+	return DAPL_NO_RESOURCE;
+}
+
 DAT_RETURN listen_error(const struct dapl_ia *ia, const struct dapl_sp *sp)
 {
 	if (errno == EADDRINUSE)
@@ -106,25 +157,51 @@ uint16_t port_of_qualifier(DAT_CONN_QUAL qual)
 
 static int merit(const union dapl_address *address)
 {
-	if (address->any.sa_family == AF_INET6)
-		return IN6_IS_ADDR_LINKLOCAL(&address->in6.sin6_addr) ? 1 : 2;
-	return address->any.sa_family == AF_INET ? 3 : 0;
+	if (address->any.sa_family == AF_UNSPEC)
+		return 0;
+	return 1 + (address->any.sa_family == AF_INET) + 2 * !address_is_link_local(address);
 }
 
-static const struct ifaddrs *best_of(const struct ifaddrs *all, const char *name)
+/* The interface's best address, or AF_UNSPEC. Among equals the kernel chooses. */
+static union dapl_address best_of(const struct ifaddrs *all, const char *name)
 {
-	const struct ifaddrs *best = NULL;
-	int best_merit = 0;
+	union dapl_address best = address_from(NULL);
+	bool tied = false;
 
-	for (; all; all = all->ifa_next) {
-		const union dapl_address address = address_from(all->ifa_addr);
+	for (const struct ifaddrs *each = all; each; each = each->ifa_next) {
+		const union dapl_address address = address_from(each->ifa_addr);
 
-		if (merit(&address) > best_merit && strcmp(all->ifa_name, name) == 0) {
-			best = all;
-			best_merit = merit(&address);
-		}
+		if (strcmp(each->ifa_name, name) != 0 || merit(&address) < MAX(merit(&best), 1))
+			continue;
+		tied = merit(&address) == merit(&best);
+		if (!tied)
+			best = address;
+	}
+	if (!tied || address_is_loopback(&best))
+		return best;
+
+	/* With an alias such as eth0:1, the kernel's choice may have another name. */
+	const union dapl_address chosen = route_source(name, best.any.sa_family);
+	for (const struct ifaddrs *each = all; each; each = each->ifa_next) {
+		const union dapl_address address = address_from(each->ifa_addr);
+
+		if (merit(&address) && address_same_host(&address, &chosen) &&
+		    strcmp(each->ifa_name, name) == 0)
+			return address;
 	}
 	return best;
+}
+
+static bool has_ip_address(const struct ifaddrs *entry)
+{
+	return address_from(entry->ifa_addr).any.sa_family != AF_UNSPEC;
+}
+
+static bool is_first_of_its_name(const struct ifaddrs *all, const struct ifaddrs *entry)
+{
+	while (!has_ip_address(all) || strcmp(all->ifa_name, entry->ifa_name) != 0)
+		all = all->ifa_next;
+	return all == entry;
 }
 
 bool interfaces_each(void (*found)(void *context, const char *name,
@@ -136,11 +213,12 @@ bool interfaces_each(void (*found)(void *context, const char *name,
 	if (getifaddrs(&all) != 0)
 		return false;
 	for (const struct ifaddrs *each = all; each; each = each->ifa_next) {
-		const union dapl_address address = address_from(each->ifa_addr);
+		if (!(each->ifa_flags & IFF_UP) || !has_ip_address(each) ||
+		    !is_first_of_its_name(all, each))
+			continue;
 
-		if ((each->ifa_flags & IFF_UP) && merit(&address) &&
-		    best_of(all, each->ifa_name) == each)
-			found(context, each->ifa_name, &address);
+		const union dapl_address address = best_of(all, each->ifa_name);
+		found(context, each->ifa_name, &address);
 	}
 	freeifaddrs(all);
 	return true;
@@ -156,17 +234,16 @@ static const char *from_interface(const struct ifaddrs *all, const char *name,
 				  union dapl_address *address)
 {
 	const char *problem = "there is no such network interface";
-	const struct ifaddrs *best = best_of(all, name);
+
+	*address = best_of(all, name);
 	for (const struct ifaddrs *each = all; each; each = each->ifa_next) {
 		if (strcmp(each->ifa_name, name) != 0)
 			continue;
 		if (!(each->ifa_flags & IFF_UP))
 			problem = "the interface is down";
 		else
-			problem = best ? NULL : "the interface has no IP address";
+			problem = merit(address) ? NULL : "the interface has no IP address";
 	}
-	if (best)
-		*address = address_from(best->ifa_addr);
 	return problem;
 }
 

@@ -14,15 +14,20 @@ static void resume(struct dapl_timer *timer)
 	dapl_watch_start(backoff->ia, backoff->watch, EPOLLIN);
 }
 
+void back_off_quietly(struct backoff *backoff, struct dapl_ia *ia, struct dapl_watch *watch)
+{
+	backoff->ia = ia;
+	backoff->watch = watch;
+	backoff->timer.expired = resume;
+	dapl_watch_start(ia, watch, 0);
+	dapl_timer_start(ia, &backoff->timer, dapl_now() + PAUSE);
+}
+
 void back_off(struct backoff *backoff, struct dapl_ia *ia, struct dapl_watch *watch,
 	      const char *what)
 {
 	if (!backoff->warned)
 		log_warn("%s: %s have to wait: %m", ia->name, what);
 	backoff->warned = true;
-	backoff->ia = ia;
-	backoff->watch = watch;
-	backoff->timer.expired = resume;
-	dapl_watch_start(ia, watch, 0);
-	dapl_timer_start(ia, &backoff->timer, dapl_now() + PAUSE);
+	back_off_quietly(backoff, ia, watch);
 }

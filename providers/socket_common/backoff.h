@@ -12,7 +12,9 @@ struct backoff {
 	bool warned;
 };
 
-/* Ignores the watch for a moment. The first of a run of failures is logged, with errno. */
+/* Ignores the watch for a moment. */
+void back_off_quietly(struct backoff *backoff, struct dapl_ia *ia, struct dapl_watch *watch);
+/* The same after a failure. The first of a run of failures is logged, with errno. */
 void back_off(struct backoff *backoff, struct dapl_ia *ia, struct dapl_watch *watch,
 	      const char *what);
 

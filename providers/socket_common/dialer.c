@@ -8,6 +8,7 @@
 #include "base/log.h"
 #include "providers/socket_common/address.h"
 #include "providers/socket_common/listener.h"
+#include "providers/socket_common/socket.h"
 
 void dialer_stop(struct dialer *dialer)
 {
@@ -18,45 +19,75 @@ void dialer_stop(struct dialer *dialer)
 	dapl_fd_close(&dialer->watch.fd);
 }
 
+static void fail_soon(struct dialer *dialer, int error)
+{
+	dialer->error = error;
+	dapl_timer_start(dialer->ia, &dialer->timer, dapl_now());
+}
+
 static DAT_RETURN dial(struct dialer *dialer)
 {
 	const union dapl_address from = address_with_port(&dialer->ia->address, 0);
-	const int fd = dapl_fd_own(
-		socket(from.any.sa_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+	const int fd = socket_open(from.any.sa_family, SOCK_STREAM);
 	const int on = 1;
 
 	dialer->watch.fd = fd;
-	/* The port is chosen by connect(), which can use one again for another peer. */
+#ifdef IP_BIND_ADDRESS_NO_PORT
+	/* Since Linux 4.2 connect() can choose the port, and so use one again for another peer. */
+	if (fd >= 0)
+		setsockopt(fd, IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, &on, sizeof(on));
+#endif
 	if (fd < 0 || setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on)) != 0 ||
-	    setsockopt(fd, IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, &on, sizeof(on)) != 0 ||
 	    setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on)) != 0 ||
 	    bind(fd, &from.any, address_size(&from)) != 0) {
+		if (errno == EADDRINUSE)
+			return out_of_ports(dialer->ia);
 		log_error("%s: cannot create a socket: %m", dialer->ia->name);
 		return DAPL_NO_RESOURCE;
 	}
 	if (connect(fd, &dialer->to.any, address_size(&dialer->to)) == 0 || errno == EINPROGRESS)
 		return dapl_watch_start(dialer->ia, &dialer->watch, EPOLLOUT);
-	dialer->error = errno;
-	dapl_timer_start(dialer->ia, &dialer->timer, dapl_now());
+	if (errno == EADDRNOTAVAIL)
+		return out_of_ports(dialer->ia);
+	fail_soon(dialer, errno);
 	return DAT_SUCCESS;
+}
+
+/* The address of all zeros means this host. */
+static bool is_beyond_loopback(const struct dialer *dialer)
+{
+	const union dapl_address nobody = { .in6.sin6_family = dialer->to.any.sa_family };
+
+	return address_is_loopback(&dialer->ia->address) &&
+	       !address_same_host(&dialer->to, &nobody) && !host_has_address(&dialer->to);
 }
 
 static void failed(struct dialer *dialer, int error)
 {
+	const bool dropped = error == ECONNRESET || error == EPIPE;
 	char text[ADDRESS_TEXT_SIZE];
 
 	dialer_stop(dialer);
 	dialer->error = 0;
-	if (error == ECONNREFUSED && dapl_now() < dialer->give_up) {
+	if ((error == ECONNREFUSED && dapl_now() < dialer->give_up) ||
+	    (dropped && dialer->redials++ < REDIALS_MAX)) {
 		dapl_timer_start(dialer->ia, &dialer->timer, dapl_now() + LISTENER_RETRY);
-	} else if (error == ECONNREFUSED || error == ECONNRESET || error == EPIPE) {
+		return;
+	}
+	if (error == ECONNREFUSED || dropped) {
 		dialer->done(dialer, -1, DAPL_REFUSED);
+		return;
+	}
+	address_text(&dialer->to, text);
+	if (is_beyond_loopback(dialer)) {
+		log_error("%s: cannot reach %s: the adapter has a loopback address, which reaches "
+			  "no other host; open that of an interface, such as tcp-NETDEV",
+			  dialer->ia->name, text);
 	} else {
 		errno = error;
-		log_warn("%s: cannot reach %s: %m", dialer->ia->name,
-			 address_text(&dialer->to, text));
-		dialer->done(dialer, -1, DAPL_UNREACHABLE);
+		log_warn("%s: cannot reach %s: %m", dialer->ia->name, text);
 	}
+	dialer->done(dialer, -1, DAPL_UNREACHABLE);
 }
 
 static void timer_expired(struct dapl_timer *timer)
@@ -86,6 +117,9 @@ static void socket_ready(struct dapl_watch *watch, uint32_t events)
 	/* With nobody listening on a local port, a socket can meet itself. */
 	if (!error && memcmp(&here.in6, &there.in6, sizeof(here.in6)) == 0)
 		error = ECONNREFUSED;
+	/* A listener hangs up on a caller that it has waited too long for. */
+	if (!error && recv(fd, &(char){ 0 }, 1, MSG_PEEK) == 0)
+		error = ECONNRESET;
 	if (error) {
 		failed(dialer, error);
 	} else if (there.any.sa_family != AF_UNSPEC) {
@@ -108,6 +142,10 @@ DAT_RETURN dialer_start(struct dialer *dialer, struct dapl_ia *ia, const union d
 		.timer.expired = timer_expired,
 		.give_up = dapl_now() + LISTENER_GRACE,
 	};
+	if (is_beyond_loopback(dialer)) {
+		fail_soon(dialer, ENETUNREACH);
+		return DAT_SUCCESS;
+	}
 
 	const DAT_RETURN status = dial(dialer);
 	if (status)

@@ -17,6 +17,7 @@ struct dialer {
 	struct dapl_watch watch;
 	struct dapl_timer timer;
 	uint64_t give_up; /* on a missing listener */
+	unsigned int redials;
 	int error;	  /* that connect() gave at once */
 };
 

@@ -1,13 +1,18 @@
 #include "providers/socket_common/listener.h"
 
 #include <errno.h>
+#include <limits.h>
 #include <netinet/tcp.h>
+#include <poll.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
+#include <sys/param.h>
+#include <unistd.h>
 
 #include "base/heap.h"
 #include "base/log.h"
 #include "providers/socket_common/address.h"
+#include "providers/socket_common/socket.h"
 
 #define ACCEPTS_PER_TURN 32
 
@@ -39,12 +44,37 @@ static void caller_ready(struct dapl_watch *watch, uint32_t events)
 	caller->listener->read(caller);
 }
 
-static void caller_expired(struct dapl_timer *timer)
+/* Returns whether it is still there, and still has not sent its request. */
+static bool stays_silent(struct caller *caller)
 {
-	struct caller *caller = container_of(timer, struct caller, timer);
+	const struct listener *listener = caller->listener;
+	const size_t count = listener->caller_count;
 
+	listener->read(caller);
+	return listener->caller_count == count;
+}
+
+/* Its request may have come, and only not been looked at. */
+static void evict(struct caller *caller)
+{
+	if (!stays_silent(caller))
+		return;
 	log_info("%s: dropping a caller that sent no complete request in time", caller->ia->name);
 	caller_drop(caller);
+}
+
+static void caller_expired(struct dapl_timer *timer)
+{
+	evict(container_of(timer, struct caller, timer));
+}
+
+/* How long it has been silent in the kernel's queue, where the kernel says. */
+static uint64_t time_queued(int fd)
+{
+	struct tcp_info info = { 0 };
+
+	getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){ sizeof(info) });
+	return MIN(DAPL_MILLISECONDS(info.tcpi_last_data_recv), CALLER_GRACE);
 }
 
 static void admit(struct listener *listener, int fd)
@@ -56,8 +86,6 @@ static void admit(struct listener *listener, int fd)
 		dapl_fd_close(&fd);
 		return;
 	}
-	if (listener->caller_count == CALLERS_MAX)
-		caller_drop(container_of(listener->callers.next, struct caller, node));
 	caller->ia = listener->ia;
 	caller->listener = listener;
 	caller->watch = (struct dapl_watch){ .ready = caller_ready, .fd = fd };
@@ -69,40 +97,71 @@ static void admit(struct listener *listener, int fd)
 		return;
 	}
 	dapl_timer_start(caller->ia, &caller->timer, dapl_now() + CALLER_TIME);
-	listener->read(caller);
+	if (stays_silent(caller))
+		caller->connected_at = dapl_now() - time_queued(fd);
+}
+
+static bool evict_oldest(struct listener *listener)
+{
+	if (list_empty(&listener->callers))
+		return false;
+
+	struct caller *oldest = container_of(listener->callers.next, struct caller, node);
+	if (dapl_now() - oldest->connected_at < CALLER_GRACE)
+		return false;
+	evict(oldest);
+	return true;
+}
+
+/* Takes one caller, or makes room for it. Returns whether to go on. */
+static bool take_caller(struct listener *listener, size_t room)
+{
+	const int listening = listener->watch.fd;
+	const bool full = listener->caller_count >= room;
+	const int fd = full ? -1
+			    : dapl_fd_own(accept4(listening, NULL, NULL,
+						  SOCK_CLOEXEC | SOCK_NONBLOCK));
+	const int error = full ? 0 : errno;
+
+	if (fd >= 0) {
+		listener->backoff.warned = false;
+		admit(listener, fd);
+		return true;
+	}
+	if (error == EAGAIN || poll(&(struct pollfd){ listening, POLLIN, 0 }, 1, 0) == 0)
+		return false;
+	if (error == ECONNABORTED || evict_oldest(listener))
+		return true;
+	errno = error;
+	if (full)
+		back_off_quietly(&listener->backoff, listener->ia, &listener->watch);
+	else
+		back_off(&listener->backoff, listener->ia, &listener->watch, "connection requests");
+	return false;
 }
 
 static void listener_ready(struct dapl_watch *watch, uint32_t events)
 {
 	struct listener *listener = container_of(watch, struct listener, watch);
+	const int room = MAX(MIN(getdtablesize() / CALLERS_SHARE, CALLERS_MAX), 1);
 
 	(void)events;
-	for (int i = 0; i < ACCEPTS_PER_TURN; i++) {
-		const int fd =
-			dapl_fd_own(accept4(watch->fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK));
-
-		if (fd >= 0) {
-			listener->backoff.warned = false;
-			admit(listener, fd);
-		} else if (errno == EAGAIN) {
-			return;
-		} else if (errno != ECONNABORTED) {
-			back_off(&listener->backoff, listener->ia, watch, "connection requests");
-			return;
-		}
-	}
+	dapl_fd_guard_begin();
+	for (int i = 0; i < ACCEPTS_PER_TURN && take_caller(listener, (size_t)room); i++)
+		continue;
+	dapl_fd_guard_end();
 }
 
+/* The kernel lowers the backlog to net.core.somaxconn, which may be more than SOMAXCONN. */
 static DAT_RETURN bind_and_listen(struct listener *listener, int type,
 				  const struct sockaddr *address, socklen_t address_length)
 {
-	const int fd =
-		dapl_fd_own(socket(address->sa_family, type | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+	const int fd = socket_open(address->sa_family, type);
 	const int on = 1;
 
 	listener->watch.fd = fd;
 	if (fd >= 0 && setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on)) == 0 &&
-	    bind(fd, address, address_length) == 0 && listen(fd, SOMAXCONN) == 0)
+	    bind(fd, address, address_length) == 0 && listen(fd, INT_MAX) == 0)
 		return dapl_watch_start(listener->ia, &listener->watch, EPOLLIN);
 	return listen_error(listener->ia, listener->sp);
 }

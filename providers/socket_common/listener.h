@@ -11,9 +11,18 @@
 #define LISTENER_GRACE DAPL_MILLISECONDS(100)
 #define LISTENER_RETRY DAPL_MILLISECONDS(5)
 
-/* A caller is dropped after this long, or when it is the oldest of this many. */
+/*
+ * A caller that sends no whole request is dropped after CALLER_TIME. A listener holds CALLERS_MAX
+ * of them, or a share of ulimit -n if that is less. While it has no room, new callers wait in the
+ * kernel, and the oldest makes way for them once it has had CALLER_GRACE.
+ */
 #define CALLER_TIME DAPL_MILLISECONDS(10000)
+#define CALLER_GRACE DAPL_MILLISECONDS(500)
 #define CALLERS_MAX 512
+#define CALLERS_SHARE 4
+
+/* A caller of ours that was dropped, because its process was slow, calls again this often. */
+#define REDIALS_MAX 32
 
 /* The first member of a provider's request. It is allocated zeroed, with `size` bytes. */
 struct caller {
@@ -21,6 +30,7 @@ struct caller {
 	struct listener *listener; /* NULL once the request is complete */
 	struct dapl_watch watch;
 	struct dapl_timer timer;
+	uint64_t connected_at;
 	struct list node;
 };
 

@@ -4,7 +4,7 @@ _Atomic uint64_t *soft_atomic_target(const struct dapl_ep *ep, uint32_t key, uin
 {
 	void *word =
 		dapl_remote_access(ep, key, address, sizeof(uint64_t),
-				   DAT_IB_MEM_PRIV_REMOTE_ATOMIC | DAT_MEM_PRIV_REMOTE_WRITE_FLAG);
+				   SOFT_ATOMIC_RIGHTS);
 
 	return (uintptr_t)word % sizeof(uint64_t) ? NULL : word;
 }

@@ -1,5 +1,4 @@
 /* Telling this host's addresses from another's. */
-#include <ifaddrs.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -55,34 +54,4 @@ bool host_is_other(const union dapl_address *own, const union dapl_address *addr
 	struct mark theirs;
 
 	return read_mark(own, &ours) && read_mark(address, &theirs) && ours.host != theirs.host;
-}
-
-static bool same_host_part(const struct sockaddr *candidate, const union dapl_address *address)
-{
-	const void *any = candidate;
-
-	if (!candidate || candidate->sa_family != address->any.sa_family)
-		return false;
-	if (candidate->sa_family == AF_INET)
-		return ((const struct sockaddr_in *)any)->sin_addr.s_addr ==
-		       address->in.sin_addr.s_addr;
-	return IN6_ARE_ADDR_EQUAL(&((const struct sockaddr_in6 *)any)->sin6_addr,
-				  &address->in6.sin6_addr);
-}
-
-bool host_has_address(const union dapl_address *address)
-{
-	struct ifaddrs *interfaces;
-	bool found = false;
-
-	if (address->any.sa_family == AF_INET
-		    ? ntohl(address->in.sin_addr.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET
-		    : IN6_IS_ADDR_LOOPBACK(&address->in6.sin6_addr))
-		return true;
-	if (getifaddrs(&interfaces) != 0)
-		return false;
-	for (const struct ifaddrs *each = interfaces; each && !found; each = each->ifa_next)
-		found = same_host_part(each->ifa_addr, address);
-	freeifaddrs(interfaces);
-	return found;
 }

@@ -5,22 +5,32 @@
 typedef uint32_t __attribute__((aligned(1), may_alias)) unaligned_32;
 typedef uint16_t __attribute__((aligned(1), may_alias)) unaligned_16;
 
-/* No store has an odd width, so the widest that fits comes last. */
-void place_short(uint8_t *to, const uint8_t *from, size_t length)
+/* Either way, a naturally aligned word at the end is never split. */
+size_t first_store_width(uintptr_t address, size_t length)
 {
-	if (length & 1) {
+	const size_t run = MIN(length, STORE_BLOCK - address % STORE_BLOCK);
+	size_t width = sizeof(uint32_t);
+
+	/* No store has an odd width, so the widest that fits comes last. */
+	if (STORE_BLOCK > LAST_WORD)
+		return run & -run;
+	while (width > run || address % width)
+		width /= 2;
+	return width;
+}
+
+void place_in_parts(uint8_t *to, const uint8_t *from, size_t length)
+{
+	for (size_t width; length; to += width, from += width, length -= width) {
+		width = first_store_width((uintptr_t)to, length);
+		/* Pairs with the consumer's read of these bytes. */
 		release_fence();
-		*(volatile uint8_t *)to++ = *from++;
-	}
-	if (length & 2) {
-		release_fence();
-		*(volatile unaligned_16 *)to = *(const unaligned_16 *)from;
-		to += 2;
-		from += 2;
-	}
-	if (length & 4) {
-		release_fence();
-		*(volatile unaligned_32 *)to = *(const unaligned_32 *)from;
+		if (width == sizeof(uint32_t))
+			*(volatile unaligned_32 *)to = *(const unaligned_32 *)from;
+		else if (width == sizeof(uint16_t))
+			*(volatile unaligned_16 *)to = *(const unaligned_16 *)from;
+		else
+			*(volatile uint8_t *)to = *from;
 	}
 }
 
@@ -65,4 +75,16 @@ void span_write_general(struct span span, size_t offset, const void *from, size_
 		else
 			memcpy(parts[i].iov_base, bytes, parts[i].iov_len);
 	}
+}
+
+bool span_allows(struct span span, size_t offset, size_t length, enum access access)
+{
+	struct iovec parts[SEGMENTS_MAX];
+	const size_t count = span_vector(span, offset, length, parts);
+
+	for (size_t i = 0; i < count; i++) {
+		if (!memory_allows(parts[i].iov_base, parts[i].iov_len, access))
+			return false;
+	}
+	return true;
 }

@@ -1,6 +1,7 @@
 /*
  * Moving bytes into and out of a consumer's memory. Programs spin on the end of a buffer and then
- * overwrite it, so the last 8 bytes of a transfer are stored last, together and only once.
+ * overwrite it, so the last 8 bytes of a transfer are stored last and only once: together where the
+ * processor can do that, and otherwise in ascending order.
  */
 #ifndef PROVIDERS_SOFT_COMMON_PLACE_H
 #define PROVIDERS_SOFT_COMMON_PLACE_H
@@ -9,9 +10,23 @@
 #include <string.h>
 #include <sys/uio.h>
 
+#include "base/access.h"
 #include "base/compiler.h"
 
 #define LAST_WORD 8U
+
+/* A store that stays within an aligned block of this size is seen whole. */
+#if defined(__x86_64__)
+#define STORE_BLOCK 64U
+#else
+#define STORE_BLOCK 8U
+#endif
+
+/*
+ * A transfer of this size is worth a system call to see that its memory can be touched, before the
+ * library copies any of it.
+ */
+#define PROBED_SIZE (32U * 1024)
 
 /* No software provider takes more segments in one post. */
 #define SEGMENTS_MAX 16
@@ -55,7 +70,14 @@ static ALWAYS_INLINE void copy_words(uint8_t *to, const uint8_t *from, size_t le
 	}
 }
 
-void place_short(uint8_t *to, const uint8_t *from, size_t length);
+static inline bool word_lands_whole(uintptr_t address)
+{
+	return address % STORE_BLOCK <= STORE_BLOCK - LAST_WORD;
+}
+
+/* The width of the first store for up to 8 bytes that one store cannot place. */
+size_t first_store_width(uintptr_t address, size_t length);
+void place_in_parts(uint8_t *to, const uint8_t *from, size_t length);
 
 /* Copies the end of a transfer. */
 static ALWAYS_INLINE void place_last(uint8_t *to, const uint8_t *from, size_t length)
@@ -64,11 +86,15 @@ static ALWAYS_INLINE void place_last(uint8_t *to, const uint8_t *from, size_t le
 	uint64_t word;
 
 	if (length < LAST_WORD) {
-		place_short(to, from, length);
+		place_in_parts(to, from, length);
 		return;
 	}
 	length -= LAST_WORD;
 	copy_bytes(to, from, length);
+	if (unlikely(!word_lands_whole((uintptr_t)to + length))) {
+		place_in_parts(to + length, from + length, LAST_WORD);
+		return;
+	}
 	memcpy(&word, from + length, sizeof(word));
 	/* Pairs with the consumer's read of this word. */
 	release_fence();
@@ -100,6 +126,9 @@ static ALWAYS_INLINE void span_write(struct span span, size_t offset, const void
 
 /* Describes a range in `vector`, which has room for the span's count. Returns how many it used. */
 size_t span_vector(struct span span, size_t offset, size_t length, struct iovec *vector);
+
+/* Whether the range can be touched without a signal. It makes a system call for each page. */
+bool span_allows(struct span span, size_t offset, size_t length, enum access access);
 
 /* The next piece of a transfer that has `left` bytes to go: it never splits the last word. */
 static inline uint32_t piece_length(uint32_t left, uint32_t limit)

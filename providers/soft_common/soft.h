@@ -9,6 +9,9 @@
 	 DAPL_FEATURE_SRQ_GROWS | DAPL_FEATURE_ZONE_WINDOWS | DAPL_FEATURE_EP_WINDOWS |            \
 	 DAPL_FEATURE_ZERO_BASED | DAPL_FEATURE_EXACT_PRIVATE_DATA | DAPL_FEATURE_SEND_WAITS)
 
+/* Either allows an atomic. */
+#define SOFT_ATOMIC_RIGHTS (DAT_IB_MEM_PRIV_REMOTE_ATOMIC | DAT_MEM_PRIV_REMOTE_WRITE_FLAG)
+
 /* The word that a peer's atomic may work on, or NULL. */
 _Atomic uint64_t *soft_atomic_target(const struct dapl_ep *ep, uint32_t key, uint64_t address);
 
@@ -20,7 +23,5 @@ _Atomic uint64_t *soft_atomic_target(const struct dapl_ep *ep, uint32_t key, uin
 void host_loopback_address(union dapl_address *address);
 /* Whether `address` has a mark, and one that differs from that of `own`. */
 bool host_is_other(const union dapl_address *own, const union dapl_address *address);
-/* Whether the address belongs to an interface here. */
-bool host_has_address(const union dapl_address *address);
 
 #endif

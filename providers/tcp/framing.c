@@ -5,20 +5,18 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/log.h"
 #include "providers/tcp/crc32c.h"
 #include "providers/tcp/tcp.h"
 
 /* From this many bytes on, a payload is read straight into its place. */
 #define DIRECT_MIN 2048
 #define READS_PER_TURN 32
+/* What is asked for when a large payload may follow, which is better read into its place. */
+#define FIRST_READ (32 * 1024)
 
 /* What follows a payload's body, up to the end of the next header. */
 #define BETWEEN_BODIES (LAST_WORD + FRAME_TRAILER_MAX + UNTAGGED_HEADER_SIZE)
-
-static inline uint32_t header_size(const uint8_t *header)
-{
-	return header[AT_DDP] & DDP_TAGGED ? TAGGED_HEADER_SIZE : UNTAGGED_HEADER_SIZE;
-}
 
 static inline void add_to_crc(struct link *link, const void *bytes, size_t size)
 {
@@ -51,7 +49,7 @@ static size_t take_header(struct link *link, const uint8_t *bytes, size_t size)
 		input->filled < TAGGED_HEADER_SIZE ? TAGGED_HEADER_SIZE : UNTAGGED_HEADER_SIZE;
 	const size_t taken = collect(input, input->header, wanted, bytes, size);
 
-	if (input->filled < TAGGED_HEADER_SIZE || input->filled < header_size(input->header))
+	if (input->filled < TAGGED_HEADER_SIZE || input->filled < size_of_header(input->header))
 		return taken;
 	input->crc = 0;
 	add_to_crc(link, input->header, input->filled);
@@ -145,9 +143,13 @@ static ssize_t read_through_buffer(struct link *link, size_t *asked)
 	const struct input *input = &link->input;
 	const struct frame *frame = &input->frame;
 	const size_t rest = input->stage == STAGE_PAYLOAD ? frame->length - input->filled : 0;
-	const bool more_is_large = !frame->last && frame->length >= DIRECT_MIN && rest < DIRECT_MIN;
 
-	*asked = more_is_large ? rest + BETWEEN_BODIES : INPUT_SIZE;
+	if (link->crc || (!frame->last && frame->length && frame->length < DIRECT_MIN))
+		*asked = INPUT_SIZE;
+	else if (!frame->last && frame->length && rest < DIRECT_MIN)
+		*asked = rest + BETWEEN_BODIES;
+	else
+		*asked = FIRST_READ;
 
 	const ssize_t got =
 		syscall(SYS_recvfrom, link->fd, link->tcp->input, *asked, 0, NULL, NULL);
@@ -175,15 +177,34 @@ static ssize_t read_into_place(struct link *link, size_t *asked)
 	const ssize_t got =
 		syscall(SYS_recvmsg, link->fd,
 			&(struct msghdr){ .msg_iov = parts, .msg_iovlen = count + 1 }, 0);
+	if (got < 0 && errno == EFAULT)
+		rdmap_unwritable(link);
 	if (got <= 0)
 		return got;
 
 	const size_t placed = MIN((size_t)got, left);
-	for (size_t i = 0, summed = 0; link->crc && summed < placed; summed += parts[i++].iov_len)
-		add_to_crc(link, parts[i].iov_base, MIN(parts[i].iov_len, placed - summed));
 	advance(input, placed);
 	link_input(link, link->tcp->input, (size_t)got - placed);
 	return got;
+}
+
+static COLD void end_of_stream(struct link *link, int error)
+{
+	const struct input *input = &link->input;
+
+	errno = error;
+	if (error && error != EPIPE) {
+		log_print(error == ECONNRESET ? LOG_LEVEL_INFO : LOG_LEVEL_WARN,
+			  "%s: a connection broke: %m", link->ep->ia->name);
+		link->failed = true;
+	}
+	/* An orderly end never cuts a frame. */
+	link->failed |= input->stage != STAGE_HEADER || input->filled;
+	/* The peer's end is still open if only this call has failed. */
+	if (error && error != EPIPE)
+		link_fail(link, FAULT_LOCAL);
+	else
+		link_end(link, link->failed ? DAPL_FAILED : DAPL_CLOSED);
 }
 
 bool link_read(struct link *link)
@@ -192,7 +213,8 @@ bool link_read(struct link *link)
 	bool any = false;
 
 	for (int turn = 0; turn < READS_PER_TURN && link->live; turn++) {
-		const bool direct =
+		/* A CRC is of the bytes that came, and the consumer may change those in place. */
+		const bool direct = !link->crc &&
 			input->stage == STAGE_PAYLOAD && input->filled + DIRECT_MIN <= input->body;
 		size_t asked;
 		const ssize_t got =
@@ -201,17 +223,13 @@ bool link_read(struct link *link)
 		if (!link->live || (got < 0 && errno == EAGAIN))
 			break;
 		if (got <= 0) {
-			link->reset |= got < 0 && errno != EPIPE;
-			/* An orderly end never cuts a frame. */
-			link->reset |= input->stage != STAGE_HEADER || input->filled;
-			link->at_end = true;
-			link_peer_left(link);
+			end_of_stream(link, got ? errno : 0);
 			break;
 		}
 		any = true;
-		if (input->backlog_size >= BACKLOG_MAX)
+		if (backlog_is_full(link))
 			link_watch(link);
-		if ((size_t)got < asked || input->backlog_size >= BACKLOG_MAX)
+		if ((size_t)got < asked || backlog_is_full(link))
 			break;
 	}
 	return any;

@@ -15,6 +15,9 @@
 
 #define REVISION 2
 
+/* Without a ready message, the consumer has this long to send the first frame itself. */
+#define FIRST_FRAME_TIME DAPL_MILLISECONDS(100)
+
 /* The active side's. */
 struct handshake {
 	struct link *link;
@@ -71,6 +74,28 @@ static void agree(struct link *link, const struct mpa *theirs)
 		link->reads_out = MIN(link->reads_out, theirs->ird & MPA_DEPTH_MASK);
 }
 
+/* Makes room for as many reads as the listener says that it will send, if there can be. */
+static bool take_reads(struct link *link, const struct mpa *reply)
+{
+	const uint32_t reads = reply->ord & MPA_DEPTH_MASK;
+
+	if (!(reply->flags & MPA_ENHANCED) || reads == MPA_DEPTH_UNSTATED)
+		return true;
+	if (reads > (uint32_t)link->ep->ia->attr.max_rdma_read_per_ep_in)
+		return false;
+	link->reads_in = MAX(link->reads_in, reads);
+	return true;
+}
+
+/* The listener may send only after a frame has come, and the consumer may be waiting for it. */
+static void first_frame_due(struct dapl_timer *timer)
+{
+	struct link *link = container_of(timer, struct link, timer);
+
+	if (!link->outlet.handed)
+		link_send_control(link, OPCODE_WRITE, NULL, 0);
+}
+
 static void say_ready(struct link *link, uint16_t ord)
 {
 	uint8_t read[READ_SIZE] = { 0 };
@@ -89,27 +114,40 @@ static void say_ready(struct link *link, uint16_t ord)
 static void accepted(struct handshake *handshake, const struct mpa *reply)
 {
 	struct link *link = handshake->link;
+	struct dapl_ia *ia = link->ep->ia;
 	const bool peer_to_peer =
 		(reply->flags & MPA_ENHANCED) && (reply->ird & MPA_IRD_PEER_TO_PEER);
-	const char *problem = objection(reply);
 	const int fd = handshake->watch.fd;
 
-	if (peer_to_peer && !(reply->ord & (MPA_ORD_READY_WRITE | MPA_ORD_READY_READ)))
-		problem = "it takes none of the ready messages that were offered";
-	if (problem) {
-		log_error("%s: cannot use the listener: %s", link->ep->ia->name, problem);
+	if (objection(reply)) {
+		log_error("%s: cannot use the listener: %s", ia->name, objection(reply));
 		give_up(link, DAPL_FAILED, NULL);
 		return;
 	}
 	agree(link, reply);
-	dapl_watch_stop(link->ep->ia, &handshake->watch);
+
+	const bool reads_fit = take_reads(link, reply);
+	dapl_watch_stop(ia, &handshake->watch);
 	handshake->watch.fd = -1;
 	if (!link_start(link, fd)) {
 		give_up(link, DAPL_FAILED, NULL);
 		return;
 	}
-	if (peer_to_peer)
+	if (!reads_fit ||
+	    (peer_to_peer && !(reply->ord & (MPA_ORD_READY_WRITE | MPA_ORD_READY_READ)))) {
+		log_error("%s: cannot use the listener: %s", ia->name,
+			  reads_fit ? "it takes none of the ready messages that were offered"
+				    : "it would send more reads at once than the adapter takes");
+		link_fail(link, reads_fit ? FAULT_NO_READY : FAULT_READ_DEPTH);
+		handshake_end(link);
+		return;
+	}
+	if (peer_to_peer) {
 		say_ready(link, reply->ord);
+	} else {
+		link->timer.expired = first_frame_due;
+		dapl_timer_start(ia, &link->timer, dapl_now() + FIRST_FRAME_TIME);
+	}
 	dapl_connection_report(link->ep, DAPL_ESTABLISHED, &reply->data);
 	handshake_end(link);
 }
@@ -207,20 +245,46 @@ DAT_RETURN tcp_connect(struct dapl_ep *ep, const union dapl_address *to, DAT_CON
 	return status;
 }
 
-static struct mpa reply_to(const struct mpa *request, struct dapl_private_data data)
+/* A depth that the request leaves unstated stays so. */
+static uint16_t answer_depth(uint16_t theirs, uint32_t ours)
 {
-	return (struct mpa){ .flags = request->flags & (MPA_ENHANCED | MPA_CRC),
-			     .revision = MIN(MAX(request->revision, 1), REVISION),
-			     .data = data };
+	return (theirs & MPA_DEPTH_MASK) == MPA_DEPTH_UNSTATED ? MPA_DEPTH_UNSTATED : (uint16_t)ours;
 }
 
+/* It picks one of the ready messages that the request offers, the cheapest first. */
+static struct mpa reply_to(const struct mpa *request, uint32_t reads_in, uint32_t reads_out,
+			   struct dapl_private_data data)
+{
+	struct mpa reply = { .flags = request->flags & (MPA_ENHANCED | MPA_CRC),
+			     .revision = MIN(MAX(request->revision, 1), REVISION),
+			     .ird = answer_depth(request->ord, reads_in),
+			     .ord = answer_depth(request->ird, reads_out),
+			     .data = data };
+
+	if (!(request->flags & MPA_ENHANCED) || !(request->ird & MPA_IRD_PEER_TO_PEER))
+		return reply;
+	reply.ird |= MPA_IRD_PEER_TO_PEER;
+	if (request->ord & MPA_ORD_READY_WRITE)
+		reply.ord |= MPA_ORD_READY_WRITE;
+	else if (request->ord & MPA_ORD_READY_READ)
+		reply.ord |= MPA_ORD_READY_READ;
+	else
+		reply.ird |= MPA_IRD_READY_SEND;
+	return reply;
+}
+
+/* Some callers judge the two words before they look at the flag, so they are as in an accept. */
 void tcp_reject(struct dapl_ia *ia, void *context, const struct dapl_private_data *data)
 {
 	struct request *request = context;
+	const struct mpa *theirs = &request->frame;
 	uint8_t room[UINT8_MAX];
-	struct mpa reply = reply_to(&request->frame, reject_wrap(data, room));
+	struct mpa reply =
+		reply_to(theirs,
+			 MIN(theirs->ord & MPA_DEPTH_MASK, (uint32_t)ia->attr.max_rdma_read_per_ep_in),
+			 MIN(theirs->ird & MPA_DEPTH_MASK, (uint32_t)ia->attr.max_rdma_read_per_ep_out),
+			 reject_wrap(data, room));
 
-	(void)ia;
 	reply.flags |= MPA_REJECT;
 	mpa_send(request->caller.watch.fd, MPA_REPLY_KEY, &reply);
 	caller_drop(&request->caller);
@@ -258,40 +322,34 @@ DAT_RETURN tcp_listen(struct dapl_ia *ia, struct dapl_sp *sp)
 				 read_request);
 }
 
-/* Picks one of the ready messages that the request offers, the cheapest first. */
-static void choose_opening(struct link *link, const struct mpa *request, struct mpa *reply)
+static enum opening opening_after(const struct mpa *reply)
 {
-	link->opening = OPENING_FIRST_FRAME;
-	if (!(request->flags & MPA_ENHANCED) || !(request->ird & MPA_IRD_PEER_TO_PEER))
-		return;
-	link->opening = OPENING_READY;
-	reply->ird |= MPA_IRD_PEER_TO_PEER;
-	if (request->ord & MPA_ORD_READY_WRITE) {
-		reply->ord |= MPA_ORD_READY_WRITE;
-	} else if (request->ord & MPA_ORD_READY_READ) {
-		reply->ord |= MPA_ORD_READY_READ;
-	} else {
-		reply->ird |= MPA_IRD_READY_SEND;
-		link->opening = OPENING_READY_SEND;
-	}
+	if (!(reply->ird & MPA_IRD_PEER_TO_PEER))
+		return OPENING_FIRST_FRAME;
+	return reply->ird & MPA_IRD_READY_SEND ? OPENING_READY_SEND : OPENING_READY;
+}
+
+static void ready_overdue(struct dapl_timer *timer)
+{
+	link_break(container_of(timer, struct link, timer));
 }
 
 void tcp_accept(struct dapl_ep *ep, void *context, struct dapl_private_data data)
 {
 	struct request *request = context;
 	struct link *link = ep->provider;
-	struct mpa reply = reply_to(&request->frame, data);
 	const int fd = request->caller.watch.fd;
 
 	agree(link, &request->frame);
+
+	struct mpa reply = reply_to(&request->frame, link->reads_in, link->reads_out, data);
 	reply.flags |= link->crc ? MPA_CRC : 0;
-	reply.ird = (uint16_t)link->reads_in;
-	reply.ord = (uint16_t)link->reads_out;
-	choose_opening(link, &request->frame, &reply);
+	link->opening = opening_after(&reply);
+	link->timer.expired = ready_overdue;
 	request->caller.watch.fd = -1;
 	caller_drop(&request->caller);
 	if (!link_start(link, fd) || !mpa_send(fd, MPA_REPLY_KEY, &reply))
-		link_end(link, DAPL_FAILED);
+		link_break(link);
 	else if (link->opening == OPENING_FIRST_FRAME)
 		dapl_connection_report(ep, DAPL_ESTABLISHED, NULL);
 	else

@@ -1,30 +1,22 @@
 /* A link's life, from the end of its handshake. An orderly end is a FIN each way. */
 #include <netinet/tcp.h>
+#include <pthread.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
 #include <sys/param.h>
 
 #include "base/heap.h"
 #include "base/log.h"
+#include "base/valgrind.h"
 #include "providers/socket_common/address.h"
 #include "providers/tcp/tcp.h"
-
-/* After the peer has left, the consumer gets this long for each further receive of the backlog. */
-#define BACKLOG_PATIENCE DAPL_MILLISECONDS(1000)
 
 /* The watchdog looks this many times in each timeout, and idle peers are asked as often. */
 #define CHECKS_PER_TIMEOUT 5
 #define KEEPALIVE_SECONDS_MAX 32767
 
-/* What waits long in a socket has left the cache by the time that it is sent. */
-#define UNSENT_MAX (64 * 1024)
-
-static void timer_expired(struct dapl_timer *timer)
-{
-	struct link *link = container_of(timer, struct link, timer);
-
-	link_end(link, link->peer_left && !link->reset ? DAPL_CLOSED : DAPL_FAILED);
-}
+/* A frame has room for a read's request or a Terminate, however small the segments. */
+#define PAYLOAD_MIN 64U
 
 DAT_RETURN link_open(struct dapl_ep *ep)
 {
@@ -36,7 +28,8 @@ DAT_RETURN link_open(struct dapl_ep *ep)
 	link->tcp = ep->ia->provider;
 	link->fd = -1;
 	link->cursor.work = ep->requests.tail;
-	link->timer.expired = timer_expired;
+	link->payload_max = PAYLOAD_MAX;
+	link->outlet.under_valgrind = under_valgrind();
 	list_init(&link->deferred_node);
 	list_init(&link->input.backlog);
 	list_init(&link->node);
@@ -46,13 +39,11 @@ DAT_RETURN link_open(struct dapl_ep *ep)
 
 void link_watch(struct link *link)
 {
-	const bool reading = link->input.backlog_size < BACKLOG_MAX && !link->at_end;
 	struct epoll_event event = { .data.ptr = link };
 
-	if (link->live && reading)
-		event.events |= EPOLLIN;
-	if (link->live && !link->peer_left)
-		event.events |= EPOLLRDHUP | (link->blocked ? EPOLLOUT : 0);
+	if (link->live)
+		event.events = EPOLLRDHUP | (backlog_is_full(link) ? 0 : EPOLLIN) |
+			       (link->blocked ? EPOLLOUT : 0);
 	link->events = event.events;
 	if (link == link->tcp->unwatched && event.events == (EPOLLIN | EPOLLRDHUP))
 		event.events = 0;
@@ -69,6 +60,18 @@ void link_watch(struct link *link)
 		link->live = false;
 		dapl_connection_report(link->ep, DAPL_FAILED, NULL);
 	}
+}
+
+/* The segment's size follows the path's MTU, so this is repeated. */
+static void fit_frames(struct link *link)
+{
+	const uint32_t overhead = UNTAGGED_HEADER_SIZE + FRAME_CRC_SIZE;
+	uint32_t segment;
+
+	if (link->tcp->fits_frames && getsockopt(link->fd, IPPROTO_TCP, TCP_MAXSEG, &segment,
+						 &(socklen_t){ sizeof(segment) }) == 0)
+		link->payload_max =
+			MIN(MAX(segment, PAYLOAD_MIN + overhead) - overhead, PAYLOAD_MAX) / 4 * 4;
 }
 
 static void start_watchdog(struct tcp *tcp)
@@ -92,15 +95,18 @@ void tcp_watchdog(struct dapl_timer *timer)
 		struct link *link = container_of(node, struct link, node);
 		struct tcp_info info;
 
-		if (getsockopt(link->fd, IPPROTO_TCP, TCP_INFO, &info,
+		fit_frames(link);
+		if (link->vanished || getsockopt(link->fd, IPPROTO_TCP, TCP_INFO, &info,
 			       &(socklen_t){ sizeof(info) }) != 0 ||
 		    MIN(info.tcpi_last_ack_recv, info.tcpi_last_data_recv) < silence ||
 		    (!info.tcpi_unacked && info.tcpi_probes < 2))
 			continue;
 		log_warn("%s: a peer's host has not answered for %u ms", tcp->ia->name,
 			 info.tcpi_last_ack_recv);
-		link->reset = true;
-		link_end(link, DAPL_FAILED);
+		link->vanished = true;
+		link->failed = true;
+		/* What has arrived is read, and then the stream ends. */
+		shutdown(link->fd, SHUT_RD);
 	}
 	if (!list_empty(&tcp->links))
 		start_watchdog(tcp);
@@ -121,9 +127,7 @@ static void spare_pacing(int fd)
 	const union dapl_address own = socket_local_address(fd);
 	const union dapl_address peer = socket_peer_address(fd);
 
-	if (own.any.sa_family == AF_INET
-		    ? own.in.sin_addr.s_addr == peer.in.sin_addr.s_addr
-		    : IN6_ARE_ADDR_EQUAL(&own.in6.sin6_addr, &peer.in6.sin6_addr))
+	if (address_same_host(&own, &peer))
 		setsockopt(fd, IPPROTO_TCP, TCP_CONGESTION, algorithm, sizeof(algorithm) - 1);
 }
 
@@ -138,13 +142,14 @@ bool link_start(struct link *link, int fd)
 		link->response_mask = 2 * link->response_mask + 1;
 	link->responses = calloc(link->response_mask + 1, sizeof(*link->responses));
 	if (!link->responses || !set_option(link, SOL_SOCKET, SO_KEEPALIVE, 1) ||
-	    !set_option(link, IPPROTO_TCP, TCP_NOTSENT_LOWAT, UNSENT_MAX) ||
 	    !set_option(link, IPPROTO_TCP, TCP_KEEPIDLE, seconds) ||
 	    !set_option(link, IPPROTO_TCP, TCP_KEEPINTVL, seconds)) {
 		log_error("%s: cannot set up a connection: %m", tcp->ia->name);
 		return false;
 	}
+	outlet_limit(fd, true);
 	spare_pacing(fd);
+	fit_frames(link);
 	link->live = true;
 	list_append(&tcp->links, &link->node);
 	start_watchdog(tcp);
@@ -169,39 +174,96 @@ static void withdraw(struct link *link)
 		tcp->latest = NULL;
 }
 
-void link_end(struct link *link, enum dapl_report report)
+void link_release_socket(struct link *link)
 {
+	int cancel_state;
+
+	if (link->fd < 0)
+		return;
+	/* This may be the data path. */
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+	if (link->vanished) {
+		dapl_fd_close(&link->fd);
+		free(link->outlet.spill);
+	} else {
+		orphan_adopt(link->tcp, link->fd, link->outlet);
+	}
+	pthread_setcancelstate(cancel_state, NULL);
+	link->fd = -1;
+	link->outlet.spill = NULL;
+}
+
+static void flush_requests_before(struct link *link, uint32_t number)
+{
+	while (link->ep->requests.head != number)
+		dapl_request_failed(link->ep, DAT_DTO_ERR_FLUSHED);
+}
+
+void link_flush_requests(struct link *link)
+{
+	flush_requests_before(link, link->ep->requests.tail);
+}
+
+void link_fail_request(struct link *link, uint32_t number, DAT_DTO_COMPLETION_STATUS status)
+{
+	flush_requests_before(link, number);
+	dapl_request_failed(link->ep, status);
+}
+
+static void report_end(struct link *link, enum dapl_report report)
+{
+	link->keeping = false;
 	withdraw(link);
 	dapl_connection_report(link->ep, report, NULL);
 }
 
-static void terminate(struct link *link, enum fault fault)
+void link_break(struct link *link)
 {
-	uint8_t payload[TERMINATE_SIZE] = { 0 };
-
-	put_16(payload, fault);
-	link_send_control(link, OPCODE_TERMINATE, payload, sizeof(payload));
+	report_end(link, DAPL_FAILED);
 }
 
-COLD bool link_fail(struct link *link, enum fault fault)
+/* A receive that another endpoint of the SRQ has taken counts too. */
+static void backlog_overdue(struct dapl_timer *timer)
 {
-	if (!link->live)
-		return false;
-	log_info("%s: terminating a connection with code %#06x", link->ep->ia->name, fault);
-	terminate(link, fault);
-	link_end(link, DAPL_FAILED);
-	return false;
-}
+	struct link *link = container_of(timer, struct link, timer);
+	const struct dapl_srq *srq = link->ep->srq;
+	const uint64_t until = srq ? srq->fed_at + DAPL_MILLISECONDS(link->tcp->timeout_ms) : 0;
 
-void link_peer_left(struct link *link)
-{
-	link->peer_left = true;
-	if (link->at_end && (list_empty(&link->input.backlog) || link->leaving)) {
-		link_end(link, link->reset ? DAPL_FAILED : DAPL_CLOSED);
+	if (srq && dapl_now() < until) {
+		dapl_timer_start(link->tcp->ia, timer, until);
 		return;
 	}
-	dapl_timer_start(link->ep->ia, &link->timer, dapl_now() + BACKLOG_PATIENCE);
-	link_watch(link);
+	log_warn("%s: breaking a connection: its peer has left, and no receive has been posted for "
+		 "%u ms (NUDAPL_TCP_TIMEOUT_MS)",
+		 link->tcp->ia->name, link->tcp->timeout_ms);
+	link_break(link);
+}
+
+void link_keep(struct link *link)
+{
+	if (list_empty(&link->input.backlog)) {
+		report_end(link, link->verdict);
+		return;
+	}
+	link->timer.expired = backlog_overdue;
+	dapl_timer_start(link->tcp->ia, &link->timer,
+			 dapl_now() + DAPL_MILLISECONDS(link->tcp->timeout_ms));
+}
+
+void link_end(struct link *link, enum dapl_report report)
+{
+	if (link->leaving || !rdmap_trim_backlog(link)) {
+		report_end(link, report);
+		return;
+	}
+	withdraw(link);
+	link_release_socket(link);
+	link->keeping = true;
+	link->verdict = report;
+	link->blocked = false;
+	/* The consumer may be waiting for one of these before it posts a receive. */
+	link_flush_requests(link);
+	link_keep(link);
 }
 
 void link_disconnect(struct dapl_ep *ep)
@@ -210,26 +272,26 @@ void link_disconnect(struct dapl_ep *ep)
 
 	link_transmit(link);
 	link->leaving = true;
-	if (link->live && link->peer_left)
-		link_end(link, DAPL_CLOSED);
+	if (link->keeping)
+		report_end(link, DAPL_CLOSED);
 	link_transmit(link);
 }
 
 void link_close(struct dapl_ep *ep)
 {
 	struct link *link = ep->provider;
+	const size_t lost = rdmap_trim_backlog(link);
 
 	handshake_end(link);
-	if (link->live && ep->broken)
-		terminate(link, FAULT_LOCAL);
-	withdraw(link);
-	if (link->fd >= 0 && !link->reset && (link->spill || !link->at_end)) {
-		orphan_adopt(link->tcp, link->fd, link->spill);
-	} else {
-		dapl_fd_close(&link->fd);
-		free(link->spill);
-	}
+	if (lost)
+		log_print(ep->broken ? LOG_LEVEL_WARN : LOG_LEVEL_INFO,
+			  "%s: a connection ends with sends that have found no receive: %zu",
+			  ep->ia->name, lost);
 	rdmap_drop_backlog(link);
+	if (ep->broken)
+		link_fail(link, FAULT_LOCAL);
+	withdraw(link);
+	link_release_socket(link);
 	free(link->responses);
 	free(link);
 }

@@ -1,112 +1,209 @@
 /*
- * Closing a socket that has unread input resets it, which throws away what has not yet been sent,
- * and that includes requests that have completed. So it is shut down and read until the peer
- * closes.
+ * Closing a socket resets it if input is unread or comes later, which throws away what the peer's
+ * host does not have yet, and that includes requests that have completed. So it is shut down and
+ * read: while those make progress, and then for a while until the peer closes.
  */
 #include <errno.h>
-#include <linux/sockios.h>
+#include <inttypes.h>
+#include <netinet/tcp.h>
 #include <poll.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
-#include <sys/ioctl.h>
+#include <sys/param.h>
 
+#include "base/heap.h"
+#include "base/log.h"
 #include "providers/tcp/tcp.h"
 
-#define ORPHAN_TIME DAPL_MILLISECONDS(10000)
-#define CLOSING_TIME DAPL_MILLISECONDS(500)
-#define READS_PER_TURN 64
+#define GOODBYE_TIME DAPL_MILLISECONDS(10000)
+#define READS_PER_TURN 16
+
+/* No event says that bytes have been acknowledged, so they are counted this often. */
+#define LOOK_INTERVAL DAPL_MILLISECONDS(200)
+#define CLOSING_LOOK_MS_MAX 16
+
+/* At exit, the time for an acknowledgement that the peer's host merely delays. */
+#define EXIT_GRACE DAPL_MILLISECONDS(250)
 
 struct orphan {
 	struct tcp *tcp;
 	struct dapl_watch watch;
 	struct dapl_timer timer;
 	struct list node;
-	struct spill *spill;
+	struct outlet outlet;
+	uint64_t owed, progress_at;
 	bool at_end;
 };
 
-static void orphan_free(struct orphan *orphan)
+static void let_go(struct orphan *orphan)
 {
 	dapl_watch_stop(orphan->tcp->ia, &orphan->watch);
 	dapl_timer_stop(orphan->tcp->ia, &orphan->timer);
 	dapl_fd_close(&orphan->watch.fd);
+	free(orphan->outlet.spill);
+}
+
+static void orphan_free(struct orphan *orphan)
+{
+	let_go(orphan);
 	list_remove(&orphan->node);
-	free(orphan->spill);
 	free(orphan);
 }
 
-/* Returns the events to wait for, or 0 if it is done. */
-static uint32_t tend(struct orphan *orphan)
+static void discard_input(struct orphan *orphan)
 {
-	const int fd = orphan->watch.fd;
-	const int error = spill_flush(fd, &orphan->spill, 0);
-
-	if (error && error != EAGAIN)
-		return 0;
-	if (!error)
-		shutdown(fd, SHUT_WR);
 	for (int i = 0; i < READS_PER_TURN && !orphan->at_end; i++) {
-		const ssize_t got = recv(fd, orphan->tcp->input, INPUT_SIZE, 0);
+		const ssize_t got =
+			recv(orphan->watch.fd, orphan->tcp->input, INPUT_SIZE, MSG_TRUNC);
 
 		if (got < 0 && errno == EAGAIN)
 			break;
 		orphan->at_end = got <= 0;
 	}
-	return (orphan->at_end ? 0 : EPOLLIN) | (error ? EPOLLOUT : 0);
+}
+
+static bool is_closed(int fd)
+{
+	struct tcp_info info;
+
+	return getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){ sizeof(info) }) != 0 ||
+	       info.tcpi_state == TCP_CLOSE;
+}
+
+static uint64_t deadline_of(const struct orphan *orphan)
+{
+	return orphan->progress_at +
+	       (orphan->owed ? DAPL_MILLISECONDS(orphan->tcp->timeout_ms) : GOODBYE_TIME);
+}
+
+/* Returns whether there is anything left to wait for. */
+static bool tend(struct orphan *orphan)
+{
+	const int fd = orphan->watch.fd;
+	const int error = outlet_flush(&orphan->outlet, fd);
+
+	if (error != EAGAIN) {
+		free(orphan->outlet.spill);
+		orphan->outlet.spill = NULL;
+		outlet_finish(&orphan->outlet, fd);
+	}
+	discard_input(orphan);
+
+	/* In this order, or the last acknowledgement could come between the two. */
+	const bool closed = is_closed(fd);
+	const uint64_t owed = outlet_owed(&orphan->outlet, fd);
+	if (owed != orphan->owed)
+		orphan->progress_at = dapl_now();
+	orphan->owed = owed;
+	if (!closed && dapl_now() < deadline_of(orphan))
+		return owed || orphan->outlet.spill || !orphan->at_end;
+	if (owed && closed)
+		log_warn("%s: a peer went away without the last %" PRIu64
+			 " bytes of completed requests",
+			 orphan->tcp->ia->name, owed);
+	else if (owed)
+		log_warn("%s: a peer has taken nothing for %u ms (NUDAPL_TCP_TIMEOUT_MS): leaving "
+			 "%" PRIu64 " bytes of completed requests to the kernel",
+			 orphan->tcp->ia->name, orphan->tcp->timeout_ms, owed);
+	return false;
+}
+
+static void keep_watching(struct orphan *orphan)
+{
+	struct dapl_ia *ia = orphan->tcp->ia;
+	const uint32_t events = (orphan->at_end ? 0 : EPOLLIN) | (orphan->outlet.spill ? EPOLLOUT : 0);
+	const bool watched = events && dapl_watch_start(ia, &orphan->watch, events) == DAT_SUCCESS;
+
+	if (!watched)
+		dapl_watch_stop(ia, &orphan->watch);
+	dapl_timer_start(ia, &orphan->timer,
+			 watched && !orphan->owed ? deadline_of(orphan) : dapl_now() + LOOK_INTERVAL);
+}
+
+static void look(struct orphan *orphan)
+{
+	if (tend(orphan))
+		keep_watching(orphan);
+	else
+		orphan_free(orphan);
 }
 
 static void orphan_ready(struct dapl_watch *watch, uint32_t events)
 {
-	struct orphan *orphan = container_of(watch, struct orphan, watch);
-
-	events = tend(orphan);
-	if (!events || dapl_watch_start(orphan->tcp->ia, watch, events))
-		orphan_free(orphan);
+	(void)events;
+	look(container_of(watch, struct orphan, watch));
 }
 
-static void orphan_expired(struct dapl_timer *timer)
+static void orphan_due(struct dapl_timer *timer)
 {
-	orphan_free(container_of(timer, struct orphan, timer));
+	look(container_of(timer, struct orphan, timer));
 }
 
-void orphan_adopt(struct tcp *tcp, int fd, struct spill *spill)
+/* A stream that ends inside a frame would look broken, and closing does not wait for a spill. */
+static void make_room_for_spill(struct outlet *outlet, int fd)
 {
-	struct orphan *orphan = malloc(sizeof(*orphan));
+	int size = 0;
 
+	outlet_limit(fd, false);
+	if (outlet_flush(outlet, fd) == EAGAIN &&
+	    getsockopt(fd, SOL_SOCKET, SO_SNDBUF, &size, &(socklen_t){ sizeof(size) }) == 0) {
+		size += (int)PAYLOAD_MAX;
+		setsockopt(fd, SOL_SOCKET, SO_SNDBUF, &size, sizeof(size));
+	}
+}
+
+void orphan_adopt(struct tcp *tcp, int fd, struct outlet outlet)
+{
+	if (outlet.spill)
+		make_room_for_spill(&outlet, fd);
+
+	struct orphan first = { .tcp = tcp,
+				.watch = { .ready = orphan_ready, .fd = fd },
+				.timer.expired = orphan_due,
+				.outlet = outlet,
+				.progress_at = dapl_now() };
+	struct orphan *orphan = tend(&first) ? heap_zeroed(sizeof(*orphan)) : NULL;
 	if (!orphan) {
-		dapl_fd_close(&fd);
-		free(spill);
+		let_go(&first);
 		return;
 	}
-	*orphan = (struct orphan){ .tcp = tcp,
-				   .watch = { .ready = orphan_ready, .fd = fd },
-				   .timer.expired = orphan_expired,
-				   .spill = spill };
+	*orphan = first;
 	list_append(&tcp->orphans, &orphan->node);
-	dapl_timer_start(tcp->ia, &orphan->timer, dapl_now() + ORPHAN_TIME);
-	orphan_ready(&orphan->watch, 0);
-}
-
-static bool is_delivered(struct orphan *orphan)
-{
-	int unacknowledged = 0;
-
-	if (!tend(orphan))
-		return true;
-	/* The FIN counts as one byte. */
-	return !orphan->spill &&
-	       (ioctl(orphan->watch.fd, SIOCOUTQ, &unacknowledged) != 0 || unacknowledged <= 1);
+	keep_watching(orphan);
 }
 
 void orphans_close(struct tcp *tcp)
 {
-	const uint64_t deadline = dapl_now() + CLOSING_TIME;
+	for (int pause_ms = 0; !list_empty(&tcp->orphans);
+	     pause_ms = MIN(pause_ms + 1, CLOSING_LOOK_MS_MAX)) {
+		poll(NULL, 0, pause_ms);
+		list_for_each (node, &tcp->orphans) {
+			struct orphan *orphan = container_of(node, struct orphan, node);
 
-	list_for_each (node, &tcp->orphans) {
-		struct orphan *orphan = container_of(node, struct orphan, node);
-
-		while (!is_delivered(orphan) && dapl_now() < deadline)
-			poll(NULL, 0, 1);
-		orphan_free(orphan);
+			if (!tend(orphan) || !orphan->owed)
+				orphan_free(orphan);
+		}
 	}
+}
+
+/*
+ * A link that owes nothing stays as it is, for destructors that still use it. One whose peer holds
+ * things up is ended, since the peer may be waiting for it to read.
+ */
+void tcp_exiting(struct dapl_ia *ia)
+{
+	struct tcp *tcp = ia->provider;
+	const uint64_t grace_end = dapl_now() + EXIT_GRACE;
+
+	list_for_each (node, &tcp->links) {
+		struct link *link = container_of(node, struct link, node);
+
+		while (outlet_owed(&link->outlet, link->fd) && dapl_now() < grace_end)
+			poll(NULL, 0, 1);
+		if (outlet_owed(&link->outlet, link->fd)) {
+			link_end(link, DAPL_CLOSED);
+			link_release_socket(link);
+		}
+	}
+	orphans_close(tcp);
 }

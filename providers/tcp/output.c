@@ -1,15 +1,14 @@
 /*
  * Turning responses and requests into frames, and handing many to the socket in one call. Headers
- * and small payloads are staged; large ones go from the consumer's memory.
+ * and small payloads are staged; large ones go from the consumer's memory. With a CRC all are
+ * staged, because the consumer may change its memory between the summing and the sending.
  */
 #include <errno.h>
-#include <stdlib.h>
 #include <sys/param.h>
 #include <sys/socket.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 #include "base/log.h"
+#include "base/valgrind.h"
 #include "providers/tcp/crc32c.h"
 #include "providers/tcp/tcp.h"
 
@@ -38,7 +37,6 @@ struct piece {
 	uint64_t address; /* of a tagged frame's message */
 	struct span span;
 	uint32_t offset, length; /* within the span, which is the whole message */
-	bool changing;		 /* the memory may change while it is sent */
 };
 
 static void add_part(struct batch *batch, void *bytes, size_t size)
@@ -63,7 +61,7 @@ static uint8_t *stage(struct batch *batch, size_t size)
 
 static bool has_room(const struct batch *batch)
 {
-	return batch->frame_count < BATCH_FRAMES && batch->size < BATCH_BYTES &&
+	return batch->frame_count < (batch->link->one_by_one ? 1 : BATCH_FRAMES) && batch->size < BATCH_BYTES &&
 	       batch->part_count + SEGMENTS_MAX + 2 <= BATCH_PARTS &&
 	       batch->staged + UNTAGGED_HEADER_SIZE + PAYLOAD_MAX + FRAME_TRAILER_MAX <=
 		       STAGING_SIZE;
@@ -95,7 +93,7 @@ static void add_frame(struct batch *batch, const struct piece *piece)
 	const uint32_t header_size =
 		is_tagged(piece->opcode) ? TAGGED_HEADER_SIZE : UNTAGGED_HEADER_SIZE;
 	const uint32_t padding = trailer_size(piece->length) - FRAME_CRC_SIZE;
-	const bool staging = piece->length <= STAGED_PAYLOAD_MAX || (piece->changing && summing);
+	const bool staging = piece->length <= STAGED_PAYLOAD_MAX || summing;
 	const uint32_t staged = header_size + (staging ? piece->length : 0);
 	uint8_t *header = stage(batch, staged);
 	struct iovec parts[SEGMENTS_MAX];
@@ -103,14 +101,14 @@ static void add_frame(struct batch *batch, const struct piece *piece)
 	write_header(batch, header, header_size, piece);
 	if (staging)
 		span_read(piece->span, piece->offset, header + header_size, piece->length);
+	if (summing && batch->link->outlet.under_valgrind)
+		valgrind_mark_initialised(header, staged);
 
-	uint32_t crc = summing ? crc32c(0, header, staged) : 0;
+	const uint32_t crc = summing ? crc32c(0, header, staged) : 0;
 	const size_t count =
 		staging ? 0 : span_vector(piece->span, piece->offset, piece->length, parts);
-	for (size_t i = 0; i < count; i++) {
+	for (size_t i = 0; i < count; i++)
 		add_part(batch, parts[i].iov_base, parts[i].iov_len);
-		crc = summing ? crc32c(crc, parts[i].iov_base, parts[i].iov_len) : 0;
-	}
 
 	uint8_t *trailer = stage(batch, padding + FRAME_CRC_SIZE);
 	put_32(trailer, 0);
@@ -133,11 +131,48 @@ static void add_control(struct batch *batch, enum opcode opcode, const uint8_t *
 static bool add_piece(struct batch *batch, struct piece *piece, uint32_t total)
 {
 	piece->offset = batch->cursor.offset;
-	piece->length = piece_length(total - piece->offset, PAYLOAD_MAX);
+	piece->length = piece_length(total - piece->offset, batch->link->payload_max);
 	piece->last = piece->offset + piece->length == total;
 	add_frame(batch, piece);
 	batch->cursor.offset = piece->last ? 0 : piece->offset + piece->length;
 	return piece->last;
+}
+
+/* Messages are never interleaved, and responses go before requests. */
+static bool responds_next(const struct link *link, const struct cursor *cursor)
+{
+	const bool in_request = !cursor->responding && (cursor->offset || cursor->immediate_due);
+
+	return !in_request && cursor->response != link->responses_end;
+}
+
+/* Breaks the link because of the message that is next, or under way. */
+static COLD bool cannot_send(struct link *link, int error)
+{
+	const struct response *response =
+		&link->responses[link->cursor.response & link->response_mask];
+
+	errno = error;
+	if (error == EFAULT)
+		log_error("%s: breaking a connection: registered memory cannot be read",
+			  link->ep->ia->name);
+	else
+		log_error("%s: breaking a connection: cannot send: %m", link->ep->ia->name);
+	if (responds_next(link, &link->cursor))
+		return error == EFAULT ? link_refuse_read(link, response, FAULT_RIGHTS)
+				       : link_fail(link, FAULT_LOCAL);
+	link_fail_request(link, link->cursor.work,
+			  error == EFAULT ? DAT_DTO_ERR_LOCAL_PROTECTION : DAT_DTO_ERR_TRANSPORT);
+	return link_fail(link, FAULT_LOCAL);
+}
+
+/* With a CRC it is not the kernel that reads a large message's memory first. */
+static bool may_stage(const struct batch *batch, struct span span, uint32_t length)
+{
+	if (likely(!batch->link->crc || length < PROBED_SIZE) || batch->cursor.offset ||
+	    span_allows(span, 0, 1, ACCESS_READ))
+		return true;
+	return !batch->frame_count && cannot_send(batch->link, EFAULT);
 }
 
 static bool add_response(struct batch *batch)
@@ -161,14 +196,18 @@ static bool add_response(struct batch *batch)
 							       DAT_MEM_PRIV_REMOTE_READ_FLAG);
 		/* What came before it goes out first. */
 		if (!source.address)
-			return !batch->size && link_fail(link, FAULT_KEY);
+			return !batch->frame_count &&
+			       link_refuse_read(link, response,
+						access_fault(link, OPCODE_READ, response->key,
+							     response->address, response->length));
 	}
 
 	struct piece piece = { .opcode = OPCODE_READ_RESPONSE,
 			       .key = response->sink_key,
 			       .address = response->sink_address,
-			       .span = { &source, response->length > 0 },
-			       .changing = true };
+			       .span = { &source, response->length > 0 } };
+	if (!may_stage(batch, piece.span, response->length))
+		return false;
 	cursor->responding = !add_piece(batch, &piece, response->length);
 	cursor->response += !cursor->responding;
 	return true;
@@ -257,6 +296,8 @@ static bool add_request(struct batch *batch)
 		if (reads >= link->reads_out)
 			return false;
 		add_asking(batch, work);
+	} else if (!may_stage(batch, span_of(work), work->length)) {
+		return false;
 	} else if (work->op != DAPL_OP_BIND && !add_carrying(batch, work)) {
 		return true;
 	}
@@ -270,14 +311,12 @@ static void close_frame(struct batch *batch)
 	batch->frames[batch->frame_count++].cursor = batch->cursor;
 }
 
-/* Messages are never interleaved, and responses go before requests. */
 static bool add_next(struct batch *batch)
 {
 	const struct link *link = batch->link;
 	const struct cursor *cursor = &batch->cursor;
-	const bool in_request = !cursor->responding && (cursor->offset || cursor->immediate_due);
 
-	if (!in_request && cursor->response != link->responses_end)
+	if (responds_next(link, cursor))
 		return add_response(batch);
 	return cursor->work != link->ep->requests.tail && !link->leaving && add_request(batch);
 }
@@ -292,102 +331,108 @@ static void batch_init(struct batch *batch, struct link *link)
 	batch->frame_count = 0;
 }
 
-/* The receiving side finds out what became of the connection, and reports it. */
-static void note_error(struct link *link, int error)
+/* Returns false for an error that is this end's own. */
+static bool note_error(struct link *link, int error)
 {
 	link->blocked = error == EAGAIN;
-	link->shut = error != EAGAIN;
-	link->reset |= error != EAGAIN && error != EPIPE;
+	if (error != EPIPE && error != ECONNRESET && error != ETIMEDOUT && error != EHOSTUNREACH &&
+	    error != ENETUNREACH)
+		return error == EAGAIN;
+	/* The connection is gone. The receiving side reads what is left, and reports it. */
+	link->shut = true;
+	link->failed |= error != EPIPE;
+	shutdown(link->fd, SHUT_RD);
+	return true;
 }
 
-int spill_flush(int fd, struct spill **spill, int flags)
+/* Describes a range within one frame. Returns how many of `parts` it used. */
+static size_t slice(const struct batch *batch, size_t from, size_t to, struct iovec *parts)
 {
-	struct spill *rest = *spill;
+	size_t count = 0;
 
-	while (rest && rest->start < rest->end) {
-		const ssize_t sent =
-			syscall(SYS_sendto, fd, rest->bytes + rest->start, rest->end - rest->start,
-				MSG_NOSIGNAL | flags, NULL, 0);
-
-		if (sent < 0)
-			return errno;
-		rest->start += (size_t)sent;
-	}
-	free(rest);
-	*spill = NULL;
-	return 0;
-}
-
-/* Appends a range of the batch to the spill: its memory may go before the socket has room. */
-static bool spill(const struct batch *batch, size_t from, size_t to)
-{
-	struct link *link = batch->link;
-	const size_t before = link->spill ? link->spill->end : 0;
-	struct spill *grown = realloc(link->spill, sizeof(*grown) + before + to - from);
-
-	if (!grown) {
-		log_error("%s: breaking a connection: %m", link->ep->ia->name);
-		link->reset = true;
-		link_end(link, DAPL_FAILED);
-		return false;
-	}
-	if (!before)
-		*grown = (struct spill){ 0 };
-	link->spill = grown;
 	for (size_t i = 0, start = 0; i < batch->part_count && start < to;
 	     start += batch->parts[i++].iov_len) {
 		const size_t first = MAX(from, start);
 		const size_t end = MIN(to, start + batch->parts[i].iov_len);
 
-		if (first >= end)
-			continue;
-		memcpy(grown->bytes + grown->end,
-		       (uint8_t *)batch->parts[i].iov_base + (first - start), end - first);
-		grown->end += end - first;
+		if (first < end)
+			parts[count++] = (struct iovec){
+				(uint8_t *)batch->parts[i].iov_base + (first - start), end - first
+			};
 	}
-	return true;
+	return count;
 }
 
-/* Not through libc's wrappers, which are cancellation points. */
-static size_t send_batch(const struct batch *batch)
+/*
+ * A frame that has been begun has to be finished, and its memory may go before the socket has
+ * room. Mostly it was only our own limit that cut it. Returns 0 or an errno.
+ */
+static NOINLINE int finish_frame(const struct batch *batch, size_t from, size_t to)
 {
 	struct link *link = batch->link;
-	const struct msghdr message = { .msg_iov = (struct iovec *)batch->parts,
-					.msg_iovlen = batch->part_count };
-	ssize_t sent = 0;
+	struct iovec parts[SEGMENTS_MAX + 2];
 
-	if (batch->part_count == 1)
-		sent = syscall(SYS_sendto, link->fd, batch->parts[0].iov_base, batch->size,
-			       MSG_NOSIGNAL, NULL, 0);
-	else if (batch->part_count)
-		sent = syscall(SYS_sendmsg, link->fd, &message, MSG_NOSIGNAL);
-	if (sent != (ssize_t)batch->size)
-		note_error(link, sent < 0 ? errno : EAGAIN);
-	return (size_t)MAX(sent, 0);
+	outlet_limit(link->fd, false);
+
+	const ssize_t sent = outlet_send(&link->outlet, link->fd, parts, slice(batch, from, to, parts));
+	outlet_limit(link->fd, true);
+	if (sent < 0 && sent != -EAGAIN)
+		return (int)-sent;
+
+	const size_t count = slice(batch, from + (size_t)MAX(sent, 0), to, parts);
+	/* A short count is also what the kernel gives when it comes to memory that it cannot read. */
+	for (size_t i = 0; i < count; i++) {
+		if (!memory_allows(parts[i].iov_base, parts[i].iov_len, ACCESS_READ))
+			return EFAULT;
+	}
+	return count ? outlet_spill(&link->outlet, parts, count) : 0;
 }
 
-/* A frame that has been begun counts as sent. */
-static void commit(const struct batch *batch, size_t sent)
+/* Moves the link's cursor past the frames that have been begun. Returns 0 or an errno. */
+static int commit(const struct batch *batch, size_t sent)
 {
+	struct link *link = batch->link;
+	const uint64_t origin = link->outlet.handed - sent;
+
 	for (size_t i = 0, start = 0; i < batch->frame_count; start = batch->frames[i++].end) {
 		const size_t end = batch->frames[i].end;
+		const bool ends_request = batch->frames[i].cursor.work != link->cursor.work;
 
-		if (end > sent && (start >= sent || !spill(batch, sent, end)))
-			return;
-		batch->link->cursor = batch->frames[i].cursor;
+		if (unlikely(end > sent)) {
+			const int error = start < sent ? finish_frame(batch, sent, end) : 0;
+
+			link->shut = error; /* nothing can follow a part of a frame */
+			if (error || start >= sent)
+				return error;
+			if (link->outlet.spill)
+				link->outlet.spill->ends_request = ends_request;
+		}
+		if (ends_request)
+			dapl_queue_at(&link->ep->requests, link->cursor.work)->mark =
+				(uint32_t)(origin + end);
+		link->cursor = batch->frames[i].cursor;
 	}
+	return 0;
 }
 
 void link_complete(struct link *link)
 {
 	const struct dapl_queue *queue = &link->ep->requests;
+	const uint32_t unsent = link_unsent(link);
+	struct outlet *outlet = &link->outlet;
 	uint32_t end = queue->head;
 
-	while (end != link->cursor.work && !awaits_response(dapl_queue_at(queue, end)))
+	while (end != unsent && !awaits_response(dapl_queue_at(queue, end)))
 		end++;
+	if (end == queue->head)
+		return;
+	/* A request's mark is where it ends in the stream, in 32 bits. */
+	outlet->promised =
+		outlet->handed - ((uint32_t)outlet->handed - dapl_queue_at(queue, end - 1)->mark);
 	dapl_requests_done(link->ep, end - queue->head);
 }
 
+/* Its frame is staged, and so is one part. */
 void link_send_control(struct link *link, enum opcode opcode, const uint8_t *payload, uint32_t size)
 {
 	struct batch batch;
@@ -398,9 +443,22 @@ void link_send_control(struct link *link, enum opcode opcode, const uint8_t *pay
 	add_control(&batch, opcode, payload, size);
 	link->cursor = batch.cursor;
 
-	const size_t sent = link->spill ? 0 : send_batch(&batch);
-	if (sent < batch.size && !link->shut)
-		spill(&batch, sent, batch.size);
+	struct iovec frame = batch.parts[0];
+	const ssize_t sent = link->outlet.spill ? 0 : outlet_send(&link->outlet, link->fd, &frame, 1);
+	frame.iov_base = (uint8_t *)frame.iov_base + MAX(sent, 0);
+	frame.iov_len -= (size_t)MAX(sent, 0);
+	if (!frame.iov_len)
+		return;
+	/* A send that fails takes the socket's error away from the receiving side. */
+	if (sent < 0)
+		note_error(link, (int)-sent);
+	if (!link->shut && outlet_spill(&link->outlet, &frame, 1) != 0) {
+		link->shut = true;
+		link->failed = true;
+		shutdown(link->fd, SHUT_RD);
+	}
+	link->blocked = !link->shut;
+	link_watch(link);
 }
 
 /* Returns whether there may be more to send. */
@@ -414,11 +472,35 @@ static bool transmit_batch(struct link *link)
 		close_frame(&batch);
 	if (!link->live || !batch.frame_count)
 		return false;
-	commit(&batch, send_batch(&batch));
-	if (link->live)
-		link_complete(link);
+
+	const ssize_t sent =
+		batch.size ? outlet_send(&link->outlet, link->fd, batch.parts, batch.part_count) : 0;
+	if (unlikely(sent == -EFAULT) && batch.frame_count > 1) {
+		link->one_by_one = true;
+		return true;
+	}
+
+	int error = commit(&batch, (size_t)MAX(sent, 0));
+	link_complete(link);
+	if (!error && sent != (ssize_t)batch.size)
+		error = sent < 0 ? (int)-sent : EAGAIN;
+	if (error && !note_error(link, error))
+		return cannot_send(link, error);
 	return more || link->cursor.work != link->ep->requests.tail ||
 	       link->cursor.response != link->responses_end;
+}
+
+static void flush_spill(struct link *link)
+{
+	const int error = outlet_flush(&link->outlet, link->fd);
+
+	if (!error) {
+		link_complete(link);
+	} else if (!note_error(link, error)) {
+		errno = error;
+		log_error("%s: breaking a connection: cannot send: %m", link->ep->ia->name);
+		link_fail(link, FAULT_LOCAL);
+	}
 }
 
 void link_transmit(struct link *link)
@@ -426,16 +508,12 @@ void link_transmit(struct link *link)
 	const bool may_send = link->opening == OPENING_DONE || link->opening == OPENING_READY_READ;
 
 	list_remove(&link->deferred_node);
+	if (unlikely(link->keeping))
+		link_flush_requests(link);
 	if (!link->live || link->shut)
 		return;
-	if (link->spill && !link->blocked) {
-		/* In the middle of a message, those few bytes need no packet of their own. */
-		const bool more = link->cursor.offset && !link->leaving;
-		const int error = spill_flush(link->fd, &link->spill, more ? MSG_MORE : 0);
-
-		if (error)
-			note_error(link, error);
-	}
+	if (link->outlet.spill && !link->blocked)
+		flush_spill(link);
 	for (int turn = 0;
 	     may_send && link->live && !link->blocked && !link->shut && transmit_batch(link);) {
 		/* As if the socket were full, so that others get their turn. */
@@ -443,7 +521,7 @@ void link_transmit(struct link *link)
 			link->blocked = true;
 	}
 	if (link->live && link->leaving && !link->blocked && !link->shut) {
-		shutdown(link->fd, SHUT_WR);
+		outlet_finish(&link->outlet, link->fd);
 		link->shut = true;
 	}
 	link_watch(link);

@@ -1,8 +1,10 @@
 /* Finding the links that have work, and deciding when a request goes out. */
+#include <errno.h>
 #include <sys/epoll.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/log.h"
 #include "providers/tcp/tcp.h"
 
 #define EVENTS_PER_POLL 64
@@ -59,11 +61,12 @@ static bool serve(struct link *link, uint32_t events)
 {
 	bool placed = false;
 
-	if (link->live && (link->events & EPOLLIN)) {
-		placed = (events & ~EPOLLOUT) && link_read(link);
-	} else if (link->live && (events & (EPOLLRDHUP | EPOLLHUP | EPOLLERR))) {
-		link_peer_left(link);
+	if (unlikely(events & (EPOLLRDHUP | EPOLLHUP | EPOLLERR))) {
+		link->peer_left = true;
+		link_watch(link);
 	}
+	if (link->live && (link->events & EPOLLIN))
+		placed = (events & ~EPOLLOUT) && link_read(link);
 	if (events & EPOLLOUT)
 		link->blocked = false;
 	if (link->live && ((events & EPOLLOUT) || link->cursor.response != link->responses_end ||
@@ -112,6 +115,11 @@ static bool serve_ready(struct tcp *tcp)
 		syscall(SYS_epoll_pwait, tcp->ia->wake_fd, events, EVENTS_PER_POLL, 0, NULL, 0);
 	bool placed = false;
 
+	if (unlikely(count < 0) && errno != EINTR) {
+		log_error("%s: cannot poll its sockets: %m", tcp->ia->name);
+		list_for_each (node, &tcp->links)
+			link_break(container_of(node, struct link, node));
+	}
 	if (count > 0)
 		note_busy(tcp, events[0].data.ptr, count == 1);
 	for (long i = 0; i < count; i++)
@@ -158,11 +166,9 @@ void tcp_recv_ready(struct dapl_ep *ep)
 {
 	struct link *link = ep->provider;
 
-	if (!link->live)
-		return;
 	rdmap_unpark(link);
-	if (link->live && link->peer_left)
-		link_peer_left(link);
+	if (link->keeping)
+		link_keep(link);
 	else
 		link_watch(link);
 }

@@ -60,6 +60,7 @@ static DAT_RETURN tcp_open(struct dapl_ia *ia)
 	grow_descriptor_table(ia->wake_fd);
 	tcp->ia = ia;
 	tcp->wants_crc = setting_number(SETTING_TCP_CRC);
+	tcp->fits_frames = setting_number(SETTING_TCP_FIT_FRAMES);
 	tcp->timeout_ms = (uint32_t)setting_number(SETTING_TCP_TIMEOUT);
 	tcp->watchdog.expired = tcp_watchdog;
 	list_init(&tcp->deferred);
@@ -106,6 +107,7 @@ static const struct dapl_transport transport = {
 	.woken = tcp_woken,
 	.attend = tcp_attend,
 	.arm = tcp_arm,
+	.exiting = tcp_exiting,
 };
 
 DAPL_PROVIDER(transport)

@@ -4,6 +4,7 @@
 
 #include "base/heap.h"
 #include "base/log.h"
+#include "base/valgrind.h"
 #include "providers/soft_common/soft.h"
 #include "providers/tcp/tcp.h"
 
@@ -12,19 +13,25 @@ static bool is_immediate(enum opcode opcode)
 	return opcode == OPCODE_IMMEDIATE || opcode == OPCODE_IMMEDIATE_SOLICITED;
 }
 
-static bool fail_receive(struct link *link, struct dapl_work *receive,
+/* Refuses the frame that is arriving. */
+static bool refuse(struct link *link, enum fault fault)
+{
+	return link_refuse(link, &link->input.frame, fault);
+}
+
+static bool fail_receive(struct link *link, struct dapl_work *receive, const struct frame *frame,
 			 DAT_DTO_COMPLETION_STATUS status, enum fault fault)
 {
 	dapl_recv_done(link->ep, receive, &(struct dapl_arrival){ .status = status });
-	return link_fail(link, fault);
+	return link_refuse(link, frame, fault);
 }
 
 static bool check_receive(struct link *link, struct dapl_work *receive, const struct frame *frame)
 {
 	if (unlikely(frame->offset + frame->length > receive->length))
-		return fail_receive(link, receive, DAT_DTO_ERR_LOCAL_LENGTH, FAULT_TOO_LONG);
+		return fail_receive(link, receive, frame, DAT_DTO_ERR_LOCAL_LENGTH, FAULT_TOO_LONG);
 	if (unlikely(!dapl_work_valid(link->ep, receive)))
-		return fail_receive(link, receive, DAT_DTO_ERR_LOCAL_PROTECTION, FAULT_LOCAL);
+		return fail_receive(link, receive, frame, DAT_DTO_ERR_LOCAL_PROTECTION, FAULT_LOCAL);
 	return true;
 }
 
@@ -34,17 +41,20 @@ static struct dapl_work *awaited(const struct link *link, bool atomic)
 	const struct dapl_queue *queue = &link->ep->requests;
 	struct dapl_work *work = dapl_queue_at(queue, queue->head);
 
-	if (queue->head == link->cursor.work || (work->op != DAPL_OP_READ) != atomic)
+	if (queue->head == link_unsent(link) || (work->op != DAPL_OP_READ) != atomic)
 		return NULL;
 	return work;
 }
 
-static bool check_awaited(struct link *link, struct dapl_work *work)
+static bool fail_awaited(struct link *link)
 {
-	if (dapl_work_valid(link->ep, work))
-		return true;
 	dapl_request_failed(link->ep, DAT_DTO_ERR_LOCAL_PROTECTION);
 	return link_fail(link, FAULT_LOCAL);
+}
+
+static bool check_awaited(struct link *link, struct dapl_work *work)
+{
+	return dapl_work_valid(link->ep, work) || fail_awaited(link);
 }
 
 static void response_arrived(struct link *link)
@@ -71,13 +81,51 @@ bool rdmap_locate(struct link *link, struct dapl_segment *range, struct span *sp
 		range->address = (uintptr_t)dapl_remote_access(link->ep, frame->key, frame->offset,
 							       frame->length,
 							       DAT_MEM_PRIV_REMOTE_WRITE_FLAG);
-		return range->address || link_fail(link, FAULT_TAGGED_KEY);
+		return range->address || refuse(link, access_fault(link, OPCODE_WRITE, frame->key, frame->offset, frame->length));
 	}
 	work = input->sink == SINK_READ ? awaited(link, false) : dapl_recv_next(link->ep);
 	*span = span_of(work);
 	*offset = frame->offset;
 	return input->sink == SINK_READ ? check_awaited(link, work)
 					: check_receive(link, work, frame);
+}
+
+static COLD bool unwritable(struct link *link, enum sink sink, const struct frame *frame)
+{
+	log_error("%s: breaking a connection: registered memory cannot be written",
+		  link->ep->ia->name);
+	if (sink == SINK_REGION)
+		return link_refuse(link, frame, FAULT_TAGGED_KEY);
+	if (sink == SINK_READ)
+		return fail_awaited(link);
+	return fail_receive(link, dapl_recv_next(link->ep), frame, DAT_DTO_ERR_LOCAL_PROTECTION,
+			    FAULT_LOCAL);
+}
+
+bool rdmap_unwritable(struct link *link)
+{
+	return unwritable(link, link->input.sink, &link->input.frame);
+}
+
+/* How long a message is shows only at its end, so any of several frames counts as large. */
+static bool is_large(const struct frame *frame)
+{
+	return frame->length >= PROBED_SIZE || (frame->length && !frame->last);
+}
+
+/* The start of a large message comes through our own buffer, though the kernel places the rest. */
+static NOINLINE bool probe_sink(struct link *link)
+{
+	const struct input *input = &link->input;
+	const bool first = input->sink == SINK_REGION ? !input->in_write : !input->frame.offset;
+	struct dapl_segment range;
+	struct span span;
+	size_t offset;
+
+	if (!first || input->sink == SINK_CONTROL || input->sink == SINK_PARKED)
+		return true;
+	return rdmap_locate(link, &range, &span, &offset) &&
+	       (span_allows(span, offset, 1, ACCESS_WRITE) || rdmap_unwritable(link));
 }
 
 static bool begin_read_response(struct link *link)
@@ -88,15 +136,15 @@ static bool begin_read_response(struct link *link)
 
 	if (link->opening == OPENING_READY_READ) {
 		input->sink = SINK_CONTROL;
-		return (frame->last && !frame->length) || link_fail(link, FAULT_TAGGED_BOUNDS);
+		return (frame->last && !frame->length) || refuse(link, FAULT_TAGGED_BOUNDS);
 	}
 	if (!read || frame->key != SINK_KEY)
-		return link_fail(link, FAULT_TAGGED_KEY);
+		return refuse(link, FAULT_TAGGED_KEY);
 
 	const uint32_t left = read->length - input->read_offset;
 	if (frame->offset != input->read_offset || frame->length > left ||
 	    (frame->last && frame->length != left))
-		return link_fail(link, FAULT_TAGGED_BOUNDS);
+		return refuse(link, FAULT_TAGGED_BOUNDS);
 	input->sink = SINK_READ;
 	return true;
 }
@@ -112,13 +160,13 @@ static bool begin_send(struct link *link)
 	const struct frame *frame = &input->frame;
 
 	if (frame->offset != input->send_offset || frame->offset + frame->length > UINT32_MAX)
-		return link_fail(link, FAULT_OFFSET);
+		return refuse(link, FAULT_OFFSET);
 	if (is_immediate(frame->opcode) &&
 	    (frame->length != IMMEDIATE_SIZE || !frame->last || frame->offset))
-		return link_fail(link, FAULT_STREAM);
+		return refuse(link, FAULT_STREAM);
 	if (unlikely(link->opening == OPENING_READY_SEND)) {
 		input->sink = SINK_CONTROL;
-		return (frame->last && !frame->length) || link_fail(link, FAULT_STREAM);
+		return (frame->last && !frame->length) || refuse(link, FAULT_STREAM);
 	}
 	if (likely(list_empty(&input->backlog) && dapl_recv_next(link->ep))) {
 		input->sink = is_immediate(frame->opcode) ? SINK_CONTROL : SINK_RECEIVE;
@@ -126,7 +174,7 @@ static bool begin_send(struct link *link)
 	}
 	input->sink = SINK_PARKED;
 	input->parked = heap_array(NULL, 1, parked_size(frame));
-	return input->parked || link_fail(link, FAULT_NO_BUFFER);
+	return input->parked || refuse(link, FAULT_NO_BUFFER);
 }
 
 static bool begin_control(struct link *link)
@@ -139,8 +187,8 @@ static bool begin_control(struct link *link)
 	link->input.sink = SINK_CONTROL;
 	if (frame->opcode == OPCODE_TERMINATE ? frame->length < TERMINATE_SIZE
 					      : frame->length != sizes[frame->opcode])
-		return link_fail(link, FAULT_STREAM);
-	return (frame->last && !frame->offset) || link_fail(link, FAULT_OFFSET);
+		return refuse(link, FAULT_STREAM);
+	return (frame->last && !frame->offset) || refuse(link, FAULT_OFFSET);
 }
 
 static bool begin_untagged(struct link *link)
@@ -150,10 +198,10 @@ static bool begin_untagged(struct link *link)
 
 	input->frame.offset = get_32(input->header + AT_OFFSET);
 	if (unlikely(get_32(input->header + AT_QUEUE) != queue))
-		return link_fail(link, FAULT_QUEUE);
+		return refuse(link, FAULT_QUEUE);
 	if (unlikely(get_32(input->header + AT_SEQUENCE) != input->sequences[queue] + 1) &&
 	    queue != QUEUE_TERMINATE)
-		return link_fail(link, FAULT_SEQUENCE);
+		return refuse(link, FAULT_SEQUENCE);
 	input->sequences[queue] += input->frame.last;
 	return queue == QUEUE_SEND ? begin_send(link) : begin_control(link);
 }
@@ -166,21 +214,22 @@ bool rdmap_begin(struct link *link)
 	const bool tagged = header[AT_DDP] & DDP_TAGGED;
 	const uint32_t size = FRAME_LENGTH_SIZE + get_16(header);
 
-	if (unlikely((header[AT_DDP] & DDP_VERSION_MASK) != DDP_VERSION))
-		return link_fail(link, tagged ? FAULT_TAGGED_VERSION : FAULT_UNTAGGED_VERSION);
-	if (unlikely((header[AT_RDMAP] & RDMAP_VERSION_MASK) != RDMAP_VERSION))
-		return link_fail(link, FAULT_RDMAP_VERSION);
-	if (unlikely(size < input->filled))
-		return link_fail(link, FAULT_STREAM);
 	*frame = (struct frame){
 		.opcode = (enum opcode)(header[AT_RDMAP] & RDMAP_OPCODE_MASK),
 		.last = header[AT_DDP] & DDP_LAST,
 		.length = size - input->filled,
 		.key = get_32(header + AT_KEY),
 		.offset = get_64(header + AT_ADDRESS),
+		.header = header,
 	};
+	if (unlikely((header[AT_DDP] & DDP_VERSION_MASK) != DDP_VERSION))
+		return refuse(link, tagged ? FAULT_TAGGED_VERSION : FAULT_UNTAGGED_VERSION);
+	if (unlikely((header[AT_RDMAP] & RDMAP_VERSION_MASK) != RDMAP_VERSION))
+		return refuse(link, FAULT_RDMAP_VERSION);
+	if (unlikely(size < input->filled))
+		return refuse(link, FAULT_STREAM);
 	if (unlikely(frame->opcode >= OPCODE_COUNT || is_tagged(frame->opcode) != tagged))
-		return link_fail(link, FAULT_OPCODE);
+		return refuse(link, FAULT_OPCODE);
 	/* An empty write touches nothing, whatever its key. */
 	if (frame->opcode == OPCODE_WRITE)
 		input->sink = frame->length ? SINK_REGION : SINK_CONTROL;
@@ -189,7 +238,7 @@ bool rdmap_begin(struct link *link)
 	input->body = input->sink == SINK_CONTROL ? 0 : frame->length;
 	if (frame->last && input->sink != SINK_PARKED)
 		input->body -= MIN(input->body, LAST_WORD);
-	return true;
+	return likely(!is_large(frame)) || probe_sink(link);
 }
 
 /* Before the last word is placed, since the consumer may be watching that. */
@@ -199,7 +248,7 @@ static bool invalidate(struct link *link, const struct frame *frame)
 	    frame->opcode != OPCODE_SEND_SOLICITED_INVALIDATE)
 		return true;
 	return !frame->last || dapl_window_invalidate(link->ep, frame->key) ||
-	       link_fail(link, FAULT_CANNOT_INVALIDATE);
+	       link_refuse(link, frame, FAULT_CANNOT_INVALIDATE);
 }
 
 static void complete_receive(struct link *link, const struct frame *frame, const uint8_t *payload,
@@ -229,6 +278,9 @@ static bool deliver(struct link *link, struct dapl_work *receive, const struct p
 	if (!is_immediate(frame->opcode)) {
 		if (!check_receive(link, receive, frame) || !invalidate(link, frame))
 			return false;
+		if (!frame->offset && is_large(frame) &&
+		    !span_allows(span_of(receive), 0, 1, ACCESS_WRITE))
+			return unwritable(link, SINK_RECEIVE, frame);
 		span_write(span_of(receive), frame->offset, parked->payload, frame->length,
 			   frame->last);
 	}
@@ -242,21 +294,44 @@ void rdmap_unpark(struct link *link)
 	struct input *input = &link->input;
 
 	for (struct dapl_work *receive;
-	     link->live && !list_empty(&input->backlog) && (receive = dapl_recv_next(link->ep));) {
+	     (link->live || link->keeping) && !list_empty(&input->backlog) && (receive = dapl_recv_next(link->ep));) {
 		struct parked *parked =
 			container_of(list_pop(&input->backlog), struct parked, node);
 
-		deliver(link, receive, parked);
 		input->backlog_size -= parked_size(&parked->frame);
+		if (!deliver(link, receive, parked))
+			link_break(link);
 		free(parked);
 	}
+}
+
+static void drop_newest(struct input *input)
+{
+	struct parked *parked = container_of(input->backlog.prev, struct parked, node);
+
+	list_remove(&parked->node);
+	input->backlog_size -= parked_size(&parked->frame);
+	free(parked);
+}
+
+size_t rdmap_trim_backlog(struct link *link)
+{
+	struct input *input = &link->input;
+	size_t sends = 0;
+
+	while (!list_empty(&input->backlog) &&
+	       !container_of(input->backlog.prev, struct parked, node)->frame.last)
+		drop_newest(input);
+	list_for_each (node, &input->backlog)
+		sends += container_of(node, struct parked, node)->frame.last;
+	return sends;
 }
 
 void rdmap_drop_backlog(struct link *link)
 {
 	free(link->input.parked);
-	list_for_each (node, &link->input.backlog)
-		free(container_of(node, struct parked, node));
+	while (!list_empty(&link->input.backlog))
+		drop_newest(&link->input);
 }
 
 static bool place_last_word(struct link *link)
@@ -286,6 +361,8 @@ static bool end_send(struct link *link)
 	input->write_length = 0;
 	if (input->sink == SINK_PARKED) {
 		input->parked->frame = *frame;
+		input->parked->frame.header =
+			memcpy(input->parked->header, input->header, sizeof(input->header));
 		input->parked->write_length = write_length;
 		list_append(&input->backlog, &input->parked->node);
 		input->backlog_size += parked_size(frame);
@@ -304,7 +381,7 @@ static bool end_send(struct link *link)
 static struct response *next_response(struct link *link)
 {
 	if (link->responses_end - link->cursor.response >= link->reads_in) {
-		link_fail(link, FAULT_NO_BUFFER);
+		refuse(link, FAULT_NO_BUFFER);
 		return NULL;
 	}
 	return &link->responses[link->responses_end++ & link->response_mask];
@@ -323,6 +400,7 @@ static bool end_read(struct link *link)
 			.address = get_64(request + READ_ADDRESS),
 			.sink_key = get_32(request + READ_SINK_KEY),
 			.sink_address = get_64(request + READ_SINK_ADDRESS),
+			.sequence = link->input.sequences[QUEUE_REQUEST],
 		};
 	return response;
 }
@@ -344,17 +422,21 @@ static bool end_atomic(struct link *link)
 {
 	const uint8_t *request = link->input.control;
 	const uint32_t code = get_32(request + ATOMIC_CODE) & 0xf;
-	_Atomic uint64_t *word = soft_atomic_target(link->ep, get_32(request + ATOMIC_KEY),
-						    get_64(request + ATOMIC_ADDRESS));
+	const uint32_t key = get_32(request + ATOMIC_KEY);
+	const uint64_t address = get_64(request + ATOMIC_ADDRESS);
+	_Atomic uint64_t *word = soft_atomic_target(link->ep, key, address);
 
 	if (code != ATOMIC_FETCH_ADD && code != ATOMIC_COMPARE_SWAP)
-		return link_fail(link, FAULT_OPCODE);
+		return refuse(link, FAULT_OPCODE);
 	if (!word)
-		return link_fail(link, FAULT_KEY);
+		return refuse(link, access_fault(link, OPCODE_ATOMIC, key, address, sizeof(*word)));
 
 	struct response *response = next_response(link);
 	if (!response)
 		return false;
+
+	if (unlikely(link->outlet.under_valgrind))
+		valgrind_mark_initialised((const void *)word, sizeof(*word));
 
 	uint64_t before = *word;
 	while (!atomic_compare_exchange_weak(
@@ -373,7 +455,7 @@ static bool end_atomic_response(struct link *link)
 	const uint64_t value = get_64(input->control + RESULT_VALUE);
 
 	if (!work || get_32(input->control + RESULT_ID) != ++input->results)
-		return link_fail(link, FAULT_STREAM);
+		return refuse(link, FAULT_STREAM);
 	if (!check_awaited(link, work))
 		return false;
 	span_write(span_of(work), 0, &value, sizeof(value), true);
@@ -396,17 +478,6 @@ static bool end_read_response(struct link *link)
 	if (input->frame.last)
 		response_arrived(link);
 	return true;
-}
-
-static bool end_terminate(struct link *link)
-{
-	const uint16_t fault = get_16(link->input.control);
-
-	log_info("%s: the peer terminated a connection with code %#06x", link->ep->ia->name, fault);
-	if ((fault & FAULT_KIND_MASK) == FAULT_KEY && link->ep->requests.head != link->cursor.work)
-		dapl_request_failed(link->ep, DAT_DTO_ERR_REMOTE_ACCESS);
-	link_end(link, DAPL_FAILED);
-	return false;
 }
 
 /* Returns whether the frame was nothing but the ready message. */
@@ -445,7 +516,7 @@ bool rdmap_end(struct link *link)
 	case OPCODE_ATOMIC_RESPONSE:
 		return end_atomic_response(link);
 	case OPCODE_TERMINATE:
-		return end_terminate(link);
+		return link_terminated(link);
 	default:
 		return end_send(link);
 	}

@@ -4,16 +4,17 @@
 
 #include "base/list.h"
 #include "providers/soft_common/place.h"
+#include "providers/tcp/outlet.h"
 #include "providers/tcp/wire.h"
 
-/* What a frame's 16-bit length leaves room for, in whole cache lines. */
-#define PAYLOAD_MAX 65472U
+/* What the longest frame has room for, in whole cache lines. */
+#define PAYLOAD_MAX ((FRAME_LENGTH_MAX + FRAME_LENGTH_SIZE - UNTAGGED_HEADER_SIZE) / 64U * 64U)
 
-/* Of sends that have found no receive. Beyond it the socket is not read. */
+/* Of sends that have found no receive. Beyond it the socket is not read, until the peer leaves. */
 #define BACKLOG_MAX (4U * 1024 * 1024)
 
-#define INPUT_SIZE (32 * 1024)
-#define STAGING_SIZE (96 * 1024)
+#define INPUT_SIZE (128 * 1024)
+#define STAGING_SIZE (272 * 1024)
 
 /* The key that our reads name as their sink. It opens nothing but the oldest read's buffer. */
 #define SINK_KEY 0x100
@@ -27,7 +28,7 @@ struct tcp {
 	bool polling;
 	struct list deferred; /* links whose small requests wait for company */
 
-	bool wants_crc;
+	bool wants_crc, fits_frames;
 	uint32_t timeout_ms;
 	struct dapl_timer watchdog;
 	struct list links, orphans;
@@ -41,6 +42,7 @@ struct frame {
 	uint32_t length; /* of the payload */
 	uint32_t key;
 	uint64_t offset; /* in the message, or the address if it is tagged */
+	const uint8_t *header; /* as it came, for a Terminate */
 };
 
 /* A frame of the send queue that came when there was no receive for it. */
@@ -48,6 +50,7 @@ struct parked {
 	struct list node;
 	struct frame frame;
 	uint32_t write_length; /* for immediate data */
+	uint8_t header[UNTAGGED_HEADER_SIZE];
 	uint8_t payload[];
 };
 
@@ -90,6 +93,7 @@ struct input {
 struct response {
 	bool atomic;
 	uint32_t length, key, sink_key; /* the last is an atomic's id */
+	uint32_t sequence;		/* of the request */
 	uint64_t address, sink_address; /* the last is an atomic's result */
 };
 
@@ -100,12 +104,6 @@ struct cursor {
 	bool responding, immediate_due;
 	uint32_t sequences[QUEUE_COUNT];
 	uint32_t reads, atomics; /* requested so far; the first counts both */
-};
-
-/* The end of a frame that the socket took only a part of. */
-struct spill {
-	size_t start, end;
-	uint8_t bytes[];
 };
 
 enum opening {
@@ -122,15 +120,21 @@ struct link {
 	int fd;
 	bool live; /* past the handshake, and not yet ended */
 	bool crc;
-	bool leaving, shut;	/* the second once nothing more can be sent */
-	bool peer_left, at_end; /* the second once all that it sent has been read */
-	bool reset;
+	bool leaving, shut; /* the second once nothing more can be sent */
+	bool peer_left;	    /* the socket has all that will ever come */
+	bool failed;	    /* so the end of the stream is no orderly one */
+	bool vanished;	    /* the peer's host has */
+	/* It is no longer live, but `verdict` waits until the consumer has taken the backlog. */
+	bool keeping;
+	enum dapl_report verdict;
 	uint32_t events, watched; /* that it can use, and that epoll watches for */
 	enum opening opening;
 
 	struct cursor cursor;
-	struct spill *spill;
-	bool blocked; /* the socket is full */
+	struct outlet outlet;
+	uint32_t payload_max;
+	bool blocked;	 /* the socket is full */
+	bool one_by_one; /* some frame's memory cannot be read, and this finds out which */
 	uint64_t sent_at;
 	uint32_t polls_at_send;
 	struct list deferred_node;
@@ -163,17 +167,37 @@ void link_disconnect(struct dapl_ep *ep);
 bool link_start(struct link *link, int fd);
 /* Has epoll watch for what the link can use now. */
 void link_watch(struct link *link);
+/* Ends the traffic. The report waits for the consumer to take the sends that have arrived. */
 void link_end(struct link *link, enum dapl_report report);
-/* Tells the peer why, and breaks the link. Returns false, for the caller to pass on. */
-bool link_fail(struct link *link, enum fault fault);
-/* The peer sends no more. The link ends when the consumer has taken the backlog, or ceases to. */
-void link_peer_left(struct link *link);
+/* Reports a failure without that wait. */
+void link_break(struct link *link);
+/* Follows rdmap_unpark on a link that is keeping. */
+void link_keep(struct link *link);
+/* Hands the socket of a link that has ended to orphan.c. */
+void link_release_socket(struct link *link);
+/* Fails this request, after flushing those before it. */
+void link_fail_request(struct link *link, uint32_t number, DAT_DTO_COMPLETION_STATUS status);
+void link_flush_requests(struct link *link);
 void tcp_watchdog(struct dapl_timer *timer);
+
+/* terminate.c: telling the peer why a link breaks. These return false, to be passed on. */
+
+bool link_fail(struct link *link, enum fault fault);
+/* The same for a fault in this frame. */
+bool link_refuse(struct link *link, const struct frame *frame, enum fault fault);
+bool link_refuse_read(struct link *link, const struct response *read, enum fault fault);
+/* The peer's Terminate has arrived. */
+bool link_terminated(struct link *link);
+/* The code for an access that dapl_remote_access has refused. */
+enum fault access_fault(const struct link *link, enum opcode opcode, uint32_t key, uint64_t address,
+			uint32_t length);
 
 /* orphan.c: sockets that outlive their link, so that closing them loses nothing that was sent. */
 
-void orphan_adopt(struct tcp *tcp, int fd, struct spill *spill);
+void orphan_adopt(struct tcp *tcp, int fd, struct outlet outlet);
+/* Both wait for completed requests to reach their peers' hosts. */
 void orphans_close(struct tcp *tcp);
+void tcp_exiting(struct dapl_ia *ia);
 
 /* poll.c */
 
@@ -197,10 +221,14 @@ bool link_read(struct link *link);
 bool rdmap_begin(struct link *link);
 /* The memory for the frame's payload, checked anew. `range` is room for the span's segment. */
 bool rdmap_locate(struct link *link, struct dapl_segment *range, struct span *span, size_t *offset);
+/* That memory turns out not to be writable. */
+bool rdmap_unwritable(struct link *link);
 /* The frame is whole and has verified. */
 bool rdmap_end(struct link *link);
 /* Gives parked frames to the receives that are there. */
 void rdmap_unpark(struct link *link);
+/* Drops the frames of a last send that is not whole. Returns how many whole ones are left. */
+size_t rdmap_trim_backlog(struct link *link);
 void rdmap_drop_backlog(struct link *link);
 
 /* output.c */
@@ -212,8 +240,17 @@ void link_complete(struct link *link);
 /* Sends one frame of RDMAP's own, ahead of all that has not been begun. */
 void link_send_control(struct link *link, enum opcode opcode, const uint8_t *payload,
 		       uint32_t size);
-/* Returns 0 when it is gone, or an errno. `flags` are send()'s. */
-int spill_flush(int fd, struct spill **spill, int flags);
+
+/* The number of the first request that the kernel does not have all of. */
+static inline uint32_t link_unsent(const struct link *link)
+{
+	return link->cursor.work - (link->outlet.spill && link->outlet.spill->ends_request);
+}
+
+static inline bool backlog_is_full(const struct link *link)
+{
+	return link->input.backlog_size >= BACKLOG_MAX && !link->peer_left;
+}
 
 static inline bool awaits_response(const struct dapl_work *work)
 {

@@ -24,6 +24,7 @@ enum mpa_flag {
 
 #define MPA_ENHANCED_SIZE 4
 #define MPA_DEPTH_MASK 0x3fff
+#define MPA_DEPTH_UNSTATED 0x3fff /* leaves the depth to the consumers */
 #define MPA_IRD_PEER_TO_PEER 0x8000
 #define MPA_IRD_READY_SEND 0x4000
 #define MPA_ORD_READY_WRITE 0x8000
@@ -32,6 +33,7 @@ enum mpa_flag {
 /* ---- A frame: its length, a DDP header, payload, padding to 4 bytes, and a CRC. */
 
 #define FRAME_LENGTH_SIZE 2
+#define FRAME_LENGTH_MAX 64768 /* that may be sent; any is taken */
 #define FRAME_CRC_SIZE 4
 #define FRAME_TRAILER_MAX (3 + FRAME_CRC_SIZE)
 
@@ -104,8 +106,19 @@ enum {
 	RESULT_SIZE = 12,
 
 	IMMEDIATE_SIZE = 8,
-	TERMINATE_SIZE = 4, /* at least: copies of headers may follow */
+
+	TERMINATE_FLAGS = 2,
+	/* At least. The refused frame's length and header may follow, and then a read's request. */
+	TERMINATE_SIZE = 4,
+	TERMINATE_SIZE_MAX = TERMINATE_SIZE + UNTAGGED_HEADER_SIZE + READ_SIZE,
+
 	CONTROL_SIZE_MAX = ATOMIC_SIZE,
+};
+
+enum terminate_flag {
+	TERMINATE_HAS_LENGTH = 0x80,
+	TERMINATE_HAS_HEADER = 0x40,
+	TERMINATE_HAS_REQUEST = 0x20,
 };
 
 enum atomic_code {
@@ -117,12 +130,18 @@ enum atomic_code {
 enum fault {
 	FAULT_LOCAL = 0x0000,
 	FAULT_KEY = 0x0100,
+	FAULT_BOUNDS = 0x0101,
+	FAULT_RIGHTS = 0x0102,
+	FAULT_SCOPE = 0x0103,
+	FAULT_WRAP = 0x0104,
 	FAULT_CANNOT_INVALIDATE = 0x0109,
 	FAULT_RDMAP_VERSION = 0x0205,
 	FAULT_OPCODE = 0x0206,
 	FAULT_STREAM = 0x0207,
 	FAULT_TAGGED_KEY = 0x1100,
 	FAULT_TAGGED_BOUNDS = 0x1101,
+	FAULT_TAGGED_SCOPE = 0x1102,
+	FAULT_TAGGED_WRAP = 0x1103,
 	FAULT_TAGGED_VERSION = 0x1104,
 	FAULT_QUEUE = 0x1201,
 	FAULT_NO_BUFFER = 0x1202,
@@ -131,7 +150,10 @@ enum fault {
 	FAULT_TOO_LONG = 0x1205,
 	FAULT_UNTAGGED_VERSION = 0x1206,
 	FAULT_CRC = 0x2002,
+	FAULT_READ_DEPTH = 0x2006,
+	FAULT_NO_READY = 0x2007,
 };
+#define FAULT_LAYER_MASK 0xf000 /* RDMAP is 0 */
 #define FAULT_KIND_MASK 0xff00
 
 static inline enum queue queue_of(enum opcode opcode)
@@ -146,6 +168,11 @@ static inline enum queue queue_of(enum opcode opcode)
 static inline bool is_tagged(enum opcode opcode)
 {
 	return opcode == OPCODE_WRITE || opcode == OPCODE_READ_RESPONSE;
+}
+
+static inline uint32_t size_of_header(const uint8_t *header)
+{
+	return header[AT_DDP] & DDP_TAGGED ? TAGGED_HEADER_SIZE : UNTAGGED_HEADER_SIZE;
 }
 
 /* Both headers are a multiple of 4 bytes long. */

@@ -7,6 +7,6 @@ $(call fuzzer,shm,test/shm/caller.c providers/shm/message.c providers/shm/memory
 	$(addprefix tools/datcheck/,adapter.c connection.c event.c memory.c peer.c side.c transfer.c) \
 	$(TOOL_COMMON) $(LIBCOMMON) $(LIBDAT))
 $(BUILD)/test/shmfuzz: | $(LIB)/libdaplshm.so.2
-$(call fuzzer,tcp,test/fuzz/world.c providers/socket_common/address.c $(BASE) \
-	$(addprefix providers/tcp/,crc32c.c framing.c link.c mpa.c output.c rdmap.c) \
+$(call fuzzer,tcp,test/fuzz/world.c $(addprefix providers/socket_common/,address.c route.c) $(BASE) \
+	$(addprefix providers/tcp/,crc32c.c framing.c link.c mpa.c outlet.c output.c rdmap.c terminate.c) \
 	$(addprefix providers/soft_common/,atomic.c place.c))

@@ -144,15 +144,23 @@ uint32_t world_close(void)
 	return digest;
 }
 
+enum dapl_refusal dapl_remote_refusal(const struct dapl_ep *from, uint32_t key, uint64_t address,
+				      uint64_t length, uint32_t rights)
+{
+	(void)from;
+	if (key < KEY_OPEN || key >= KEY_END || (key == KEY_WINDOW && !window_bound))
+		return DAPL_REFUSAL_KEY;
+	if (key == KEY_READ_ONLY && rights != DAT_MEM_PRIV_REMOTE_READ_FLAG)
+		return DAPL_REFUSAL_RIGHTS;
+	return address > REGION_SIZE || length > REGION_SIZE - address ? DAPL_REFUSAL_BOUNDS
+								       : DAPL_REFUSAL_NONE;
+}
+
 void *dapl_remote_access(const struct dapl_ep *from, uint32_t key, uint64_t address,
 			 uint64_t length, uint32_t rights)
 {
-	(void)from;
-	if (key < KEY_OPEN || key >= KEY_END || (key == KEY_WINDOW && !window_bound) ||
-	    (key == KEY_READ_ONLY && rights != DAT_MEM_PRIV_REMOTE_READ_FLAG) ||
-	    address > REGION_SIZE || length > REGION_SIZE - address)
-		return NULL;
-	return regions[key] + address;
+	return dapl_remote_refusal(from, key, address, length, rights) ? NULL
+								       : regions[key] + address;
 }
 
 bool dapl_window_invalidate(struct dapl_ep *from, uint32_t key)
@@ -225,6 +233,19 @@ void dapl_timer_stop(struct dapl_ia *owner, struct dapl_timer *timer)
 	(void)owner, (void)timer;
 }
 
+int dapl_fd_own(int fd)
+{
+	return fd;
+}
+
+void dapl_fd_guard_begin(void)
+{
+}
+
+void dapl_fd_guard_end(void)
+{
+}
+
 void dapl_fd_close(int *fd)
 {
 	*fd = -1;
@@ -235,8 +256,8 @@ void handshake_end(struct link *link)
 	REQUIRE(!link->handshake);
 }
 
-void orphan_adopt(struct tcp *owner, int fd, struct spill *spill)
+void orphan_adopt(struct tcp *owner, int fd, struct outlet outlet)
 {
 	(void)owner, (void)fd;
-	free(spill);
+	free(outlet.spill);
 }

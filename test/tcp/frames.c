@@ -1,5 +1,8 @@
 /* Frames that our library would not send. */
 #define GROUP "frames"
+#include <netinet/tcp.h>
+#include <stdlib.h>
+#include <sys/param.h>
 #include <sys/socket.h>
 
 #include "providers/tcp/tcp.h"
@@ -14,6 +17,20 @@ static struct message message_to(enum opcode opcode, DAT_RMR_TRIPLET target)
 				 target.segment_length, pattern };
 }
 
+/* It quotes the frame's length and header, and a read's request if that was what it refused. */
+static void check_quotation(struct message terminate, const uint8_t *frame)
+{
+	const bool request = terminate.payload[TERMINATE_FLAGS] & TERMINATE_HAS_REQUEST;
+	const bool of_access = (get_16(terminate.payload) & FAULT_KIND_MASK) == FAULT_KEY;
+	const uint32_t quoted = size_of_header(frame) + (request ? READ_SIZE : 0);
+
+	EQUAL(terminate.payload[TERMINATE_FLAGS] & ~TERMINATE_HAS_REQUEST,
+	      TERMINATE_HAS_LENGTH | TERMINATE_HAS_HEADER);
+	EQUAL(request, of_access && (frame[AT_RDMAP] & RDMAP_OPCODE_MASK) == OPCODE_READ);
+	EQUAL(terminate.size, TERMINATE_SIZE + quoted);
+	EQUAL(memcmp(terminate.payload + TERMINATE_SIZE, frame, quoted), 0);
+}
+
 /* The frame ends a connection of its own and changes no memory, and the pair's goes on. */
 static void refuse_frame(const uint8_t *frame, size_t size, enum fault fault)
 {
@@ -23,7 +40,7 @@ static void refuse_frame(const uint8_t *frame, size_t size, enum fault fault)
 	blank(server->memory.bytes, server->memory.size);
 	OK(post_recv(&victim, 0));
 	put_bytes(&self, frame, size);
-	expect_terminate(&self, &victim, fault);
+	check_quotation(expect_terminate(&self, &victim, fault), frame);
 	CHECK(next_event(server->recv_evd).event_data.dto_completion_event_data.status);
 	CHECK(is_blank(server->memory.bytes, server->memory.size));
 	exchange(client, server, 1);
@@ -106,15 +123,130 @@ CASE(bad_keys_end_only_their_connection)
 				      remote_part(&half, SLOT, 16), remote_part(&closed, 0, 16),
 				      remote_part(&foreign, 0, 16) };
 
+	static const struct {
+		enum fault write, others;
+	} faults[] = { { FAULT_TAGGED_KEY, FAULT_KEY },
+		       { FAULT_TAGGED_WRAP, FAULT_WRAP },
+		       { FAULT_TAGGED_BOUNDS, FAULT_BOUNDS },
+		       { FAULT_TAGGED_KEY, FAULT_KEY },
+		       { FAULT_TAGGED_SCOPE, FAULT_SCOPE } };
+
 	targets[0].rmr_context ^= 0x10000;
 	targets[1].virtual_address = UINT64_MAX - 7;
 	for (size_t i = 0; i < COUNT(targets); i++) {
 		check_context("target %zu", i);
-		refuse_message(message_to(OPCODE_WRITE, targets[i]), FAULT_TAGGED_KEY);
-		refuse_message(read_request(room, targets[i]), FAULT_KEY);
-		refuse_message(atomic_request(room, ATOMIC_FETCH_ADD, targets[i], 1, 0), FAULT_KEY);
+		refuse_message(message_to(OPCODE_WRITE, targets[i]), faults[i].write);
+		refuse_message(read_request(room, targets[i]), faults[i].others);
+		refuse_message(atomic_request(room, ATOMIC_FETCH_ADD, targets[i], 1, 0), faults[i].others);
 	}
-	refuse_message(message_to(OPCODE_WRITE, remote_part(&half, 1, SLOT)), FAULT_TAGGED_KEY);
+	refuse_message(message_to(OPCODE_WRITE, remote_part(&half, 1, SLOT)), FAULT_TAGGED_BOUNDS);
+
+	const struct region readable = register_bytes(server, bytes, SLOT, DAT_MEM_PRIV_READ_FLAG);
+	const struct region writable = register_bytes(server, bytes, SLOT, DAT_MEM_PRIV_WRITE_FLAG);
+	refuse_message(read_request(room, remote_part(&writable, 0, 8)), FAULT_RIGHTS);
+	refuse_message(atomic_request(room, ATOMIC_FETCH_ADD, remote_part(&readable, 0, 8), 1, 0),
+		       FAULT_RIGHTS);
+	refuse_message(atomic_request(room, ATOMIC_FETCH_ADD, remote_part(&half, 4, 8), 1, 0),
+		       FAULT_STREAM);
+}
+
+/* Two reads are outstanding when the Terminate comes. `quoted` is the number of one, or 0. */
+static void terminate_reads(enum fault fault, uint32_t quoted, DAT_DTO_COMPLETION_STATUS first,
+			    DAT_DTO_COMPLETION_STATUS second)
+{
+	const struct side victim = sibling(server);
+	struct stranger self = connect_stranger(&victim, 0);
+	uint8_t payload[TERMINATE_SIZE + UNTAGGED_HEADER_SIZE] = { 0 };
+
+	send_to(&self, &victim, 2);
+	for (size_t n = 0; n < 2; n++) {
+		OK(post_read(&victim, n, remote_slot(server, n, SMALL)));
+		expect_message(&self, OPCODE_READ, READ_SIZE);
+	}
+	put_16(payload, fault);
+	payload[TERMINATE_FLAGS] = quoted ? TERMINATE_HAS_LENGTH | TERMINATE_HAS_HEADER : 0;
+	put_32(payload + TERMINATE_SIZE + AT_QUEUE, QUEUE_REQUEST);
+	put_32(payload + TERMINATE_SIZE + AT_SEQUENCE, quoted);
+	put_message(&self, (struct message){ .opcode = OPCODE_TERMINATE,
+					     .size = quoted ? sizeof(payload) : TERMINATE_SIZE,
+					     .payload = payload });
+	expect_connection(&victim, DAT_CONNECTION_EVENT_BROKEN);
+	expect_completion(server->request_evd, 0, first);
+	expect_completion(server->request_evd, 1, second);
+}
+
+CASE(terminate_fails_only_the_request_that_caused_it)
+{
+	open_pair();
+	terminate_reads(FAULT_KEY, 0, DAT_DTO_ERR_REMOTE_ACCESS, DAT_DTO_ERR_FLUSHED);
+	terminate_reads(FAULT_BOUNDS, 2, DAT_DTO_ERR_FLUSHED, DAT_DTO_ERR_REMOTE_ACCESS);
+	terminate_reads(FAULT_CANNOT_INVALIDATE, 0, DAT_DTO_ERR_FLUSHED, DAT_DTO_ERR_FLUSHED);
+}
+
+/* Reads the frames of one send of this length. Returns the size of the largest. */
+static uint32_t largest_frame(const struct stranger *self, uint32_t length)
+{
+	static uint8_t frame[UINT16_MAX + FRAME_TRAILER_MAX];
+	uint32_t largest = 0;
+
+	while (length) {
+		EQUAL(recv(self->fd, frame, FRAME_LENGTH_SIZE, MSG_WAITALL), FRAME_LENGTH_SIZE);
+
+		const uint32_t stated = get_16(frame);
+		const uint32_t payload = FRAME_LENGTH_SIZE + stated - UNTAGGED_HEADER_SIZE;
+		const uint32_t rest = stated + trailer_size(payload);
+		CHECK(stated <= FRAME_LENGTH_MAX && payload <= length);
+		EQUAL(recv(self->fd, frame, rest, MSG_WAITALL), rest);
+		largest = MAX(largest, FRAME_LENGTH_SIZE + rest);
+		length -= payload;
+	}
+	return largest;
+}
+
+#define ETHERNET_SEGMENT 1460
+
+/* The stranger's segments are as small as on Ethernet. */
+static uint32_t largest_frame_with(const char *fit_frames)
+{
+	const uint32_t length = 200001;
+
+	EQUAL(setenv("NUDAPL_TCP_FIT_FRAMES", fit_frames, 1), 0);
+	open_pair();
+
+	const struct region out = new_region(server, length, DAT_MEM_PRIV_ALL_FLAG);
+	DAT_LMR_TRIPLET source = local_part(&out, 0, length);
+	struct contact to = with_port(server->contact);
+	struct stranger self = { .fd = socket(AF_INET, SOCK_STREAM, 0) };
+	EQUAL(setsockopt(self.fd, IPPROTO_TCP, TCP_MAXSEG, &(int){ ETHERNET_SEGMENT }, sizeof(int)), 0);
+	EQUAL(connect(self.fd, address_of(&to), sizeof(struct sockaddr_in)), 0);
+	be_accepted(&self, server, (struct greeting){ .revision = 1 });
+	send_to(&self, server, 0);
+	OK(dat_ep_post_send(server->ep, 1, &source, cookie(0), 0));
+	return largest_frame(&self, length);
+}
+
+CASE(are_no_longer_than_mpa_allows)
+{
+	CHECK(largest_frame_with("0") > ETHERNET_SEGMENT);
+}
+
+CASE(fit_a_segment_on_request)
+{
+	CHECK(largest_frame_with("1") <= ETHERNET_SEGMENT);
+}
+
+CASE(of_any_length_are_taken)
+{
+	const uint32_t length = MESSAGE_PAYLOAD_MAX;
+
+	open_pair();
+
+	struct stranger self = connect_stranger(server, 0);
+	DAT_LMR_TRIPLET room = local_part(&server->memory, 0, length);
+	OK(dat_ep_post_recv(server->ep, 1, &room, cookie(0), 0));
+	put_message(&self, message_to(OPCODE_SEND, remote_part(&server->memory, 0, length)));
+	expect_done(server, 0, DAT_DTO_RECEIVE, length);
+	CHECK(holds(server->memory.bytes, length, 0));
 }
 
 CASE(atomics_obey_their_masks)

@@ -4,7 +4,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/param.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -24,6 +23,13 @@ static void talk_both_ways(struct stranger *self, const struct side *side)
 	OK(post_send(side, 0, SMALL, 0));
 	expect_send_from(self, side, 0);
 	send_to(self, side, 1);
+}
+
+/* After a reply of revision 1, an empty write comes first if the consumer is slow. */
+static void talk_after_empty_write(struct stranger *self)
+{
+	expect_message(self, OPCODE_WRITE, 0);
+	talk_both_ways(self, client);
 }
 
 /* The client's request is answered with `reply`. */
@@ -63,16 +69,7 @@ CASE(revision_1_listener_that_hangs_up_is_called_again)
 	EQUAL(request.size, 0);
 	greet(&self, MPA_REPLY_KEY, (struct greeting){ .revision = 1, .size = 7 });
 	EQUAL(expect_connection(client, DAT_CONNECTION_EVENT_ESTABLISHED).private_data_size, 7);
-	talk_both_ways(&self, client);
-}
-
-CASE(revision_1_reply_gets_no_ready_message)
-{
-	open_side(client);
-
-	struct stranger self = answer_client((struct greeting){ .revision = 1 });
-	expect_connection(client, DAT_CONNECTION_EVENT_ESTABLISHED);
-	talk_both_ways(&self, client);
+	talk_after_empty_write(&self);
 }
 
 static void offer_ready(uint16_t ird, uint16_t ord, struct message ready)
@@ -133,55 +130,105 @@ CASE(listener_chooses_a_read)
 	talk_both_ways(&self, client);
 }
 
-/* Returns a file that gets the library's messages. */
-static int capture_log(void)
+/* `fault` is that of its Terminate, or 0 if it cannot send one. */
+static void refuse_listener(struct greeting reply, enum fault fault, const char *words)
 {
-	const int log = memfd_create("log", 0);
-
-	EQUAL(dup2(log, STDERR_FILENO), STDERR_FILENO);
-	return log;
-}
-
-static bool logged(int log, const char *words)
-{
-	char text[4096] = "";
-
-	return pread(log, text, sizeof(text) - 1, 0) > 0 && strstr(text, words);
-}
-
-static void refuse_listener(struct greeting reply, const char *words)
-{
-	const int log = capture_log();
-
+	capture_log();
 	open_side(client);
 
 	const struct stranger self = answer_client(reply);
 	expect_connection(client, DAT_CONNECTION_EVENT_NON_PEER_REJECTED);
+	if (fault)
+		EQUAL(get_16(expect_message(&self, OPCODE_TERMINATE, TERMINATE_SIZE).payload), fault);
 	expect_hang_up(&self);
-	CHECK(logged(log, words));
+	CHECK(logged(words));
 }
 
 CASE(listener_that_chooses_a_send_is_refused)
 {
-	refuse_listener(enhanced(MPA_IRD_PEER_TO_PEER | MPA_IRD_READY_SEND, 0), "ready messages");
+	refuse_listener(enhanced(MPA_IRD_PEER_TO_PEER | MPA_IRD_READY_SEND, 0), FAULT_NO_READY,
+			"ready messages");
+}
+
+CASE(listener_that_would_read_too_much_is_refused)
+{
+	refuse_listener((struct greeting){ MPA_ENHANCED, 2, DEPTH, MPA_DEPTH_UNSTATED - 1, 0 },
+			FAULT_READ_DEPTH, "more reads at once");
+}
+
+CASE(listener_may_read_more_than_was_offered)
+{
+	const uint16_t reads = (uint16_t)(2 * adapter->reads_in);
+	uint8_t frames[FRAME_MAX], room[READ_SIZE];
+	size_t size = 0;
+
+	open_side(client);
+
+	struct stranger self = answer_client(
+		(struct greeting){ MPA_ENHANCED, 2, MPA_IRD_PEER_TO_PEER | DEPTH, MPA_ORD_READY_WRITE | reads, 0 });
+	expect_message(&self, OPCODE_WRITE, 0);
+	for (int i = 0; i < reads; i++)
+		size += build_frame(&self, read_request(room, remote_slot(client, 0, SMALL)),
+				    frames + size);
+	put_bytes(&self, frames, size);
+	for (int i = 0; i < reads; i++)
+		expect_message(&self, OPCODE_READ_RESPONSE, SMALL);
+}
+
+CASE(unstated_depths_are_echoed)
+{
+	open_pair();
+
+	struct stranger self = call_server();
+	const struct greeting reply = be_accepted(
+		&self, server,
+		(struct greeting){ MPA_ENHANCED, 2, MPA_DEPTH_UNSTATED, MPA_DEPTH_UNSTATED, 0 });
+	EQUAL(reply.ird, MPA_DEPTH_UNSTATED);
+	EQUAL(reply.ord, MPA_DEPTH_UNSTATED);
+}
+
+CASE(reject_answers_the_depths_and_flags_as_an_accept_would)
+{
+	const struct greeting request = enhanced(MPA_IRD_PEER_TO_PEER, MPA_ORD_READY_WRITE);
+
+	open_pair();
+
+	struct stranger self = call_server();
+	greet(&self, MPA_REQUEST_KEY, request);
+	next_request(server);
+	close_side(server, DAT_CLOSE_ABRUPT_FLAG);
+
+	const struct greeting reply = hear_greeting(&self, MPA_REPLY_KEY);
+	EQUAL(reply.flags, MPA_ENHANCED | MPA_REJECT);
+	EQUAL(reply.ird, request.ird);
+	EQUAL(reply.ord, request.ord);
+}
+
+CASE(revision_1_listener_can_speak_first_in_the_end)
+{
+	open_side(client);
+
+	struct stranger self = answer_client((struct greeting){ .revision = 1 });
+	expect_connection(client, DAT_CONNECTION_EVENT_ESTABLISHED);
+	expect_message(&self, OPCODE_WRITE, 0);
+	send_to(&self, client, 0);
 }
 
 CASE(listener_that_demands_markers_is_refused)
 {
-	refuse_listener((struct greeting){ .flags = MPA_MARKERS, .revision = 1 }, "markers");
+	refuse_listener((struct greeting){ .flags = MPA_MARKERS, .revision = 1 }, 0, "markers");
 }
 
 static void refuse_caller(struct greeting request, const char *words)
 {
-	const int log = capture_log();
-
+	capture_log();
 	open_pair();
 
 	struct stranger self = call_server();
 	greet(&self, MPA_REQUEST_KEY, request);
 	EQUAL(hear_greeting(&self, MPA_REPLY_KEY).flags, MPA_REJECT);
 	expect_hang_up(&self);
-	CHECK(logged(log, words));
+	CHECK(logged(words));
 	expect_empty(server->cr_evd);
 	join(client, server);
 }
@@ -214,7 +261,7 @@ CASE(crc_is_used_if_the_listener_asks)
 	CHECK(!self.crc);
 	self.crc = true;
 	expect_connection(client, DAT_CONNECTION_EVENT_ESTABLISHED);
-	talk_both_ways(&self, client);
+	talk_after_empty_write(&self);
 }
 
 CASE(crc_is_used_if_only_we_ask)
@@ -230,7 +277,7 @@ CASE(crc_is_used_if_only_we_ask)
 	struct stranger listener = answer_client((struct greeting){ .revision = 1 });
 	CHECK(listener.crc);
 	expect_connection(client, DAT_CONNECTION_EVENT_ESTABLISHED);
-	talk_both_ways(&listener, client);
+	talk_after_empty_write(&listener);
 }
 
 CASE(caller_of_another_protocol_is_dropped)
@@ -244,30 +291,47 @@ CASE(caller_of_another_protocol_is_dropped)
 	expect_empty(server->cr_evd);
 }
 
+#define FILES 256
+
 CASE(silent_callers_are_limited_in_number_and_time)
 {
+	set_limit(RLIMIT_NOFILE, FILES);
 	open_pair();
 
-	const struct stranger oldest = call_server();
 	const uint64_t began = now();
+	const struct stranger oldest = call_server();
 	const struct stranger halting = call_server();
 	put_bytes(&halting, MPA_REQUEST_KEY, MPA_KEY_SIZE);
-
-	/* With both ends of each here, they would exceed the usual limit of 1024. */
-	struct rlimit files;
-	EQUAL(getrlimit(RLIMIT_NOFILE, &files), 0);
-	files.rlim_cur = files.rlim_max;
-	EQUAL(setrlimit(RLIMIT_NOFILE, &files), 0);
-	for (int i = 2; i < CALLERS_MAX; i++)
+	for (int i = 2; i < FILES / CALLERS_SHARE; i++)
 		call_server();
 	CHECK(!stirs(&oldest, MOMENT));
 	call_server();
 	expect_hang_up(&oldest);
+	CHECK(DAPL_MICROSECONDS(now() - began) >= CALLER_GRACE);
 	CHECK(!stirs(&halting, MOMENT));
 	expect_hang_up(&halting);
 	CHECK(DAPL_MICROSECONDS(now() - began) >= CALLER_TIME);
 	expect_empty(server->cr_evd);
 	join(client, server);
+}
+
+static void accept_with_few_descriptors(void)
+{
+	capture_log();
+	set_limit(RLIMIT_NOFILE, count_descriptors() + 3);
+	meet();
+	OK(dat_cr_accept(next_request(server).cr_handle, server->ep, 0, NULL));
+	expect_connection(server, DAT_CONNECTION_EVENT_ESTABLISHED);
+}
+
+CASE(silent_callers_do_not_keep_a_real_one_from_the_last_descriptors)
+{
+	start_peer(accept_with_few_descriptors);
+	meet();
+	for (int i = 0; i < 100; i++)
+		call_server();
+	OK(connect_with(client, server->contact, (DAT_TIMEOUT)(CALLER_TIME / 1000 / 2), 0, NULL));
+	expect_connection(client, DAT_CONNECTION_EVENT_ESTABLISHED);
 }
 
 CASE(descriptor_table_need_not_grow_for_a_thousand_callers)

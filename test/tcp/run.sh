@@ -44,7 +44,7 @@ wireshark() {
 		expect decoded "OpCode: $kind \("
 	done
 	expect decoded 'Request frame header' 'Reply frame header' 'rejected flag: True' \
-		'Private data: 0000000002000200' 'Read Message Size: 200001 ' 'Invalid STag' \
+		'Private data: [89a-f][0-9a-f]{3}[89a-f][0-9a-f]{3}02000200' 'Read Message Size: 200001 ' 'Invalid STag' \
 		'FetchAdd' 'Add Data: 234$' 'Original [A-Za-z ]+: 1000$' \
 		'CmpSwap' 'Compare Data: 1234$' 'Swap Data: 5678$'
 	refuse decoded 'Malformed|Bad CRC|Expert Info \(Error'

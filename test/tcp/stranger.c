@@ -169,9 +169,13 @@ struct message expect_message(const struct stranger *self, enum opcode opcode, u
 {
 	static uint8_t frame[FRAME_MAX];
 	const uint32_t header = header_size(opcode);
-	const uint32_t whole = header + size + trailer_size(size);
 
 	get_bytes(self, frame, AT_KEY);
+	if (size == ANY_SIZE)
+		size = get_16(frame) + FRAME_LENGTH_SIZE - header;
+	CHECK(size <= MESSAGE_PAYLOAD_MAX);
+
+	const uint32_t whole = header + size + trailer_size(size);
 	EQUAL(frame[AT_RDMAP], RDMAP_VERSION | opcode);
 	EQUAL(frame[AT_DDP], DDP_VERSION | DDP_LAST | (is_tagged(opcode) ? DDP_TAGGED : 0));
 	EQUAL(get_16(frame), header + size - FRAME_LENGTH_SIZE);
@@ -218,9 +222,14 @@ void expect_hang_up(const struct stranger *self)
 	close(self->fd);
 }
 
-void expect_terminate(const struct stranger *self, const struct side *side, enum fault fault)
+struct message expect_terminate(const struct stranger *self, const struct side *side,
+				enum fault fault)
 {
-	EQUAL(get_16(expect_message(self, OPCODE_TERMINATE, TERMINATE_SIZE).payload), fault);
+	const struct message terminate = expect_message(self, OPCODE_TERMINATE, ANY_SIZE);
+
+	CHECK(terminate.size >= TERMINATE_SIZE);
+	EQUAL(get_16(terminate.payload), fault);
 	expect_connection(side, DAT_CONNECTION_EVENT_BROKEN);
 	expect_hang_up(self);
+	return terminate;
 }

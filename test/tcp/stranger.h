@@ -5,7 +5,7 @@
 #include "providers/tcp/wire.h"
 #include "tools/datcheck/fixture.h"
 
-#define MESSAGE_PAYLOAD_MAX 60000
+#define MESSAGE_PAYLOAD_MAX (UINT16_MAX + FRAME_LENGTH_SIZE - UNTAGGED_HEADER_SIZE)
 #define FRAME_MAX (UNTAGGED_HEADER_SIZE + MESSAGE_PAYLOAD_MAX + FRAME_TRAILER_MAX)
 
 struct stranger {
@@ -48,6 +48,7 @@ size_t build_frame(struct stranger *self, struct message message, uint8_t frame[
 void put_bytes(const struct stranger *self, const void *bytes, size_t size);
 void put_message(struct stranger *self, struct message message);
 /* Its payload stays valid until the next call. */
+#define ANY_SIZE UINT32_MAX
 struct message expect_message(const struct stranger *self, enum opcode opcode, uint32_t size);
 /* Its payload is built in `room`. */
 struct message read_request(uint8_t room[READ_SIZE], DAT_RMR_TRIPLET source);
@@ -60,6 +61,7 @@ void expect_send_from(const struct stranger *self, const struct side *side, size
 bool stirs(const struct stranger *self, DAT_TIMEOUT time);
 /* Both close the socket. */
 void expect_hang_up(const struct stranger *self);
-void expect_terminate(const struct stranger *self, const struct side *side, enum fault fault);
+struct message expect_terminate(const struct stranger *self, const struct side *side,
+				enum fault fault);
 
 #endif

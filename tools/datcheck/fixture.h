@@ -33,6 +33,13 @@ size_t count_entries(const char *path);
 size_t count_descriptors(void);
 size_t count_threads(void);
 
+/* Lowers or raises a soft limit of getrlimit(2), as far as the hard one allows. */
+void set_limit(int resource, uint64_t value);
+
+/* From now on this process's standard error, and so the library's log, is kept for `logged`. */
+void capture_log(void);
+bool logged(const char *words);
+
 /* Memory: blank when new, and filled with a pattern that has no blank byte. */
 
 struct region {

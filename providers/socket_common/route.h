@@ -1,0 +1,10 @@
+/* Asking the kernel which of an interface's addresses it would use. Nothing is sent. */
+#ifndef PROVIDERS_SOCKET_COMMON_ROUTE_H
+#define PROVIDERS_SOCKET_COMMON_ROUTE_H
+
+#include <dapl/transport.h>
+
+/* Its source address of this family for a distant peer, never a link-local one; or AF_UNSPEC. */
+union dapl_address route_source(const char *interface, sa_family_t family);
+
+#endif
