@@ -23,7 +23,7 @@
 #define NUDAPL_ATTR_SEND_WAITS "NUDAPL_SEND_WAITS"
 /* dat_srq_resize can make an SRQ larger than it was created. */
 #define NUDAPL_ATTR_SRQ_GROWS "NUDAPL_SRQ_GROWS"
-/* The last 8 bytes of a transfer land last, together and once. No RDMA device promises that. */
+/* The last 8 bytes of a transfer land last and once. No RDMA device promises that. */
 #define NUDAPL_ATTR_LAST_WORD_LAST "NUDAPL_LAST_WORD_LAST"
 /* A window's key opens only its range. Soft-RoCE lets it reach the whole LMR. */
 #define NUDAPL_ATTR_WINDOW_BOUNDS "NUDAPL_WINDOW_BOUNDS"
@@ -34,6 +34,8 @@
  * never does. An adapter without this attribute takes at most a second.
  */
 #define NUDAPL_ATTR_DEAD_PEER_MS "NUDAPL_DEAD_PEER_MS"
+/* shm: "on" if large transfers can go straight between processes, or else "off: " and the cause. */
+#define NUDAPL_ATTR_SHM_DIRECT "NUDAPL_SHM_DIRECT_PATH"
 
 #ifdef __cplusplus
 extern "C" {

@@ -201,12 +201,14 @@ const struct mapping *backing_map(struct peer *peer, uint32_t key, const struct 
 	int cancel_state;
 
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+	dapl_fd_guard_begin();
 	if (offset <= INT64_MAX && length <= INT64_MAX) {
 		if (entry->backing == SHM_BACKING_SYSV)
 			map_sysv(mapping, entry, offset, length);
 		else
 			map_file(mapping, peer->pid, entry, offset, length);
 	}
+	dapl_fd_guard_end();
 	pthread_setcancelstate(cancel_state, NULL);
 	if (mapping->base)
 		madvise(mapping->base, mapping->size, MADV_DONTFORK);

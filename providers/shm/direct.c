@@ -52,6 +52,7 @@ static inline bool covers(uint64_t size, uint64_t offset, uint64_t length)
 	return offset <= size && length <= size - offset;
 }
 
+/* After a fault, errno is EFAULT. */
 static bool cross_copy(struct link *link, bool to_peer, const struct iovec *local,
 		       size_t local_count, const struct iovec *remote, size_t remote_count,
 		       size_t length)
@@ -62,24 +63,34 @@ static bool cross_copy(struct link *link, bool to_peer, const struct iovec *loca
 		const ssize_t copied = (to_peer ? process_vm_writev : process_vm_readv)(
 			peer->pid, local, local_count, remote, remote_count, 0);
 
-		if (copied >= 0 || errno == EFAULT || errno == ENOMEM)
-			return copied == (ssize_t)length;
+		if (copied == (ssize_t)length)
+			return true;
+		if (copied >= 0)
+			errno = EFAULT;
+		if (errno == EFAULT || errno == ENOMEM)
+			return false;
 		log_info("%s: all data for process %d takes the ring from now on: %m",
 			 link->ep->ia->name, (int)peer->pid);
 		peer->reachable = false;
 	}
 	if (load_relaxed(&link->mine->can_reach))
 		store_relaxed(&link->mine->can_reach, false);
+	errno = EPERM;
 	return false;
 }
 
 bool direct_copy(struct link *link, bool to_peer, struct span local, struct span remote,
-		 size_t offset, size_t length)
+		 size_t offset, size_t length, uint8_t *word)
 {
-	struct iovec here[SEGMENTS_MAX];
+	struct iovec here[SEGMENTS_MAX + 1];
 	struct iovec there[SEGMENTS_MAX];
+	size_t count = span_vector(local, offset, length, here);
 	bool good = begin_access(link);
 
+	if (word) {
+		here[count++] = (struct iovec){ word, LAST_WORD };
+		length += LAST_WORD;
+	}
 	for (size_t i = 0; i < remote.count && good; i++) {
 		const struct dapl_segment *segment = &remote.segments[i];
 		const struct shm_key *entry = pin(link, segment->key);
@@ -87,7 +98,7 @@ bool direct_copy(struct link *link, bool to_peer, struct span local, struct span
 		good = entry &&
 		       covers(entry->length, segment->address - entry->address, segment->length);
 	}
-	good = good && cross_copy(link, to_peer, here, span_vector(local, offset, length, here),
+	good = good && cross_copy(link, to_peer, here, count,
 				  there, span_vector(remote, offset, length, there), length);
 	end_access(link);
 	return good;
@@ -111,31 +122,52 @@ static bool through_mapping(const struct dapl_work *work, uint8_t *remote)
 }
 
 /* The kernel copies each element of the remote vector by itself, and in order. */
+static bool write_through_kernel(struct link *link, const struct dapl_work *work, uint8_t *remote)
+{
+	const size_t body = work->length > LAST_WORD ? work->length - LAST_WORD : 0;
+	const size_t end = work->length - body;
+	const struct iovec there[] = { { remote, body }, { remote + body, end } };
+	struct iovec here[SEGMENTS_MAX];
+	const size_t count = span_vector(span_of(work), 0, work->length, here);
+
+	/* It may copy anything but a whole word byte by byte, and in any order. */
+	if (end > 1 && (end < LAST_WORD || here[count - 1].iov_len < LAST_WORD ||
+			!word_lands_whole((uintptr_t)remote + body))) {
+		errno = EINVAL;
+		return false;
+	}
+	return cross_copy(link, true, here, count, there + !body, body ? 2 : 1, work->length);
+}
+
+static bool read_through_kernel(struct link *link, const struct dapl_work *work, uint8_t *remote)
+{
+	const size_t body = work->length > LAST_WORD ? work->length - LAST_WORD : 0;
+	struct iovec here[SEGMENTS_MAX + 1];
+	size_t count = span_vector(span_of(work), 0, body, here);
+	uint8_t last[LAST_WORD];
+
+	here[count++] = (struct iovec){ last, work->length - body };
+	if (!cross_copy(link, false, here, count, &(struct iovec){ remote, work->length }, 1,
+			work->length))
+		return false;
+	if (body && !span_allows_last_word(span_of(work), work->length, ACCESS_WRITE)) {
+		errno = EFAULT;
+		return false;
+	}
+	span_write(span_of(work), body, last, work->length - body, true);
+	return true;
+}
+
 static NOINLINE bool through_kernel(struct link *link, const struct dapl_work *work,
 				    uint64_t address)
 {
-	const bool writing = work->op == DAPL_OP_WRITE;
-	const size_t body = work->length > LAST_WORD ? work->length - LAST_WORD : 0;
-	const size_t end = work->length - body;
 	uint8_t *remote = (uint8_t *)(uintptr_t)address;
-	struct iovec there[] = { { remote, body }, { remote + body, end } };
-	struct iovec here[SEGMENTS_MAX + 1];
-	size_t count = span_vector(span_of(work), 0, body, here);
-	_Alignas(LAST_WORD) uint8_t last[LAST_WORD];
 
-	/* It may copy less than a word byte by byte, and splits a word at the end of a page. */
-	if (writing && end > 1 && (end < LAST_WORD || (address + body) % 4096 > 4096 - LAST_WORD))
-		return false;
-	here[count++] = (struct iovec){ last, end };
-	if (!writing) {
-		there[0].iov_len = work->length;
-		if (!cross_copy(link, false, here, count, there, 1, work->length))
-			return false;
-		span_write(span_of(work), body, last, end, true);
+	if (work->op == DAPL_OP_WRITE ? write_through_kernel(link, work, remote)
+				      : read_through_kernel(link, work, remote))
 		return true;
-	}
-	span_read(span_of(work), body, last, end);
-	return cross_copy(link, true, here, count, there + !body, body ? 2 : 1, work->length);
+	link->suspect = errno == EFAULT;
+	return false;
 }
 
 static inline const struct mapping *find_mapping(struct peer *peer, uint32_t key,
@@ -179,7 +211,7 @@ static inline bool perform(struct link *link, const struct dapl_work *work)
 
 bool direct_perform(struct link *link, const struct dapl_work *work)
 {
-	if (!work->length || !link->peer->pid)
+	if (!work->length || !link->peer->pid || !link->shm->direct)
 		return false;
 
 	const bool done = begin_access(link) && perform(link, work);

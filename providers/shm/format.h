@@ -9,29 +9,40 @@
 #include "providers/soft_common/place.h"
 
 #define SHM_MAGIC 0x6d687344U
-#define SHM_VERSION 1
+#define SHM_VERSION 2
 
 /* Processors fetch cache lines in pairs, so what different sides write is this far apart. */
 #define APART _Alignas(128)
 
-/* ---- The handshake, over a Unix socket that is closed once the connection stands. */
+/*
+ * ---- The handshake. All of an adapter's connects to one qualifier share a line: a Unix socket,
+ * which the caller closes when it has none left.
+ *
+ * A line begins KNOCK, WELCOME, HELLO, HELLO. So no descriptor waits in a socket that nobody has
+ * accepted, where it would use up the user's quota. A caller that has met the listener's process
+ * begins with its requests, and gets a WELCOME only if they were dropped because it was mistaken.
+ */
 
 #define SHM_PRIVATE_DATA 256
 
 enum shm_message_type {
 	SHM_REQUEST = 1,
-	SHM_ACCEPT,
+	SHM_ACCEPT, /* with the link's descriptor */
 	SHM_REJECT,
-	SHM_READY,
+	SHM_READY,    /* the ticket counts the accepts that the caller has read */
 	SHM_MISMATCH, /* gets through because a message's first three fields never change */
+	SHM_KNOCK,
+	SHM_WELCOME,
+	SHM_HELLO, /* with the adapter's descriptors */
+	/* These two are about one request, or about all if the ticket is 0. */
+	SHM_REFUSE,
+	SHM_AGAIN, /* on a new line */
 };
 
-/* A request carries all of these descriptors, an accept all but the link's. */
 enum shm_descriptor {
 	SHM_FD_HOME,
 	SHM_FD_BELL,	/* a socket: a byte wakes the adapter, and it hangs up with it */
 	SHM_FD_PROCESS, /* a pidfd, or the bell again where there are none */
-	SHM_FD_LINK,
 	SHM_FD_COUNT
 };
 
@@ -39,8 +50,10 @@ struct shm_message {
 	uint32_t magic;
 	uint16_t version;
 	uint16_t type;
-	uint32_t link_id; /* the sender's bit among its bells */
-	uint32_t zone;	  /* of its endpoint */
+	uint64_t ticket;	   /* a request's, which its answer repeats */
+	uint64_t caller, listener; /* in a request: the inodes of their homes */
+	uint32_t link_id;	   /* the sender's bit among its bells */
+	uint32_t zone;		   /* of its endpoint */
 	uint32_t size;
 	uint8_t data[SHM_PRIVATE_DATA];
 };
@@ -88,6 +101,7 @@ enum shm_sleep {
 struct shm_home {
 	/* Reading this value at this address proves that a process id is the owner's. */
 	uint64_t proof, proof_address;
+	uint32_t keeps_out; /* peers must not touch its memory */
 	APART _Atomic uint32_t polling;
 	_Atomic uint32_t backed_keys; /* how many there are */
 	APART _Atomic uint32_t alarm;
@@ -110,6 +124,7 @@ enum shm_record_flag {
 	SHM_SOLICITED = 1 << 3,
 	SHM_ACK_URGENTLY = 1 << 4, /* the initiator has work that waits for this one */
 	SHM_STREAMING = 1 << 5,	   /* it has many records in flight */
+	SHM_SUSPECT = 1 << 6,	   /* the kernel could not touch the target's memory */
 };
 
 /*
@@ -175,6 +190,7 @@ struct shm_side {
 		refusal;      /* why it refused the next record, as the peer's completion status */
 	_Atomic uint32_t hot; /* it polls this link, and needs no bell */
 	_Atomic uint32_t can_reach;  /* the peer's memory */
+	_Atomic uint32_t joined;     /* the active side has taken the accept */
 	APART _Atomic uint32_t busy; /* odd while it is in the peer's memory */
 	APART struct shm_job job;
 };

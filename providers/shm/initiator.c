@@ -1,4 +1,5 @@
 /* Writing requests into the ring, and completing them as the target acknowledges their records. */
+#include "base/valgrind.h"
 #include "providers/shm/shm.h"
 
 /* Data goes through the ring in pieces, so that the target copies out while we copy in. */
@@ -97,8 +98,6 @@ static bool write_large(struct link *link, struct shm_slot *slot, const struct d
 	memcpy(link->out_bulk + offset, work->segments, size);
 	slot->bulk_offset = offset;
 	slot->segment_count = work->segment_count;
-	if (!reading)
-		span_read(span_of(work), work->length - LAST_WORD, slot->last_word, LAST_WORD);
 	link->large_count++;
 	link->next_offset = work->length;
 	publish(link, slot, work, work->length, flags | SHM_LAST | SHM_LARGE,
@@ -117,6 +116,8 @@ static bool write_record(struct link *link, const struct dapl_work *work)
 
 	if (link->written - link->reaped == SHM_SLOTS)
 		return false;
+	if (unlikely(link->suspect))
+		flags |= SHM_SUSPECT;
 	if (!done && work->length >= LARGE && load_relaxed(&link->theirs->can_reach))
 		return write_large(link, slot, work, flags);
 
@@ -170,15 +171,19 @@ static bool start_work(struct link *link, struct dapl_work *work)
 	if (!link->next_offset) {
 		if ((work->flags & DAT_COMPLETION_BARRIER_FENCE_FLAG) && link->returning_count)
 			return false;
-		if (can_act_alone(link, work) &&
+		if (!link->suspect && can_act_alone(link, work) &&
 		    (work->op == DAPL_OP_BIND || direct_perform(link, work))) {
 			dapl_requests_done(link->ep, 1);
 			return true;
 		}
+		if (unlikely(link->suspect) &&
+		    !span_allows(span_of(work), 0, work->length, access_by(work->op)))
+			link_fault_oldest(link);
 	}
 	do {
 		if (!link->transmitting || !write_record(link, work))
 			return false;
+		link->suspect = false;
 		link->returning_count += link->notes[(link->written - 1) % SHM_SLOTS].returned > 0;
 	} while (link->next_offset < work->length);
 	return true;
@@ -316,11 +321,18 @@ static NOINLINE bool collect(struct link *link, uint32_t number)
 	if (note->flags & SHM_FIRST)
 		link->returned = 0;
 	if (note->flags & SHM_LARGE) {
+		if (!span_allows_last_word(span_of(work), work->length, ACCESS_WRITE)) {
+			link_fault_oldest(link);
+			return false;
+		}
 		link->returned = work->length - LAST_WORD;
 		data = slot->last_word;
 	} else if (note->returned > SHM_INLINE) {
 		data = link->out_bulk + (note->bulk_end - whole_lines(note->returned)) % SHM_BULK;
 	}
+	/* valgrind remembers what we last wrote there, and has not seen the peer write. */
+	if (unlikely(link->shm->under_valgrind))
+		valgrind_mark_initialised(data, note->returned);
 	span_write(span_of(work), link->returned, data, note->returned, note->flags & SHM_LAST);
 	link->returned += note->returned;
 	return true;

@@ -65,10 +65,12 @@ DAT_RETURN shm_key_open(struct dapl_ia *ia, struct dapl_region *region)
 	entry->length = region->length;
 	store_relaxed(&entry->backing, SHM_BACKING_NONE);
 	record->fd = -1;
-	record->backed = region->kind == DAPL_REGION_SHARED;
+	record->backed = region->kind == DAPL_REGION_SHARED && !shm->under_valgrind;
 	if (record->backed) {
 		entry->serial = ++shm->last_serial;
+		dapl_fd_guard_begin();
 		record->fd = backing_find(region, entry);
+		dapl_fd_guard_end();
 		shm->home->backed_keys++;
 	}
 	/* Pairs with the load in pin(). */

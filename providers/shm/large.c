@@ -2,7 +2,8 @@
  * Large transfers. The record names the initiator's buffer, and the target copies directly, round
  * by round. It offers the second half of each round to the initiator, and takes it back if that has
  * not claimed it by then. If a copy is refused, the rest goes through the bounce buffer. The last
- * word travels in the slot.
+ * word travels in the slot, where whoever copies the bytes before it puts it. So no side touches
+ * memory that the kernel has not tried first.
  */
 #include <sys/param.h>
 
@@ -16,6 +17,8 @@ struct transfer {
 	struct link *link;
 	bool reading;
 	struct span local, remote;
+	uint32_t body; /* its length without the last word */
+	uint8_t *last_word;
 };
 
 static uint8_t *bounce_buffer(const struct link *link, size_t target_side)
@@ -61,11 +64,12 @@ static void post_job(const struct transfer *transfer, enum shm_job_state state, 
 static void copy_next(const struct transfer *transfer, uint32_t length)
 {
 	struct link *link = transfer->link;
+	const bool fetches_word = !transfer->reading && link->placed + length == transfer->body;
 
 	if (link->bouncing)
 		return;
 	if (direct_copy(link, transfer->reading, transfer->local, transfer->remote, link->placed,
-			length))
+			length, fetches_word ? transfer->last_word : NULL))
 		link->placed += length;
 	else
 		link->bouncing = true;
@@ -96,18 +100,22 @@ static bool settle_job(const struct transfer *transfer)
 	return true;
 }
 
-static void start_round(const struct transfer *transfer, uint32_t left)
+/* Returns false if our own memory cannot be touched. */
+static bool start_round(const struct transfer *transfer, uint32_t left)
 {
 	struct link *link = transfer->link;
 
 	if (link->bouncing) {
 		const uint32_t length = MIN(left, SHM_BOUNCE);
 
+		if (!span_allows(transfer->local, link->placed, length,
+				 transfer->reading ? ACCESS_READ : ACCESS_WRITE))
+			return false;
 		if (transfer->reading)
 			span_read(transfer->local, link->placed, bounce_buffer(link, link->side),
 				  length);
 		post_job(transfer, SHM_JOB_BOUNCE, link->placed, length);
-		return;
+		return true;
 	}
 
 	const uint32_t round = MIN(left, ROUND);
@@ -115,6 +123,7 @@ static void start_round(const struct transfer *transfer, uint32_t left)
 	if (theirs)
 		post_job(transfer, SHM_JOB_OFFERED, link->placed + round - theirs, theirs);
 	copy_next(transfer, round - theirs);
+	return true;
 }
 
 enum outcome large_serve(struct link *link, const struct shm_header *header, struct shm_slot *slot,
@@ -124,7 +133,7 @@ enum outcome large_serve(struct link *link, const struct shm_header *header, str
 	const uint32_t count = *(volatile uint32_t *)&slot->segment_count;
 	const uint32_t body = header->total - LAST_WORD;
 	struct dapl_segment segments[SEGMENTS_MAX];
-	struct transfer transfer = { link, header->op == DAPL_OP_READ, local, { 0 } };
+	struct transfer transfer = { link, header->op == DAPL_OP_READ, local, { 0 }, body, slot->last_word };
 
 	if (offset + (uint64_t)count * sizeof(segments[0]) <= SHM_BULK)
 		transfer.remote =
@@ -134,12 +143,14 @@ enum outcome large_serve(struct link *link, const struct shm_header *header, str
 		link_corrupt(link);
 		return OUTCOME_STUCK;
 	}
-	if (!link->job_length && link->placed < body)
-		start_round(&transfer, body - link->placed);
+	if (!link->job_length && link->placed < body && !start_round(&transfer, body - link->placed))
+		return OUTCOME_FAULT;
 	if (link->job_length && !settle_job(&transfer))
 		return OUTCOME_WAITING;
 	if (link->placed < body)
 		return OUTCOME_MORE;
+	if (!span_allows_last_word(local, header->total, access_at_target(header->op)))
+		return OUTCOME_FAULT;
 
 	if (transfer.reading)
 		span_read(local, body, slot->last_word, LAST_WORD);
@@ -150,30 +161,51 @@ enum outcome large_serve(struct link *link, const struct shm_header *header, str
 	return OUTCOME_DONE;
 }
 
+static bool copy_directly(struct link *link, const struct dapl_work *work, uint32_t offset,
+			  uint32_t length)
+{
+	const volatile struct shm_job *job = &link->theirs->job;
+	struct dapl_segment segments[SEGMENTS_MAX];
+	const struct span remote = copy_segments(segments, link->theirs->job.segments,
+						 job->segment_count, (uint64_t)offset + length);
+
+	return remote.count && direct_copy(link, work->op != DAPL_OP_READ, span_of(work), remote,
+					   offset, length, NULL);
+}
+
+static bool bounce(struct link *link, const struct dapl_work *work, uint32_t offset,
+		   uint32_t length)
+{
+	if (length > SHM_BOUNCE)
+		return false;
+	if (!span_allows(span_of(work), offset, length, access_by(work->op))) {
+		link_fault_oldest(link);
+		return false;
+	}
+	if (work->op == DAPL_OP_READ)
+		span_write(span_of(work), offset, bounce_buffer(link, !link->side), length, false);
+	else
+		span_read(span_of(work), offset, bounce_buffer(link, !link->side), length);
+	return true;
+}
+
 static bool do_job(struct link *link, const struct dapl_work *work, bool bounces)
 {
 	const volatile struct shm_job *job = &link->theirs->job;
 	const uint32_t offset = job->offset;
 	const uint32_t length = job->length;
-	const bool reading = work->op == DAPL_OP_READ;
-	struct dapl_segment segments[SEGMENTS_MAX];
+	const uint32_t body = work->length - LAST_WORD;
 
-	if ((uint64_t)offset + length > work->length)
+	if ((uint64_t)offset + length > body ||
+	    !(bounces ? bounce : copy_directly)(link, work, offset, length))
 		return false;
-	if (!bounces) {
-		const struct span remote =
-			copy_segments(segments, link->theirs->job.segments, job->segment_count,
-				      (uint64_t)offset + length);
-
-		return remote.count &&
-		       direct_copy(link, !reading, span_of(work), remote, offset, length);
+	if (work->op == DAPL_OP_READ || offset + length < body)
+		return true;
+	if (!span_allows_last_word(span_of(work), work->length, ACCESS_READ)) {
+		link_fault_oldest(link);
+		return false;
 	}
-	if (length > SHM_BOUNCE)
-		return false;
-	if (reading)
-		span_write(span_of(work), offset, bounce_buffer(link, !link->side), length, false);
-	else
-		span_read(span_of(work), offset, bounce_buffer(link, !link->side), length);
+	span_read(span_of(work), body, link->outbox[link->reaped % SHM_SLOTS].last_word, LAST_WORD);
 	return true;
 }
 

@@ -61,7 +61,8 @@ DAT_RETURN link_open(struct dapl_ep *ep)
 	return DAT_SUCCESS;
 }
 
-void link_use_segment(struct link *link, struct shm_segment *segment, size_t side)
+void link_meet(struct link *link, struct peer *peer, const struct shm_message *message,
+	       struct shm_segment *segment, enum side_index side)
 {
 	link->segment = segment;
 	link->side = side;
@@ -71,11 +72,8 @@ void link_use_segment(struct link *link, struct shm_segment *segment, size_t sid
 	link->inbox = segment->slots[!side];
 	link->out_bulk = segment->bulk[side];
 	link->in_bulk = segment->bulk[!side];
-}
-
-void link_meet(struct link *link, struct peer *peer, const struct shm_message *message)
-{
 	link->peer = peer;
+	peer->users++;
 	link->peer_id = message->link_id;
 	link->peer_zone = message->zone;
 	list_append(&peer->links, &link->peer_node);
@@ -130,6 +128,19 @@ void link_fail_oldest(struct link *link, DAT_DTO_COMPLETION_STATUS status)
 	link_fail(link, DAT_DTO_SUCCESS);
 }
 
+COLD void log_fault(const struct link *link)
+{
+	log_error("%s: breaking a connection: registered memory is not mapped with the rights that "
+		  "a transfer needs",
+		  link->ep->ia->name);
+}
+
+COLD void link_fault_oldest(struct link *link)
+{
+	log_fault(link);
+	link_fail_oldest(link, DAT_DTO_ERR_LOCAL_PROTECTION);
+}
+
 COLD void link_corrupt(struct link *link)
 {
 	if (link->live)
@@ -168,11 +179,12 @@ void link_follow_peer(struct link *link, enum shm_state theirs, bool drained)
 
 void link_peer_died(struct link *link)
 {
-	handshake_check(link);
+	if (link->request)
+		request_check(link->request);
 	/* What it left in the ring is delivered, and it may have said goodbye. */
 	for (int turns = 0; turns <= SHM_SLOTS && link->live && link_attend(link); turns++)
 		continue;
-	if (link->live || link->handshake)
+	if (link->live || link->request)
 		report_end(link, load_acquire(&link->theirs->state) == SHM_OPEN ? DAPL_FAILED
 										: DAPL_CLOSED);
 }
@@ -196,9 +208,12 @@ void link_close(struct dapl_ep *ep)
 	struct shm *shm = link->shm;
 
 	/* What the peer established before it ended this link is reported first. */
-	if (link->peer && !link->live && !link->handshake)
-		handshake_check_accepts(link->peer);
-	handshake_end(link);
+	if (link->peer && !link->live && !link->request)
+		requests_check(link->peer);
+	if (link->attempt)
+		attempt_cancel(link->attempt);
+	if (link->request)
+		request_cancel(link->request);
 	if (link->peer)
 		part(link);
 	link_unschedule(link);

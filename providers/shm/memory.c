@@ -2,17 +2,31 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/system.h"
 #include "providers/shm/shm.h"
 
+/* Past ulimit -f, ftruncate would raise SIGXFSZ. */
+static bool resize(int fd, size_t size)
+{
+	struct rlimit limit;
+
+	if (getrlimit(RLIMIT_FSIZE, &limit) != 0 || limit.rlim_cur >= size)
+		return ftruncate(fd, (off_t)size) == 0;
+	errno = EFBIG;
+	return false;
+}
+
 int memory_create(const char *name, size_t size)
 {
-	int fd = dapl_fd_own(memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING));
+	dapl_fd_guard_begin();
 
-	if (fd >= 0 && (ftruncate(fd, (off_t)size) != 0 ||
+	int fd = dapl_fd_own(memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING));
+	dapl_fd_guard_end();
+	if (fd >= 0 && (!resize(fd, size) ||
 			fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) != 0))
 		dapl_fd_close(&fd);
 	return fd;

@@ -14,9 +14,7 @@ union control {
 
 static size_t descriptor_count(uint16_t type)
 {
-	if (type == SHM_REQUEST)
-		return SHM_FD_COUNT;
-	return type == SHM_ACCEPT ? SHM_FD_LINK : 0;
+	return type == SHM_HELLO ? SHM_FD_COUNT : type == SHM_ACCEPT;
 }
 
 struct shm_message message_make(enum shm_message_type type, struct dapl_private_data data)
@@ -80,7 +78,12 @@ enum receipt message_receive(const char *adapter, int socket, struct envelope *e
 	_Static_assert(sizeof(control) == CMSG_LEN(sizeof(envelope->fds)), "no more can arrive");
 	*envelope = (struct envelope){ .fds = { -1, -1, -1, -1 } };
 
-	const ssize_t size = recvmsg(socket, &header, MSG_CMSG_CLOEXEC);
+	dapl_fd_guard_begin();
+	ssize_t size = recvmsg(socket, &header, MSG_CMSG_CLOEXEC);
+	/* This comes once, ahead of the last messages of a peer that left some of ours unread. */
+	if (size < 0 && errno == ECONNRESET)
+		size = recvmsg(socket, &header, MSG_CMSG_CLOEXEC);
+	dapl_fd_guard_end();
 	if (size < 0)
 		return errno == EAGAIN ? RECEIPT_NOTHING_YET : RECEIPT_CLOSED;
 
@@ -99,13 +102,13 @@ enum receipt message_receive(const char *adapter, int socket, struct envelope *e
 		log_warn("%s: dropping a peer that sent a malformed handshake", adapter);
 		return RECEIPT_BAD;
 	}
-	if (fd_count != descriptor_count(message->type)) {
-		log_error("%s: cannot take the peer's descriptors: %s", adapter,
-			  header.msg_flags & MSG_CTRUNC ? "too many open files (ulimit -n)"
-							: "some are missing");
-		return RECEIPT_BAD;
-	}
-	return RECEIPT_MESSAGE;
+	if (fd_count == descriptor_count(message->type))
+		return RECEIPT_MESSAGE;
+	errno = EMFILE;
+	if ((header.msg_flags & MSG_CTRUNC) && fd_count < descriptor_count(message->type))
+		return RECEIPT_NO_ROOM;
+	log_error("%s: cannot take the peer's descriptors: some are missing", adapter);
+	return RECEIPT_BAD;
 }
 
 void envelope_close(struct envelope *envelope)

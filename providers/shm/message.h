@@ -6,7 +6,7 @@
 
 struct envelope {
 	struct shm_message message;
-	int fds[SHM_FD_COUNT]; /* -1 where there is none */
+	int fds[SHM_FD_COUNT + 1]; /* -1 where there is none; the last is what padding has room for */
 };
 
 enum receipt {
@@ -14,6 +14,7 @@ enum receipt {
 	RECEIPT_MESSAGE,
 	RECEIPT_CLOSED,
 	RECEIPT_OTHER_VERSION,
+	RECEIPT_NO_ROOM, /* for its descriptors, which are lost; errno is set */
 	RECEIPT_BAD,
 };
 

@@ -11,6 +11,22 @@
 #include "base/log.h"
 #include "providers/shm/shm.h"
 
+#define BELL_RETRY DAPL_MILLISECONDS(1)
+
+/* A full socket is readable already, and a closed one is noticed by its watch. */
+static void wake(struct peer *peer)
+{
+	/* Not send(), which is a cancellation point. */
+	if (syscall(SYS_sendto, peer->bell.fd, "", 1, MSG_DONTWAIT | MSG_NOSIGNAL, NULL, 0) < 0 &&
+	    (errno == ENOMEM || errno == ENOBUFS))
+		dapl_timer_start(peer->shm->ia, &peer->bell_retry, dapl_now() + BELL_RETRY);
+}
+
+static void wake_again(struct dapl_timer *timer)
+{
+	wake(container_of(timer, struct peer, bell_retry));
+}
+
 void peer_ring(const struct link *link, bool urgent)
 {
 	struct peer *peer = link->peer;
@@ -27,8 +43,7 @@ void peer_ring(const struct link *link, bool urgent)
 	if (sleep < (urgent ? SHM_WAKE_IF_URGENT : SHM_WAKE_ALWAYS) || alarm == peer->woken_for)
 		return;
 	peer->woken_for = alarm;
-	/* Not send(), which is a cancellation point. */
-	syscall(SYS_sendto, peer->bell.fd, "", 1, MSG_DONTWAIT | MSG_NOSIGNAL, NULL, 0);
+	wake(peer);
 }
 
 static void mark_dead(struct peer *peer)
@@ -88,8 +103,8 @@ static bool probe(const struct peer *peer)
 	else if (process_vm_readv(peer->pid, &local, 1, &remote, 1, 0) == sizeof(proof))
 		return proof == peer->home->proof;
 	log_info("%s: all data for process %d takes the ring, because its memory is out of reach: "
-		 "%m",
-		 peer->shm->ia->name, (int)peer->pid);
+		 "%m%s",
+		 peer->shm->ia->name, (int)peer->pid, errno == EPERM ? tracing_advice() : "");
 	return false;
 }
 
@@ -101,7 +116,7 @@ static int take(int *fd)
 	return taken;
 }
 
-static struct peer *peer_new(struct shm *shm, int *fds, pid_t pid, ino_t identity)
+static struct peer *peer_new(struct shm *shm, int *fds, pid_t pid, uint64_t identity)
 {
 	struct peer *peer = malloc(sizeof(*peer));
 
@@ -110,9 +125,10 @@ static struct peer *peer_new(struct shm *shm, int *fds, pid_t pid, ino_t identit
 	*peer = (struct peer){
 		.shm = shm,
 		.home = memory_map(fds[SHM_FD_HOME], sizeof(*peer->home)),
-		.pid = shm->direct ? pid : 0,
+		.pid = pid,
 		.bell = { .ready = bell_hung_up, .fd = take(&fds[SHM_FD_BELL]) },
 		.process = { .ready = process_ended, .fd = take(&fds[SHM_FD_PROCESS]) },
+		.bell_retry.expired = wake_again,
 		.identity = identity,
 		.users = 1,
 	};
@@ -124,7 +140,7 @@ static struct peer *peer_new(struct shm *shm, int *fds, pid_t pid, ino_t identit
 		peer_put(peer);
 		return NULL;
 	}
-	peer->reachable = shm->direct && probe(peer);
+	peer->reachable = shm->direct && !peer->home->keeps_out && probe(peer);
 	return peer;
 }
 
@@ -134,9 +150,10 @@ struct peer *peer_get(struct shm *shm, int *fds, pid_t pid)
 
 	/*
 	 * Inside a user namespace all unmapped users look alike. Only a file's true owner may
-	 * change its mode, so this tells them apart.
+	 * change its mode, so this tells them apart. Root's was made before a setuid.
 	 */
-	if (fstat(fds[SHM_FD_HOME], &home) != 0 || fchmod(fds[SHM_FD_HOME], home.st_mode) != 0)
+	if (fstat(fds[SHM_FD_HOME], &home) != 0 ||
+	    (home.st_uid != 0 && fchmod(fds[SHM_FD_HOME], home.st_mode) != 0))
 		return NULL;
 	list_for_each (node, &shm->peers) {
 		struct peer *peer = container_of(node, struct peer, node);
@@ -149,12 +166,26 @@ struct peer *peer_get(struct shm *shm, int *fds, pid_t pid)
 	return peer_new(shm, fds, pid, home.st_ino);
 }
 
+struct peer *peer_find(struct shm *shm, pid_t pid, const uint64_t *identity)
+{
+	list_for_each (node, &shm->peers) {
+		struct peer *peer = container_of(node, struct peer, node);
+
+		if (pid && peer->pid == pid && (!identity || peer->identity == *identity)) {
+			peer->users++;
+			return peer;
+		}
+	}
+	return NULL;
+}
+
 void peer_put(struct peer *peer)
 {
 	if (--peer->users)
 		return;
 	for (size_t i = 0; i < ARRAY_SIZE(peer->mappings); i++)
 		backing_unmap(&peer->mappings[i]);
+	dapl_timer_stop(peer->shm->ia, &peer->bell_retry);
 	dapl_watch_stop(peer->shm->ia, &peer->bell);
 	dapl_watch_stop(peer->shm->ia, &peer->process);
 	dapl_fd_close(&peer->bell.fd);

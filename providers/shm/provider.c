@@ -2,6 +2,7 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -9,14 +10,16 @@
 #include "base/log.h"
 #include "base/settings.h"
 #include "base/system.h"
-#include "providers/shm/shm.h"
-#include "providers/socket_common/listener.h"
+#include "base/valgrind.h"
+#include "providers/shm/line.h"
 #include "providers/soft_common/soft.h"
 
 static void shm_close(struct dapl_ia *ia)
 {
 	struct shm *shm = ia->provider;
 
+	desks_close(shm);
+	spare_release(shm);
 	if (shm->home)
 		munmap(shm->home, sizeof(*shm->home));
 	for (size_t i = 0; i < ARRAY_SIZE(shm->fds); i++)
@@ -27,24 +30,37 @@ static void shm_close(struct dapl_ia *ia)
 	free(shm);
 }
 
+static int open_own_process(void)
+{
+#ifdef SYS_pidfd_open
+	/* Old versions of valgrind complain of the call. */
+	if (!under_valgrind())
+		return dapl_fd_own((int)syscall(SYS_pidfd_open, getpid(), 0));
+#endif
+	return -1;
+}
+
 static bool open_descriptors(struct shm *shm)
 {
 	int *fds = shm->fds;
+	struct stat home;
 	int pair[2];
 
 	fds[SHM_FD_HOME] = memory_create("nudapl-home", sizeof(*shm->home));
-	if (fds[SHM_FD_HOME] < 0 ||
+	if (fds[SHM_FD_HOME] < 0 || fstat(fds[SHM_FD_HOME], &home) != 0 ||
 	    socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, pair) != 0)
 		return false;
+	shm->identity = home.st_ino;
 	shm->ia->wake_fd = dapl_fd_own(pair[0]);
 	fds[SHM_FD_BELL] = dapl_fd_own(pair[1]);
 	if (shm->ia->wake_fd < 0 || fds[SHM_FD_BELL] < 0)
 		return false;
 	/* The bell outlives us in a child that ran no fork handlers; a pidfd does not. */
-	fds[SHM_FD_PROCESS] = dapl_fd_own((int)syscall(SYS_pidfd_open, getpid(), 0));
+	fds[SHM_FD_PROCESS] = open_own_process();
 	if (fds[SHM_FD_PROCESS] < 0)
 		fds[SHM_FD_PROCESS] = dapl_fd_own(fcntl(fds[SHM_FD_BELL], F_DUPFD_CLOEXEC, 0));
-	return fds[SHM_FD_PROCESS] >= 0;
+	spare_reserve(shm);
+	return fds[SHM_FD_PROCESS] >= 0 && shm->spare_fd >= 0;
 }
 
 static DAT_RETURN shm_open_adapter(struct dapl_ia *ia)
@@ -55,9 +71,14 @@ static DAT_RETURN shm_open_adapter(struct dapl_ia *ia)
 		return DAPL_NO_MEMORY;
 	*shm = (struct shm){ .ia = ia,
 			     .fds = { -1, -1, -1 },
-			     .direct = setting_number(SETTING_SHM_DIRECT) };
+			     .spare_fd = -1,
+			     .under_valgrind = under_valgrind() };
+	/* valgrind sees only what the process itself writes. */
+	shm->direct = setting_number(SETTING_SHM_DIRECT) && !shm->under_valgrind;
 	list_init(&shm->active);
 	list_init(&shm->peers);
+	list_init(&shm->calls);
+	list_init(&shm->desks);
 	ia->provider = shm;
 	if (open_descriptors(shm) && getrandom(&shm->proof, sizeof(shm->proof), 0) > 0)
 		shm->home = memory_map(shm->fds[SHM_FD_HOME], sizeof(*shm->home));
@@ -69,6 +90,8 @@ static DAT_RETURN shm_open_adapter(struct dapl_ia *ia)
 	}
 	shm->home->proof = shm->proof;
 	shm->home->proof_address = (uintptr_t)&shm->proof;
+	shm->home->keeps_out = shm->under_valgrind;
+	tracing_open(shm);
 
 	host_loopback_address(&ia->address);
 	ia->features = SOFT_FEATURES | DAPL_FEATURE_REMOTE_ERRORS;
@@ -91,7 +114,7 @@ static const struct dapl_transport transport = {
 	.ep_open = link_open,
 	.ep_close = link_close,
 	.listen = shm_listen,
-	.unlisten = listener_close,
+	.unlisten = shm_unlisten,
 	.connect = shm_connect,
 	.accept = shm_accept,
 	.reject = shm_reject,
@@ -104,6 +127,7 @@ static const struct dapl_transport transport = {
 	.arm = shm_arm,
 	.key_open = shm_key_open,
 	.key_close = shm_key_close,
+	.exiting = shm_exiting,
 };
 
 DAPL_PROVIDER(transport)

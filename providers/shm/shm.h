@@ -26,10 +26,15 @@ struct shm {
 	bool polling;
 	uint32_t alarms; /* set so far */
 
-	int fds[SHM_FD_LINK]; /* as peers get them */
+	int fds[SHM_FD_COUNT]; /* as peers get them */
+	int spare_fd;
+	uint64_t identity; /* the inode of its home */
+	bool under_valgrind;
 	bool direct;	      /* may touch its peers' memory */
 	uint64_t proof;
-	struct list peers;
+	struct list peers, calls, desks;
+	uint64_t attempts; /* made so far */
+	int shortage;	   /* the errno that last delayed a handshake */
 	struct link **links; /* by id */
 	uint32_t link_slots, first_free_link;
 
@@ -57,10 +62,11 @@ struct peer {
 	bool reachable;	    /* by process_vm_writev */
 	bool dead;
 	struct dapl_watch bell, process;
-	ino_t identity;
+	struct dapl_timer bell_retry;
+	uint64_t identity;
 	unsigned int users;
 	struct list node, links;
-	struct list accepts; /* the handshakes that await its READY */
+	struct list accepts; /* the requests that await its READY */
 	struct mapping mappings[MAPPINGS_PER_PEER];
 	unsigned int next_mapping;
 };
@@ -69,6 +75,11 @@ enum heat {
 	HEAT_COLD,    /* the peer rings a bell for each record */
 	HEAT_HOT,     /* it does not, and every poll looks */
 	HEAT_COOLING, /* it may not have noticed yet that it has to */
+};
+
+enum side_index {
+	SIDE_ACTIVE,
+	SIDE_PASSIVE,
 };
 
 /* What the initiator remembers of a record, since it cannot trust the slot. */
@@ -115,6 +126,7 @@ struct link {
 	uint32_t returning_count, large_count; /* among the records not yet reaped */
 	uint32_t returned;		       /* bytes of the oldest read */
 	uint32_t busy;
+	bool suspect; /* the kernel met a fault in the next request's memory, here or there */
 	uint32_t mapped_key;	 /* of the last access through a mapping */
 	uintptr_t mapped_origin; /* where its address 0 would be; a hint, which may be stale */
 
@@ -126,8 +138,9 @@ struct link {
 	struct dapl_timer timer;
 	struct list peer_node;
 	struct shm_segment *segment;
-	size_t side;
-	struct handshake *handshake;
+	enum side_index side;
+	struct attempt *attempt; /* while it connects */
+	struct request *request; /* while it accepts */
 	struct note notes[SHM_SLOTS];
 };
 
@@ -141,6 +154,17 @@ static inline uint64_t header_address(const struct shm_header *header)
 	return (uint64_t)header->address_high << 32 | header->address_low;
 }
 
+/* What a request does to its initiator's memory, and to its target's. */
+static inline enum access access_by(uint8_t op)
+{
+	return op == DAPL_OP_READ ? ACCESS_WRITE : ACCESS_READ;
+}
+
+static inline enum access access_at_target(uint8_t op)
+{
+	return op == DAPL_OP_READ ? ACCESS_READ : ACCESS_WRITE;
+}
+
 /* memory.c: sealed shared memory. Mapping checks that the peer cannot shrink it under us. */
 int memory_create(const char *name, size_t size);
 void *memory_map(int fd, size_t size);
@@ -149,6 +173,8 @@ void *memory_map(int fd, size_t size);
 
 /* Finds or makes the peer that sent these descriptors, taking those it needs. NULL on failure. */
 struct peer *peer_get(struct shm *shm, int *fds, pid_t pid);
+/* Takes a use of a living peer in this process: that with the identity, or any if it is NULL. */
+struct peer *peer_find(struct shm *shm, pid_t pid, const uint64_t *identity);
 void peer_put(struct peer *peer);
 /* Waits a moment, and returns whether the peer is dead. */
 bool peer_wait(struct peer *peer);
@@ -168,27 +194,35 @@ static inline void link_notify(const struct link *link, bool urgent)
 		peer_ring(link, urgent);
 }
 
-/* handshake.c */
+/* call.c */
 
-DAT_RETURN shm_listen(struct dapl_ia *ia, struct dapl_sp *sp);
 DAT_RETURN shm_connect(struct dapl_ep *ep, const union dapl_address *to, DAT_CONN_QUAL qual,
 		       struct dapl_private_data data);
+void attempt_cancel(struct attempt *attempt);
+
+/* desk.c */
+
+DAT_RETURN shm_listen(struct dapl_ia *ia, struct dapl_sp *sp);
+void shm_unlisten(struct dapl_ia *ia, struct dapl_sp *sp);
 void shm_accept(struct dapl_ep *ep, void *request, struct dapl_private_data data);
 void shm_reject(struct dapl_ia *ia, void *request, const struct dapl_private_data *data);
-/* Reads an answer that has come but not yet been noticed. */
-void handshake_check(struct link *link);
+/* Establishes the link if the caller has joined it, ahead of its READY. */
+void request_check(struct request *request);
 /* The same for every accept that the peer has yet to confirm. */
-void handshake_check_accepts(struct peer *peer);
-void handshake_end(struct link *link);
+void requests_check(struct peer *peer);
+void request_cancel(struct request *request);
+/* Both send the rejects that have found no room so far. */
+void shm_exiting(struct dapl_ia *ia);
+void desks_close(struct shm *shm);
 
 /* link.c */
 
 DAT_RETURN link_open(struct dapl_ep *ep);
 void link_close(struct dapl_ep *ep);
 void link_disconnect(struct dapl_ep *ep);
-void link_use_segment(struct link *link, struct shm_segment *segment, size_t side);
-/* Takes over the caller's use of the peer. */
-void link_meet(struct link *link, struct peer *peer, const struct shm_message *message);
+/* Takes over the segment. `message` is the peer's request or accept. */
+void link_meet(struct link *link, struct peer *peer, const struct shm_message *message,
+	       struct shm_segment *segment, enum side_index side);
 void link_establish(struct link *link, const struct dapl_private_data *data);
 /* Follows a peer that is no longer open. `drained` says that none of its records can be taken. */
 void link_follow_peer(struct link *link, enum shm_state theirs, bool drained);
@@ -197,6 +231,9 @@ void link_peer_died(struct link *link);
 void link_fail(struct link *link, DAT_DTO_COMPLETION_STATUS refusal);
 /* The same, because of our own oldest request. */
 void link_fail_oldest(struct link *link, DAT_DTO_COMPLETION_STATUS status);
+/* The same, because its memory cannot be touched. */
+void link_fault_oldest(struct link *link);
+void log_fault(const struct link *link);
 void link_corrupt(struct link *link);
 
 /* poll.c */
@@ -226,6 +263,7 @@ enum outcome {
 	OUTCOME_MORE,	 /* call again soon */
 	OUTCOME_WAITING, /* for the initiator's part of a large transfer; it will ring */
 	OUTCOME_STUCK,	 /* no receive is posted, or the link has failed */
+	OUTCOME_FAULT,	 /* the target's memory cannot be touched; it stays within target.c */
 };
 
 /* One turn takes no more than this, so that other links and the consumer get theirs. */
@@ -260,6 +298,13 @@ enum outcome large_serve(struct link *link, const struct shm_header *header, str
 			 struct span local);
 void large_help(struct link *link);
 
+/* tracing.c: Yama, which lets only a process's ancestors into its memory. */
+
+/* Obeys NUDAPL_SHM_PTRACER, and gives the adapter an attribute that says how things stand. */
+void tracing_open(struct shm *shm);
+/* What to add to the message that a peer's memory is out of reach; it may be "". Keeps errno. */
+const char *tracing_advice(void);
+
 /* keys.c */
 
 DAT_RETURN shm_key_open(struct dapl_ia *ia, struct dapl_region *region);
@@ -284,8 +329,9 @@ static inline bool direct_is_better(const struct link *link, const struct dapl_w
 }
 
 bool direct_perform(struct link *link, const struct dapl_work *work);
+/* With `word`, a copy from the peer also fetches the 8 bytes that follow the range. */
 bool direct_copy(struct link *link, bool to_peer, struct span local, struct span remote,
-		 size_t offset, size_t length);
+		 size_t offset, size_t length, uint8_t *word);
 /* Returns when the peer is no longer in an access to our memory that it has begun. */
 void direct_wait_for_peer(const struct link *link);
 

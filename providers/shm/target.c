@@ -1,4 +1,5 @@
 /* Taking the peer's records: checking each, placing its data, and acknowledging it. */
+#include "base/valgrind.h"
 #include "providers/shm/shm.h"
 #include "providers/soft_common/soft.h"
 
@@ -21,6 +22,15 @@ static COLD enum outcome fail_receive(struct link *link, struct dapl_work *recei
 	return refuse(link, DAT_DTO_ERR_REMOTE_RESPONDER);
 }
 
+static NOINLINE void answer_read(const struct link *link, struct span local, uint8_t *to,
+				 uint32_t length)
+{
+	span_read(local, link->placed, to, length);
+	/* valgrind will not see the peer write its next record there. */
+	if (link->shm->under_valgrind)
+		valgrind_mark_initialised(to, length);
+}
+
 /* Moves a record's data into `local`, which holds the whole transfer; for a read, out of it. */
 static ALWAYS_INLINE enum outcome move(struct link *link, const struct shm_header *header,
 				       struct shm_slot *slot, struct span local)
@@ -31,8 +41,12 @@ static ALWAYS_INLINE enum outcome move(struct link *link, const struct shm_heade
 
 	if (unlikely(offset > header->total))
 		return nonsense(link);
-	if (unlikely(header->flags & SHM_LARGE))
-		return large_serve(link, header, slot, local);
+	if (unlikely(header->flags & (SHM_LARGE | SHM_SUSPECT))) {
+		if (header->flags & SHM_LARGE)
+			return large_serve(link, header, slot, local);
+		if (!span_allows(local, 0, header->total, access_at_target(header->op)))
+			return OUTCOME_FAULT;
+	}
 	if (unlikely(header->length > header->total - offset ||
 		     last != (header->length == header->total - offset)))
 		return nonsense(link);
@@ -44,7 +58,7 @@ static ALWAYS_INLINE enum outcome move(struct link *link, const struct shm_heade
 		data = link->in_bulk + bulk_offset;
 	}
 	if (unlikely(header->op == DAPL_OP_READ))
-		span_read(local, offset, data, header->length);
+		answer_read(link, local, data, header->length);
 	else
 		span_write(local, offset, data, header->length, last);
 	link->placed = last ? 0 : offset + header->length;
@@ -86,6 +100,9 @@ static ALWAYS_INLINE enum outcome take_send(struct link *link, const struct shm_
 	if (likely(outcome == OUTCOME_DONE && (header->flags & SHM_LAST))) {
 		link->invalidated = false;
 		complete_receive(link, receive, header, header->key);
+	} else if (unlikely(outcome == OUTCOME_FAULT)) {
+		log_fault(link);
+		return fail_receive(link, receive, DAT_DTO_ERR_LOCAL_PROTECTION);
 	}
 	return outcome;
 }
@@ -113,6 +130,10 @@ static ALWAYS_INLINE enum outcome take_rdma(struct link *link, const struct shm_
 
 	const enum outcome outcome =
 		move(link, header, slot, (struct span){ &range, header->total > 0 });
+	if (unlikely(outcome == OUTCOME_FAULT)) {
+		log_fault(link);
+		return refuse(link, DAT_DTO_ERR_REMOTE_ACCESS);
+	}
 	if (receive && outcome == OUTCOME_DONE)
 		complete_receive(link, receive, header, header->immediate);
 	return outcome;
@@ -126,6 +147,8 @@ static NOINLINE enum outcome take_atomic(struct link *link, const struct shm_hea
 
 	if (!word)
 		return refuse(link, DAT_DTO_ERR_REMOTE_ACCESS);
+	if (unlikely(link->shm->under_valgrind))
+		valgrind_mark_initialised((const void *)word, sizeof(*word));
 	if (header->op == DAPL_OP_FETCH_ADD)
 		before = atomic_fetch_add(word, slot->operand);
 	else

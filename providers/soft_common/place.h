@@ -130,6 +130,9 @@ size_t span_vector(struct span span, size_t offset, size_t length, struct iovec 
 /* Whether the range can be touched without a signal. It makes a system call for each page. */
 bool span_allows(struct span span, size_t offset, size_t length, enum access access);
 
+/* The same for the last word of a transfer whose other bytes the kernel has just copied. */
+bool span_allows_last_word(struct span span, size_t length, enum access access);
+
 /* The next piece of a transfer that has `left` bytes to go: it never splits the last word. */
 static inline uint32_t piece_length(uint32_t left, uint32_t limit)
 {

@@ -40,8 +40,10 @@ record() {
 seed_shm() {
 	local choices op
 
-	seed 3 4473686d01000100
-	seed 1 4473686d02000100
+	seed 3 4473686d02000100
+	seed 3 4473686d02000400
+	seed 1 4473686d01000100
+	seed 1 4473686d02000600 "$(printf %072d 0)"
 	for choices in 8 12 24 28; do
 		for op in 0 1 2 3 4 5 6 7; do
 			seed $choices "$(record $op 3 8)" "$(record $op 35 64)" "$(record $op 7 200)"

@@ -3,7 +3,6 @@
  * is, the connection ends once and every post completes. Each buffer is an allocation of its own.
  */
 #include <errno.h>
-#include <sys/mman.h>
 #include <sys/param.h>
 #include <sys/socket.h>
 
@@ -16,7 +15,7 @@
 /* An input's first byte. */
 enum choice {
 	CHOOSE_HANDSHAKE = 1 << 0,
-	CHOOSE_DESCRIPTORS = 1 << 1,
+	CHOOSE_HELLO = 1 << 1,
 	CHOOSE_HOT = 1 << 2,
 	CHOOSE_GOOD_KEYS = 1 << 3,
 	CHOOSE_REQUESTS = 1 << 4,
@@ -79,33 +78,35 @@ int LLVMFuzzerInitialize(int *argc, char ***argv)
 	return 0;
 }
 
-/* Returns when the listener has dropped the caller, or offered it and been told to reject it. */
+/* Returns when the listener has dropped the caller, or answered it. A request that it offers is rejected. */
 static void feed_handshake(struct stranger *self, uint8_t choices, const uint8_t *bytes,
 			   size_t size)
 {
 	DAT_EVENT event;
 	char byte;
 
-	if (choices & CHOOSE_DESCRIPTORS) {
+	if (choices & CHOOSE_HELLO) {
+		say_hello(self);
 		memcpy(&self->request, bytes, MIN(size, sizeof(self->request)));
 		self->request.size %= SHM_PRIVATE_DATA + 1;
 		REQUIRE(message_send(self->socket, &self->request, self->fds));
+		/* Some messages get no answer, but this one ends the line. */
+		send(self->socket, "?", 1, MSG_NOSIGNAL);
 	} else {
 		REQUIRE(send(self->socket, bytes, size, 0) == (ssize_t)size);
 	}
 	for (const uint64_t since = now();
-	     recv(self->socket, &byte, 1, MSG_DONTWAIT) < 0 && errno == EAGAIN;) {
+	     recv(self->socket, &byte, 1, MSG_DONTWAIT) < 0 && errno == EAGAIN;)
 		keep_waiting(SITE("an answer"), since);
-		if (dat_evd_dequeue(server->cr_evd, &event) != DAT_SUCCESS)
-			continue;
+	if (dat_evd_dequeue(server->cr_evd, &event) != DAT_SUCCESS)
+		return;
 
-		DAT_CR_HANDLE request = event.event_data.cr_arrival_event_data.cr_handle;
-		const DAT_CR_PARAM param = query_request(request);
-		REQUIRE((uint32_t)param.private_data_size == self->request.size);
-		REQUIRE(!self->request.size ||
-			memcmp(param.private_data, self->request.data, self->request.size) == 0);
-		OK(dat_cr_reject(request, 0, NULL));
-	}
+	DAT_CR_HANDLE request = event.event_data.cr_arrival_event_data.cr_handle;
+	const DAT_CR_PARAM param = query_request(request);
+	REQUIRE((uint32_t)param.private_data_size == self->request.size);
+	REQUIRE(!self->request.size ||
+		memcmp(param.private_data, self->request.data, self->request.size) == 0);
+	OK(dat_cr_reject(request, 0, NULL));
 }
 
 static size_t post_work(uint8_t choices)
@@ -177,34 +178,26 @@ static void act_out(struct shm_segment *segment, struct script *script, uint8_t 
 
 static void feed_ring(struct stranger *self, uint8_t choices, const uint8_t *bytes, size_t size)
 {
-	const struct shm_message ready = message_make(SHM_READY, (struct dapl_private_data){ 0 });
-	struct shm_segment *segment = memory_map(self->fds[SHM_FD_LINK], sizeof(*segment));
 	struct script script = { 0 };
-	struct envelope accept;
 
 	memcpy(&script, bytes, MIN(size, sizeof(script)));
-	segment->sides[0].can_reach = script.can_reach;
-	REQUIRE(message_send(self->socket, &self->request, self->fds));
-	OK(dat_cr_accept(next_request(server).cr_handle, server->ep, 0, NULL));
-	REQUIRE(message_receive("fuzz", self->socket, &accept) == RECEIPT_MESSAGE);
-	REQUIRE(message_send(self->socket, &ready, NULL));
+	say_hello(self);
+	be_accepted(self, server->ep);
+	self->segment->sides[0].can_reach = script.can_reach;
+	say_ready(self);
 	expect_connection(server, DAT_CONNECTION_EVENT_ESTABLISHED);
 
-	struct shm_home *home = memory_map(accept.fds[SHM_FD_HOME], sizeof(*home));
 	size_t owed = post_work(choices);
-	owed -= ring_and_reap(home, accept.message.link_id, choices & CHOOSE_HOT ? POLLS : 0);
-	act_out(segment, &script, choices);
+	owed -= ring_and_reap(self->home, self->link_id, choices & CHOOSE_HOT ? POLLS : 0);
+	act_out(self->segment, &script, choices);
 	for (int i = 0; i < RECORDS; i++)
 		owed -= reap();
-	owed -= ring_and_reap(home, accept.message.link_id, 2);
+	owed -= ring_and_reap(self->home, self->link_id, 2);
 	shutdown(self->bell, SHUT_RDWR);
 	expect_loss(server);
 	REQUIRE(reap() == owed);
 	expect_empty(server->conn_evd);
 	OK(dat_ep_reset(server->ep));
-	envelope_close(&accept);
-	munmap(home, sizeof(*home));
-	munmap(segment, sizeof(*segment));
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

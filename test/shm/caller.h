@@ -9,11 +9,21 @@
 struct stranger {
 	int socket, bell;
 	int fds[SHM_FD_COUNT];
-	struct shm_message request;
+	struct shm_message hello, request;
+	/* The server's, once it has sent them. */
+	struct shm_home *home;
+	struct shm_segment *segment;
+	uint32_t link_id;
 };
 
-/* Connects to the server's socket, and has a good request ready. */
+/* Connects to the server's socket, and has a good hello and a good request ready. */
 struct stranger call(void);
+/* The envelope has to be closed. */
+struct envelope expect_message(const struct stranger *self, enum shm_message_type type);
+void say_hello(struct stranger *self);
+/* Sends the request, and has the endpoint accept it. */
+void be_accepted(struct stranger *self, DAT_EP_HANDLE ep);
+void say_ready(const struct stranger *self);
 void hang_up(struct stranger *self);
 
 #endif

@@ -1,10 +1,10 @@
 /* A peer that is not our library: the case speaks the handshake and writes the ring itself. */
 #define GROUP "stranger"
 #include <stdlib.h>
-#include <sys/mman.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "base/system.h"
 #include "test/shm/caller.h"
 
 static void expect_hang_up(const struct stranger *self)
@@ -19,15 +19,12 @@ static void expect_hang_up(const struct stranger *self)
 
 CASE(other_version_is_told_so)
 {
-	struct envelope answer;
-
 	open_pair();
 
 	struct stranger self = call();
-	self.request.version++;
-	CHECK(message_send(self.socket, &self.request, self.fds));
-	EQUAL(message_receive("test", self.socket, &answer), RECEIPT_MESSAGE);
-	EQUAL(answer.message.type, SHM_MISMATCH);
+	self.hello.version--;
+	CHECK(message_send(self.socket, &self.hello, self.fds));
+	expect_message(&self, SHM_MISMATCH);
 	expect_hang_up(&self);
 }
 
@@ -40,13 +37,39 @@ CASE(garbage_costs_the_listener_nothing)
 	expect_hang_up(&self);
 }
 
-CASE(request_without_descriptors_is_refused)
+CASE(hello_without_descriptors_is_refused)
 {
 	open_pair();
 
 	const struct stranger self = call();
-	CHECK(message_send(self.socket, &self.request, NULL));
+	CHECK(message_send(self.socket, &self.hello, NULL));
 	expect_hang_up(&self);
+}
+
+CASE(request_of_an_unknown_caller_is_not_offered)
+{
+	connect_pair();
+
+	struct stranger self = call();
+	CHECK(message_send(self.socket, &self.request, NULL));
+	expect_message(&self, SHM_WELCOME);
+	expect_quiet(server->cr_evd);
+	say_hello(&self);
+	be_accepted(&self, sibling(server).ep);
+}
+
+CASE(accept_that_is_read_but_not_joined_fails)
+{
+	struct shm_message ready = message_make(SHM_READY, (struct dapl_private_data){ 0 });
+
+	open_pair();
+
+	struct stranger self = call();
+	say_hello(&self);
+	be_accepted(&self, server->ep);
+	ready.ticket = 1;
+	CHECK(message_send(self.socket, &ready, NULL));
+	expect_connection(server, DAT_CONNECTION_EVENT_ACCEPT_COMPLETION_ERROR);
 }
 
 CASE(memory_that_could_shrink_is_refused)
@@ -54,9 +77,10 @@ CASE(memory_that_could_shrink_is_refused)
 	open_pair();
 
 	struct stranger self = call();
-	self.fds[SHM_FD_LINK] = memfd_create("unsealed", 0);
-	EQUAL(ftruncate(self.fds[SHM_FD_LINK], sizeof(struct shm_segment)), 0);
-	CHECK(message_send(self.socket, &self.request, self.fds));
+	self.fds[SHM_FD_HOME] = memfd_create("unsealed", 0);
+	EQUAL(ftruncate(self.fds[SHM_FD_HOME], sizeof(struct shm_home)), 0);
+	CHECK(message_send(self.socket, &self.hello, self.fds));
+	expect_message(&self, SHM_REFUSE);
 	expect_hang_up(&self);
 }
 
@@ -92,21 +116,19 @@ static void scribble(struct shm_segment *segment, unsigned short *seed)
 CASE(nonsense_in_the_ring_ends_only_that_connection)
 {
 	unsigned short seed[3] = { 1, 2, 3 };
-	const struct shm_message ready = message_make(SHM_READY, (struct dapl_private_data){ 0 });
 
 	connect_pair();
 	for (int round = 0; round < 200; round++) {
 		struct side victim = sibling(server);
 		struct stranger self = call();
-		struct shm_segment *segment = memory_map(self.fds[SHM_FD_LINK], sizeof(*segment));
 		DAT_EVENT event;
 
 		check_context("round %d", round);
-		scribble(segment, seed);
 		post_recvs(&victim, 2);
-		CHECK(message_send(self.socket, &self.request, self.fds));
-		OK(dat_cr_accept(next_request(server).cr_handle, victim.ep, 0, NULL));
-		CHECK(message_send(self.socket, &ready, NULL));
+		say_hello(&self);
+		be_accepted(&self, victim.ep);
+		scribble(self.segment, seed);
+		say_ready(&self);
 		expect_connection(&victim, DAT_CONNECTION_EVENT_ESTABLISHED);
 		hang_up(&self);
 		expect_connection(&victim, DAT_CONNECTION_EVENT_BROKEN);
@@ -115,7 +137,6 @@ CASE(nonsense_in_the_ring_ends_only_that_connection)
 		GIVES(dat_evd_dequeue(server->recv_evd, &event), DAT_QUEUE_EMPTY);
 		CHECK(is_blank(slot(server, 2), (SLOTS - 2) * SLOT));
 		OK(dat_ep_free(victim.ep));
-		munmap(segment, sizeof(*segment));
 	}
 	exchange(client, server, 0);
 }

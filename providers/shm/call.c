@@ -1,0 +1,424 @@
+/* The active side of the handshake: a call is a line to a listener, and the connects that share it. */
+#include <errno.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/heap.h"
+#include "base/log.h"
+#include "providers/shm/line.h"
+#include "providers/socket_common/address.h"
+#include "providers/socket_common/listener.h"
+#include "providers/socket_common/socket.h"
+#include "providers/soft_common/soft.h"
+
+enum call_stage {
+	CALL_DOWN, /* the timer will dial */
+	CALL_KNOCKED,
+	CALL_PRESUMING, /* to know the peer; requests go out */
+	CALL_WELCOMED,
+	CALL_GREETED,
+	CALL_OPEN,
+};
+
+struct call {
+	struct line line;
+	enum call_stage stage;
+	DAT_CONN_QUAL qual;
+	pid_t pid;
+	bool retired; /* its listener is gone, and only has requests left to answer */
+	unsigned int redials;
+	struct list attempts; /* in order; from `unsent` on they have not been sent */
+	struct list *unsent;
+	uint64_t accepts_read, accepts_told;
+};
+
+struct attempt {
+	struct link *link;
+	struct call *call;
+	struct list node;
+	uint64_t give_up; /* on a missing listener */
+	struct shm_message request;
+};
+
+static struct call *call_to(struct shm *shm, DAT_CONN_QUAL qual);
+
+static void attach(struct attempt *attempt, struct call *call)
+{
+	attempt->call = call;
+	list_append(&call->attempts, &attempt->node);
+	if (call->unsent == &call->attempts)
+		call->unsent = &attempt->node;
+}
+
+static void detach(struct attempt *attempt)
+{
+	if (attempt->call->unsent == &attempt->node)
+		attempt->call->unsent = attempt->node.next;
+	list_remove(&attempt->node);
+}
+
+static void attempt_free(struct attempt *attempt)
+{
+	detach(attempt);
+	attempt->link->attempt = NULL;
+	free(attempt);
+}
+
+static void fail(struct attempt *attempt, enum dapl_report report,
+		 const struct dapl_private_data *data)
+{
+	dapl_connection_report(attempt->link->ep, report, data);
+	attempt_free(attempt);
+}
+
+static void fail_all(struct call *call, enum dapl_report report)
+{
+	list_for_each (node, &call->attempts)
+		fail(container_of(node, struct attempt, node), report, NULL);
+}
+
+static void free_if_idle(struct call *call)
+{
+	if (!list_empty(&call->attempts))
+		return;
+	line_hang_up(&call->line);
+	list_remove(&call->line.node);
+	free(call);
+}
+
+static void dial_later(struct call *call)
+{
+	line_hang_up(&call->line);
+	call->stage = CALL_DOWN;
+	call->unsent = call->attempts.next;
+	call->accepts_read = 0;
+	call->accepts_told = 0;
+	line_pause(&call->line);
+}
+
+/* Each line gives a descriptor back when it ends, so only those are waited for. */
+static bool wait_for_descriptor(struct call *call)
+{
+	struct shm *shm = call->line.shm;
+	bool hope = !list_empty(&shm->desks);
+
+	list_for_each (node, &shm->calls) {
+		const struct call *other = container_of(node, struct call, line.node);
+
+		hope |= other != call && other->stage != CALL_DOWN;
+	}
+	if (errno != EMFILE || !hope) {
+		log_error("%s: cannot open a connection's descriptors: %m", shm->ia->name);
+		return false;
+	}
+	log_shortage(shm);
+	dial_later(call);
+	return true;
+}
+
+static void send_requests(struct call *call)
+{
+	for (; call->unsent != &call->attempts; call->unsent = call->unsent->next) {
+		struct shm_message *request =
+			&container_of(call->unsent, struct attempt, node)->request;
+
+		request->listener = call->line.peer->identity;
+		if (!line_send(&call->line, request, NULL))
+			return;
+	}
+}
+
+static void send_what_is_due(struct call *call)
+{
+	if (call->stage == CALL_DOWN)
+		return;
+	call->line.full = false;
+	if (call->accepts_told != call->accepts_read) {
+		struct shm_message ready = message_make(SHM_READY, (struct dapl_private_data){ 0 });
+
+		ready.ticket = call->accepts_read;
+		if (line_send(&call->line, &ready, NULL))
+			call->accepts_told = call->accepts_read;
+	}
+	if (call->stage == CALL_WELCOMED && line_send_hello(&call->line))
+		call->stage = CALL_GREETED;
+	if (call->stage == CALL_OPEN || call->stage == CALL_PRESUMING)
+		send_requests(call);
+	if (!line_watch(&call->line))
+		fail_all(call, DAPL_FAILED);
+}
+
+static void nobody_listens(struct call *call)
+{
+	const uint64_t now = dapl_now();
+
+	list_for_each (node, &call->attempts) {
+		struct attempt *attempt = container_of(node, struct attempt, node);
+
+		if (now >= attempt->give_up)
+			fail(attempt, DAPL_REFUSED, NULL);
+	}
+	line_hang_up(&call->line);
+	dapl_timer_start(call->line.shm->ia, &call->line.retry, now + LISTENER_RETRY);
+}
+
+static void connected(struct call *call)
+{
+	struct line *line = &call->line;
+	const struct ucred other = line_credentials(line->watch.fd);
+
+	/* A listener that was root may be our user by now, and will see to that itself. */
+	if (other.uid != geteuid() && other.uid != 0) {
+		log_other_user(line->shm->ia, other);
+		fail_all(call, DAPL_REFUSED);
+		return;
+	}
+	call->pid = other.pid;
+	line->peer = peer_find(line->shm, other.pid, NULL);
+	call->stage = line->peer ? CALL_PRESUMING : CALL_KNOCKED;
+	if (!line->peer)
+		line_say(line->watch.fd, SHM_KNOCK);
+	send_what_is_due(call);
+}
+
+/* Returns false if it lacks a resource, which it has logged. */
+static bool dial(struct call *call)
+{
+	struct line *line = &call->line;
+	struct sockaddr_un name;
+	const socklen_t size = line_name(call->qual, &name);
+
+	line->watch.fd = socket_open(AF_UNIX, SOCK_SEQPACKET);
+	if (line->watch.fd < 0)
+		return wait_for_descriptor(call);
+	if (connect(line->watch.fd, (const struct sockaddr *)&name, size) == 0)
+		connected(call);
+	else if (errno == ECONNREFUSED)
+		nobody_listens(call);
+	else if (errno == EAGAIN) /* The listener's queue is full. */
+		dial_later(call);
+	else
+		return wait_for_descriptor(call);
+	return true;
+}
+
+static void retry_due(struct dapl_timer *timer)
+{
+	struct call *call = container_of(timer, struct call, line.retry);
+
+	if (call->stage != CALL_DOWN)
+		send_what_is_due(call);
+	else if (!dial(call))
+		fail_all(call, DAPL_FAILED);
+	free_if_idle(call);
+}
+
+static void take_accept(struct attempt *attempt, const struct envelope *envelope)
+{
+	const struct shm_message *accept = &envelope->message;
+	struct link *link = attempt->link;
+	struct peer *peer = attempt->call->line.peer;
+	struct shm_segment *segment = memory_map(envelope->fds[0], sizeof(*segment));
+
+	if (!segment) {
+		log_error("%s: cannot share memory with the listener: %m", link->ep->ia->name);
+		fail(attempt, DAPL_FAILED, NULL);
+		return;
+	}
+	attempt_free(attempt);
+	link_meet(link, peer, accept, segment, SIDE_ACTIVE);
+	/* Pairs with request_check(). */
+	store_release(&link->mine->joined, true);
+	link_establish(link, &(struct dapl_private_data){ accept->data, accept->size });
+}
+
+static void call_again(struct attempt *attempt)
+{
+	struct call *old = attempt->call;
+
+	old->retired = true;
+
+	struct call *call = call_to(old->line.shm, old->qual);
+	if (!call) {
+		fail(attempt, DAPL_FAILED, NULL);
+		return;
+	}
+	detach(attempt);
+	attach(attempt, call);
+	line_pause(&call->line);
+}
+
+/* An attempt that has ended meanwhile gets none. */
+static void take_answer(struct call *call, const struct envelope *envelope, bool whole)
+{
+	const struct shm_message *answer = &envelope->message;
+	const struct shm *shm = call->line.shm;
+	const uint64_t id = answer->ticket % SHM_LINKS;
+	struct attempt *attempt =
+		id < shm->link_slots && shm->links[id] ? shm->links[id]->attempt : NULL;
+
+	call->stage = CALL_OPEN;
+	call->line.pause = 0;
+	call->redials = 0;
+	call->accepts_read += answer->type == SHM_ACCEPT;
+	if (!attempt || attempt->call != call || attempt->request.ticket != answer->ticket)
+		return;
+	if (!whole) {
+		log_error("%s: cannot share memory with the listener: %m", shm->ia->name);
+		fail(attempt, DAPL_FAILED, NULL);
+	} else if (answer->type == SHM_ACCEPT && !call->line.peer->dead) {
+		take_accept(attempt, envelope);
+	} else if (answer->type == SHM_AGAIN) {
+		call_again(attempt);
+	} else if (answer->type == SHM_REJECT) {
+		fail(attempt, DAPL_REJECTED, &(struct dapl_private_data){ answer->data, answer->size });
+	} else {
+		fail(attempt, DAPL_REFUSED, NULL);
+	}
+}
+
+static void take_welcome(struct call *call)
+{
+	if (call->line.peer)
+		peer_put(call->line.peer);
+	call->line.peer = NULL;
+	call->unsent = call->attempts.next;
+	call->stage = CALL_WELCOMED;
+}
+
+static void take_hello(struct call *call, struct envelope *envelope, bool whole)
+{
+	if (!whole) {
+		if (!wait_for_descriptor(call))
+			fail_all(call, DAPL_FAILED);
+		return;
+	}
+	call->line.peer = peer_get(call->line.shm, envelope->fds, call->pid);
+	if (call->line.peer) {
+		call->stage = CALL_OPEN;
+		return;
+	}
+	log_error("%s: cannot share memory with the listener: %m", call->line.shm->ia->name);
+	fail_all(call, DAPL_FAILED);
+}
+
+static void take_message(struct call *call, struct envelope *envelope, bool whole)
+{
+	const struct shm_message *message = &envelope->message;
+	const bool presuming = call->stage == CALL_PRESUMING;
+
+	if (message->type == SHM_WELCOME && (presuming || call->stage == CALL_KNOCKED))
+		take_welcome(call);
+	else if (message->type == SHM_HELLO && call->stage == CALL_GREETED)
+		take_hello(call, envelope, whole);
+	else if (message->ticket && (presuming || call->stage == CALL_OPEN))
+		take_answer(call, envelope, whole);
+	else if (message->type == SHM_AGAIN)
+		dial_later(call);
+	else
+		fail_all(call, DAPL_REFUSED);
+}
+
+/* Returns whether there may be more. */
+static bool read_message(struct call *call)
+{
+	struct shm *shm = call->line.shm;
+	struct envelope envelope;
+	const enum receipt receipt = message_receive(shm->ia->name, call->line.watch.fd, &envelope);
+
+	if (receipt == RECEIPT_MESSAGE || receipt == RECEIPT_NO_ROOM)
+		take_message(call, &envelope, receipt == RECEIPT_MESSAGE);
+	else if (receipt == RECEIPT_CLOSED && call->redials++ < REDIALS_MAX)
+		dial_later(call); /* A listener drops a caller that it has waited too long for. */
+	else if (receipt != RECEIPT_NOTHING_YET)
+		fail_all(call, DAPL_REFUSED);
+	envelope_close(&envelope);
+	return receipt != RECEIPT_NOTHING_YET && call->stage != CALL_DOWN &&
+	       !list_empty(&call->attempts);
+}
+
+static void line_ready(struct dapl_watch *watch, uint32_t events)
+{
+	struct call *call = container_of(watch, struct call, line.watch);
+
+	(void)events;
+	if (call->line.peer)
+		spare_release(call->line.shm);
+	for (int i = 0; i < MESSAGES_PER_TURN && read_message(call); i++)
+		continue;
+	spare_reserve(call->line.shm);
+	send_what_is_due(call);
+	free_if_idle(call);
+}
+
+static struct call *call_to(struct shm *shm, DAT_CONN_QUAL qual)
+{
+	list_for_each (node, &shm->calls) {
+		struct call *call = container_of(node, struct call, line.node);
+
+		if (call->qual == qual && !call->retired)
+			return call;
+	}
+
+	struct call *call = heap_zeroed(sizeof(*call));
+	if (!call)
+		return NULL;
+	call->line = (struct line){ .shm = shm,
+				    .watch = { .ready = line_ready, .fd = -1 },
+				    .retry.expired = retry_due };
+	call->qual = qual;
+	call->unsent = &call->attempts;
+	list_init(&call->attempts);
+	list_append(&shm->calls, &call->line.node);
+	return call;
+}
+
+DAT_RETURN shm_connect(struct dapl_ep *ep, const union dapl_address *to, DAT_CONN_QUAL qual,
+		       struct dapl_private_data data)
+{
+	struct link *link = ep->provider;
+	struct shm *shm = link->shm;
+
+	if (host_is_other(&ep->ia->address, to) || !host_has_address(to)) {
+		log_error(
+			"%s: cannot connect: the address is another host's or network namespace's, "
+			"and this adapter reaches only its own",
+			ep->ia->name);
+		dapl_connection_report(ep, DAPL_UNREACHABLE, NULL);
+		return DAT_SUCCESS;
+	}
+
+	struct attempt *attempt = heap_zeroed(sizeof(*attempt));
+	struct call *call = attempt ? call_to(shm, qual) : NULL;
+	if (!call) {
+		free(attempt);
+		return DAPL_NO_MEMORY;
+	}
+	attempt->link = link;
+	attempt->give_up = dapl_now() + LISTENER_GRACE;
+	attempt->request = message_make(SHM_REQUEST, data);
+	attempt->request.ticket = ++shm->attempts * SHM_LINKS + link->id;
+	attempt->request.caller = shm->identity;
+	attempt->request.link_id = link->id;
+	attempt->request.zone = ep->pz->id;
+	link->attempt = attempt;
+
+	const bool is_first = list_empty(&call->attempts);
+	attach(attempt, call);
+	if (is_first && !dial(call)) {
+		attempt_cancel(attempt);
+		return DAPL_NO_RESOURCE;
+	}
+	if (!is_first && !call->line.full && !call->line.retry.started)
+		send_what_is_due(call);
+	free_if_idle(call);
+	return DAT_SUCCESS;
+}
+
+void attempt_cancel(struct attempt *attempt)
+{
+	struct call *call = attempt->call;
+
+	attempt_free(attempt);
+	free_if_idle(call);
+}

@@ -1,0 +1,432 @@
+/* The passive side of the handshake: a desk is a caller's line, and the requests that came on it. */
+#include <errno.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "base/heap.h"
+#include "base/log.h"
+#include "providers/shm/line.h"
+#include "providers/socket_common/listener.h"
+
+/* The accepts that a caller may have unread. Each counts against the user's descriptors in flight. */
+#define ACCEPTS_UNREAD_MAX 4
+
+/* How long closing the adapter waits for a caller to make room for the next reject. */
+#define CLOSING_PATIENCE_MS 1000
+
+/* A caller that has not yet said who it is. */
+struct visitor {
+	struct caller caller;
+	bool welcomed;
+};
+
+struct desk {
+	struct line line;
+	struct dapl_sp *sp; /* NULL once that has been freed */
+	bool owes_hello;
+	/* Each request is with the consumer, has an answer to send, or awaits READY. */
+	struct list offered, refused, accepted, unconfirmed;
+	uint64_t accepts_sent, accepts_read;
+};
+
+struct request {
+	struct desk *desk; /* NULL once the caller has hung up */
+	struct link *link; /* that has accepted it */
+	struct list node, peer_node;
+	uint64_t number; /* of its accept, once that has been sent */
+	struct shm_message message, answer;
+};
+
+static const struct dapl_private_data no_data;
+
+static void request_free(struct request *request)
+{
+	if (request->link)
+		request->link->request = NULL;
+	list_remove(&request->node);
+	list_remove(&request->peer_node);
+	free(request);
+}
+
+static void queue_answer(struct request *request, enum shm_message_type type,
+			 struct dapl_private_data data)
+{
+	struct desk *desk = request->desk;
+
+	request->answer = message_make(type, data);
+	request->answer.ticket = request->message.ticket;
+	list_remove(&request->node);
+	list_append(type == SHM_ACCEPT ? &desk->accepted : &desk->refused, &request->node);
+}
+
+static void take_back_accept(struct request *request)
+{
+	request->link->request = NULL;
+	request->link = NULL;
+	queue_answer(request, SHM_REFUSE, no_data);
+}
+
+static bool has_joined(const struct request *request)
+{
+	/* Pairs with take_accept(). */
+	return request->number && load_acquire(&request->link->theirs->joined);
+}
+
+/* The caller will not act on the accept any more. */
+static void conclude(struct request *request)
+{
+	struct link *link = request->link;
+	const bool joined = has_joined(request);
+
+	request_free(request);
+	if (joined)
+		link_establish(link, NULL);
+	else
+		dapl_connection_report(link->ep, DAPL_REFUSED, NULL);
+}
+
+void request_check(struct request *request)
+{
+	if (has_joined(request))
+		conclude(request);
+}
+
+void requests_check(struct peer *peer)
+{
+	list_for_each (node, &peer->accepts)
+		request_check(container_of(node, struct request, peer_node));
+}
+
+static void desk_close(struct desk *desk)
+{
+	list_for_each (node, &desk->unconfirmed)
+		conclude(container_of(node, struct request, node));
+	list_for_each (node, &desk->accepted)
+		conclude(container_of(node, struct request, node));
+	list_for_each (node, &desk->refused)
+		request_free(container_of(node, struct request, node));
+	while (!list_empty(&desk->offered))
+		container_of(list_pop(&desk->offered), struct request, node)->desk = NULL;
+	line_hang_up(&desk->line);
+	list_remove(&desk->line.node);
+	free(desk);
+}
+
+static void await_ready(struct request *request, struct shm_segment *segment)
+{
+	struct desk *desk = request->desk;
+
+	link_meet(request->link, desk->line.peer, &request->message, segment, SIDE_PASSIVE);
+	request->number = ++desk->accepts_sent;
+	list_remove(&request->node);
+	list_append(&desk->unconfirmed, &request->node);
+	list_append(&desk->line.peer->accepts, &request->peer_node);
+	desk->line.pause = 0;
+}
+
+/* Returns false if it has to be tried again. */
+static bool send_accept(struct request *request)
+{
+	struct line *line = &request->desk->line;
+	struct shm *shm = line->shm;
+	bool settled = true;
+
+	spare_release(shm);
+
+	int fd = memory_create("nudapl-link", sizeof(struct shm_segment));
+	struct shm_segment *segment = fd >= 0 ? memory_map(fd, sizeof(*segment)) : NULL;
+	if (!segment) {
+		log_error("%s: cannot create a connection's shared memory: %m", shm->ia->name);
+		dapl_connection_report(request->link->ep, DAPL_FAILED, NULL);
+		take_back_accept(request);
+	} else if (line_send(line, &request->answer, &fd)) {
+		await_ready(request, segment);
+	} else {
+		munmap(segment, sizeof(*segment));
+		settled = false;
+	}
+	dapl_fd_close(&fd);
+	spare_reserve(shm);
+	return settled;
+}
+
+/* Returns whether it has sent all. */
+static bool send_refusals(struct desk *desk)
+{
+	list_for_each (node, &desk->refused) {
+		struct request *request = container_of(node, struct request, node);
+
+		if (!line_send(&desk->line, &request->answer, NULL))
+			return false;
+		request_free(request);
+	}
+	return true;
+}
+
+/* It may close the desk. */
+static void send_what_is_due(struct desk *desk)
+{
+	struct line *line = &desk->line;
+
+	line->full = false;
+	if (desk->owes_hello && !line->retry.started)
+		desk->owes_hello = !line_send_hello(line);
+	list_for_each (node, &desk->accepted) {
+		if (line->retry.started || line->peer->dead ||
+		    desk->accepts_sent - desk->accepts_read >= ACCEPTS_UNREAD_MAX ||
+		    !send_accept(container_of(node, struct request, node)))
+			break;
+	}
+	send_refusals(desk);
+	if (line->peer->dead || !line_watch(line))
+		desk_close(desk);
+}
+
+static void retry_due(struct dapl_timer *timer)
+{
+	send_what_is_due(container_of(timer, struct desk, line.retry));
+}
+
+static bool take_request(struct desk *desk, const struct shm_message *message)
+{
+	struct request *request = message->ticket ? heap_zeroed(sizeof(*request)) : NULL;
+
+	if (!request) {
+		struct shm_message refusal = message_make(SHM_REFUSE, no_data);
+
+		refusal.ticket = message->ticket;
+		return message_send(desk->line.watch.fd, &refusal, NULL) && message->ticket;
+	}
+	request->desk = desk;
+	request->message = *message;
+	list_init(&request->peer_node);
+	list_append(&desk->offered, &request->node);
+
+	const struct dapl_caller caller = { .address = desk->line.shm->ia->address,
+					    .data = { message->data, message->size } };
+	if (!desk->sp)
+		queue_answer(request, SHM_AGAIN, no_data);
+	else if (!dapl_request_arrived(desk->sp, request, &caller))
+		queue_answer(request, SHM_REFUSE, no_data);
+	return true;
+}
+
+/* Returns false if the line has to end. */
+static bool take_message(struct desk *desk, const struct shm_message *message)
+{
+	if (message->type == SHM_REQUEST)
+		return !desk->owes_hello && take_request(desk, message);
+	if (message->type != SHM_READY || message->ticket < desk->accepts_read ||
+	    message->ticket > desk->accepts_sent)
+		return false;
+	desk->accepts_read = message->ticket;
+	list_for_each (node, &desk->unconfirmed) {
+		struct request *request = container_of(node, struct request, node);
+
+		if (request->number <= desk->accepts_read)
+			conclude(request);
+	}
+	return true;
+}
+
+static void line_ready(struct dapl_watch *watch, uint32_t events)
+{
+	struct desk *desk = container_of(watch, struct desk, line.watch);
+	enum receipt receipt = RECEIPT_MESSAGE;
+
+	(void)events;
+	for (int i = 0; i < MESSAGES_PER_TURN && receipt == RECEIPT_MESSAGE; i++) {
+		struct envelope envelope;
+
+		receipt = message_receive(desk->line.shm->ia->name, watch->fd, &envelope);
+		if (receipt == RECEIPT_MESSAGE && !take_message(desk, &envelope.message))
+			receipt = RECEIPT_BAD;
+		envelope_close(&envelope);
+	}
+	if (receipt == RECEIPT_MESSAGE || receipt == RECEIPT_NOTHING_YET)
+		send_what_is_due(desk);
+	else
+		desk_close(desk);
+}
+
+static void turn_away(struct caller *caller, enum shm_message_type type)
+{
+	line_say(caller->watch.fd, type);
+	caller_drop(caller);
+}
+
+/* Takes over the use of the peer. `first` is a request, or the hello that has to be returned. */
+static void desk_open(struct caller *caller, struct peer *peer, const struct shm_message *first)
+{
+	struct desk *desk = heap_zeroed(sizeof(*desk));
+
+	if (!desk) {
+		peer_put(peer);
+		turn_away(caller, SHM_REFUSE);
+		return;
+	}
+	desk->sp = caller_done(caller);
+	desk->line = (struct line){ .shm = peer->shm,
+				    .peer = peer,
+				    .watch = { .ready = line_ready, .fd = caller->watch.fd },
+				    .retry.expired = retry_due };
+	desk->owes_hello = first->type == SHM_HELLO;
+	list_init(&desk->offered);
+	list_init(&desk->refused);
+	list_init(&desk->accepted);
+	list_init(&desk->unconfirmed);
+	list_append(&peer->shm->desks, &desk->line.node);
+	caller->watch.fd = -1;
+	caller_drop(caller);
+	if (line_watch(&desk->line) && (desk->owes_hello || take_request(desk, first)))
+		send_what_is_due(desk);
+	else
+		desk_close(desk);
+}
+
+/* Returns whether the caller is still a visitor. */
+static bool hear_visitor(struct visitor *visitor, struct envelope *envelope)
+{
+	struct caller *caller = &visitor->caller;
+	struct shm *shm = caller->ia->provider;
+	const struct shm_message *message = &envelope->message;
+	const struct ucred other = line_credentials(caller->watch.fd);
+	struct peer *peer = NULL;
+
+	if (other.uid != geteuid()) {
+		log_other_user(caller->ia, other);
+	} else if (message->type == SHM_HELLO) {
+		peer = peer_get(shm, envelope->fds, other.pid);
+		if (!peer)
+			log_error("%s: refusing process %d: cannot share memory with it: %m",
+				  caller->ia->name, (int)other.pid);
+	} else if (message->type == SHM_REQUEST && !visitor->welcomed &&
+		   message->listener == shm->identity &&
+		   (peer = peer_find(shm, other.pid, &message->caller))) {
+		/* They have met. */
+	} else if (message->type == SHM_REQUEST || message->type == SHM_KNOCK) {
+		if (!visitor->welcomed)
+			line_say(caller->watch.fd, SHM_WELCOME);
+		visitor->welcomed = true;
+		return true;
+	}
+	if (peer)
+		desk_open(caller, peer, message);
+	else
+		turn_away(caller, SHM_REFUSE);
+	return false;
+}
+
+static void read_visitor(struct caller *caller)
+{
+	bool more = true;
+
+	for (int i = 0; i < MESSAGES_PER_TURN && more; i++) {
+		struct envelope envelope;
+		const enum receipt receipt =
+			message_receive(caller->ia->name, caller->watch.fd, &envelope);
+
+		more = receipt == RECEIPT_MESSAGE &&
+		       hear_visitor(container_of(caller, struct visitor, caller), &envelope);
+		if (receipt == RECEIPT_NO_ROOM) {
+			log_shortage(caller->ia->provider);
+			turn_away(caller, SHM_AGAIN);
+		} else if (receipt == RECEIPT_OTHER_VERSION) {
+			turn_away(caller, SHM_MISMATCH);
+		} else if (receipt == RECEIPT_BAD || receipt == RECEIPT_CLOSED) {
+			caller_drop(caller);
+		}
+		envelope_close(&envelope);
+	}
+}
+
+DAT_RETURN shm_listen(struct dapl_ia *ia, struct dapl_sp *sp)
+{
+	struct sockaddr_un name;
+	const socklen_t size = line_name(sp->qual, &name);
+
+	return listener_open(ia, sp, SOCK_SEQPACKET, (const struct sockaddr *)&name, size,
+			     sizeof(struct visitor), read_visitor);
+}
+
+void shm_unlisten(struct dapl_ia *ia, struct dapl_sp *sp)
+{
+	struct shm *shm = ia->provider;
+
+	list_for_each (node, &shm->desks) {
+		struct desk *desk = container_of(node, struct desk, line.node);
+
+		if (desk->sp == sp)
+			desk->sp = NULL;
+	}
+	listener_close(ia, sp);
+}
+
+void shm_accept(struct dapl_ep *ep, void *context, struct dapl_private_data data)
+{
+	struct request *request = context;
+	struct link *link = ep->provider;
+
+	if (!request->desk) {
+		request_free(request);
+		dapl_connection_report(ep, DAPL_FAILED, NULL);
+		return;
+	}
+	link->request = request;
+	request->link = link;
+	queue_answer(request, SHM_ACCEPT, data);
+	request->answer.link_id = link->id;
+	request->answer.zone = ep->pz->id;
+	send_what_is_due(request->desk);
+}
+
+void shm_reject(struct dapl_ia *ia, void *context, const struct dapl_private_data *data)
+{
+	struct request *request = context;
+
+	(void)ia;
+	if (!request->desk) {
+		request_free(request);
+		return;
+	}
+	queue_answer(request, data ? SHM_REJECT : SHM_REFUSE, data ? *data : no_data);
+	send_what_is_due(request->desk);
+}
+
+void request_cancel(struct request *request)
+{
+	struct desk *desk = request->desk;
+
+	if (request->number)
+		request_free(request);
+	else
+		take_back_accept(request);
+	/* The timer does the rest, since this endpoint may be one of many that are being closed. */
+	dapl_timer_start(desk->line.shm->ia, &desk->line.retry, dapl_now());
+}
+
+static void finish_refusing(struct desk *desk)
+{
+	struct pollfd room = { desk->line.watch.fd, POLLOUT, 0 };
+
+	do
+		desk->line.full = false;
+	while (!send_refusals(desk) && desk->line.full && poll(&room, 1, CLOSING_PATIENCE_MS) > 0);
+}
+
+void shm_exiting(struct dapl_ia *ia)
+{
+	struct shm *shm = ia->provider;
+
+	list_for_each (node, &shm->desks)
+		finish_refusing(container_of(node, struct desk, line.node));
+}
+
+void desks_close(struct shm *shm)
+{
+	shm_exiting(shm->ia);
+	list_for_each (node, &shm->desks)
+		desk_close(container_of(node, struct desk, line.node));
+}

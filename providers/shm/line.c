@@ -1,0 +1,118 @@
+#include "providers/shm/line.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <sys/epoll.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+#include "base/log.h"
+
+#define PAUSE_MIN DAPL_MILLISECONDS(1)
+#define PAUSE_MAX DAPL_MILLISECONDS(250)
+
+socklen_t line_name(DAT_CONN_QUAL qual, struct sockaddr_un *name)
+{
+	*name = (struct sockaddr_un){ .sun_family = AF_UNIX };
+
+	const int length = snprintf(name->sun_path + 1, sizeof(name->sun_path) - 1,
+				    "nudapl/shm/%" PRIu64, qual);
+	return (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + (size_t)length);
+}
+
+struct ucred line_credentials(int socket)
+{
+	struct ucred other = { .uid = (uid_t)-1 };
+
+	getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &other, &(socklen_t){ sizeof(other) });
+	return other;
+}
+
+void log_other_user(const struct dapl_ia *ia, struct ucred other)
+{
+	log_warn("%s: refusing a connection with process %d of another user (uid %u)", ia->name,
+		 (int)other.pid, (unsigned int)other.uid);
+}
+
+void line_say(int socket, enum shm_message_type type)
+{
+	const struct shm_message message = message_make(type, (struct dapl_private_data){ 0 });
+
+	/* Both ends then see a hang-up, and the caller tries again. */
+	if (!message_send(socket, &message, NULL))
+		shutdown(socket, SHUT_RDWR);
+}
+
+bool line_send(struct line *line, const struct shm_message *message, const int *fds)
+{
+	if (message_send(line->watch.fd, message, fds))
+		return true;
+	if (errno == EAGAIN) {
+		line->full = true;
+	} else if (errno != EPIPE && errno != ECONNRESET) {
+		log_shortage(line->shm);
+		line_pause(line);
+	}
+	return false;
+}
+
+bool line_send_hello(struct line *line)
+{
+	const struct shm_message hello = message_make(SHM_HELLO, (struct dapl_private_data){ 0 });
+
+	return line_send(line, &hello, line->shm->fds);
+}
+
+bool line_watch(struct line *line)
+{
+	const uint32_t events = EPOLLIN | (line->full ? EPOLLOUT : 0);
+
+	if (line->watch.started && events == line->events)
+		return true;
+	line->events = events;
+	return dapl_watch_start(line->shm->ia, &line->watch, events) == DAT_SUCCESS;
+}
+
+void line_pause(struct line *line)
+{
+	const uint64_t now = dapl_now();
+
+	if (line->retry.started)
+		return;
+	line->pause = MIN(MAX(2 * line->pause, PAUSE_MIN), PAUSE_MAX);
+	/* The proof is a random number, and differs between adapters. */
+	dapl_timer_start(line->shm->ia, &line->retry,
+			 now + line->pause / 2 + (line->shm->proof ^ now) % line->pause);
+}
+
+void line_hang_up(struct line *line)
+{
+	dapl_timer_stop(line->shm->ia, &line->retry);
+	dapl_watch_stop(line->shm->ia, &line->watch);
+	dapl_fd_close(&line->watch.fd);
+	if (line->peer)
+		peer_put(line->peer);
+	line->peer = NULL;
+	line->full = false;
+}
+
+void log_shortage(struct shm *shm)
+{
+	if (errno != shm->shortage)
+		log_warn("%s: connections have to wait: %m", shm->ia->name);
+	shm->shortage = errno;
+}
+
+void spare_release(struct shm *shm)
+{
+	dapl_fd_close(&shm->spare_fd);
+}
+
+void spare_reserve(struct shm *shm)
+{
+	if (shm->spare_fd < 0)
+		shm->spare_fd =
+			dapl_fd_own(fcntl(shm->fds[SHM_FD_HOME], F_DUPFD_CLOEXEC, STDERR_FILENO + 1));
+}
