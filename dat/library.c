@@ -6,6 +6,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/valgrind.h"
+
 static char own_path[PATH_MAX];
 
 /* The loader's name for this library may be relative, and the program may change its directory. */
@@ -41,6 +43,11 @@ void *library_open(const char *name)
 		dlclose(self);
 	if (!strchr(name, '/') && library_beside(name, path))
 		name = path;
+	/* valgrind 3.19 objects to how the loader reads $ORIGIN in a library's run path. */
+	valgrind_look_away();
+
 	/* Debian's providers do not join their threads, which may outlive the last close. */
-	return dlopen(name, RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
+	void *library = dlopen(name, RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
+	valgrind_look_back();
+	return library;
 }

@@ -2,7 +2,7 @@
 
 RELEASE := nudapl-$(VERSION)
 
-.PHONY: dist deb test-release cross cross-build
+.PHONY: dist deb test-release test-ports cross cross-build
 dist:
 	scripts/dist.sh $(RELEASE) $(BUILD)
 
@@ -19,6 +19,11 @@ deb: dist
 test-release: deb
 	@scripts/packages.sh release
 	@test/run.sh $(BUILD) $(DEBIAN) source deb
+
+# Apart too, because it needs micromamba.
+test-ports:
+	@scripts/packages.sh build cross ports
+	@test/run.sh $(BUILD) $(DEBIAN) ports
 
 # The headers of rdma-core, json-c and CUnit are the same on aarch64, so the host's serve. Their
 # libraries are not there, so what needs them is compiled but not linked.

@@ -6,11 +6,15 @@ set -u
 build=${1:?usage: $0 BUILD_DIR DEBIAN_ROOT [SUITE]...}
 debian=${2:?usage: $0 BUILD_DIR DEBIAN_ROOT [SUITE]...}
 shift 2
-all=(unit registry ucm abi compat shm shm-ring tcp tcp-crc tcp-wire fuzz tools debian debian-tcp install api examples kit manual stress asan tsan verbs)
+all=(unit registry ucm abi compat shm shm-ring tcp tcp-crc tcp-wire root user valgrind fuzz tools debian debian-tcp install api examples kit manual stress asan tsan verbs)
 
 # behaviour BUILD_DIR ADAPTER: datcheck, with exactly the skips that test/skips/ADAPTER lists.
 behaviour() {
 	test/behaviour.sh "$1/bin/datcheck" "$2" "test/skips/$2"
+}
+
+under_valgrind() {
+	valgrind --quiet --error-exitcode=9 --leak-check=full "$build/test/memcheck" "$1"
 }
 
 suite_unit() { "$build/test/unit"; }
@@ -23,18 +27,22 @@ suite_debian() { test/debian/run.sh "$build" "$debian" shm; }
 suite_debian-tcp() { test/debian/run.sh "$build" "$debian" tcp; }
 suite_verbs() { test/verbs/run.sh "$build" "$debian"; }
 suite_install() { test/install/run.sh; }
-# These two are not in `all`: `make test-release` runs them.
+# These three are not in `all`: `make test-release` and `make test-ports` run them.
+suite_ports() { test/ports/run.sh "$build"; }
 suite_source() { test/install/source.sh; }
 suite_deb() { test/install/deb.sh "$build/deb"; }
 suite_api() { test/api/run.sh "$build"; }
 suite_examples() { test/examples/run.sh "$build"; }
 suite_manual() { test/manual/run.sh "$build"; }
 suite_kit() { test/kit/run.sh "$build"; }
-suite_shm() { behaviour "$build" shm && "$build/test/shmcheck" shm; }
+suite_shm() { behaviour "$build" shm && "$build/test/shmcheck" shm && "$build/test/softcheck" shm; }
 suite_shm-ring() { NUDAPL_SHM_DIRECT=0 behaviour "$build" shm; }
-suite_tcp() { behaviour "$build" tcp && "$build/test/tcpcheck" tcp; }
+suite_tcp() { behaviour "$build" tcp && "$build/test/tcpcheck" tcp && "$build/test/softcheck" tcp; }
 suite_tcp-crc() { NUDAPL_TCP_CRC=1 behaviour "$build" tcp; }
 suite_tcp-wire() { test/tcp/run.sh "$build"; }
+suite_root() { "$build/test/rootcheck" shm; }
+suite_user() { test/soft/user.sh "$build" "$debian"; }
+suite_valgrind() { under_valgrind shm && under_valgrind tcp && NUDAPL_TCP_CRC=1 under_valgrind tcp; }
 suite_fuzz() { test/fuzz/run.sh "$build"; }
 suite_stress() { test/stress/run.sh "$build" shm tcp; }
 
@@ -44,7 +52,7 @@ sanitized() {
 	local build=$build/$1
 
 	make -s -j"$(nproc)" BUILD="$build" SANITIZE="$2" CPPFLAGS=-DOWNERSHIP_STREAK=1 all tests &&
-		suite_unit && suite_registry && suite_examples && suite_shm && suite_tcp &&
+		suite_unit && suite_registry && suite_examples && suite_shm && suite_tcp && suite_root &&
 		STRESS_CYCLES=200 STRESS_SECONDS=2 suite_stress
 }
 

@@ -12,7 +12,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
-#include <sys/queue.h>
 
 #define BUFFER_SIZE 32768
 #define CREDITS 8
@@ -36,7 +35,7 @@ struct buffer {
 };
 
 struct message {
-	STAILQ_ENTRY(message) node;
+	struct message *next;
 	size_t size, done;
 	uint8_t data[];
 };
@@ -44,7 +43,7 @@ struct message {
 /* What a channel and a listener begin with, and what their EVD has as its context. */
 struct source {
 	struct hub *hub;
-	LIST_ENTRY(source) node;
+	struct source *next, **place; /* the second is what points at it */
 	DAT_EVD_HANDLE evd;
 	void (*handle)(struct source *source, const DAT_EVENT *event);
 	void (*release)(struct source *source); /* all that uses the EVD */
@@ -58,7 +57,7 @@ struct hub {
 	DAT_CNO_HANDLE cno;
 	DAT_FD fd;
 	DAT_IA_ADDRESS_PTR address;
-	LIST_HEAD(, source) sources;
+	struct source *sources;
 	struct source *dispatching;
 };
 
@@ -87,7 +86,7 @@ struct channel {
 	bool closing;
 	bool awaits_drain;
 
-	STAILQ_HEAD(, message) queue;
+	struct message *queue, *newest;
 	size_t queued;
 	struct message *incoming;
 	uint32_t credits, owed;
@@ -106,7 +105,9 @@ static void source_free(struct source *source)
 	source->release(source);
 	if (source->evd)
 		dat_evd_free(source->evd);
-	LIST_REMOVE(source, node);
+	*source->place = source->next;
+	if (source->next)
+		source->next->place = source->place;
 	free(source);
 }
 
@@ -115,7 +116,11 @@ static DAT_RETURN source_open(struct source *source, struct hub *hub, DAT_COUNT 
 			      DAT_EVD_FLAGS flags)
 {
 	source->hub = hub;
-	LIST_INSERT_HEAD(&hub->sources, source, node);
+	source->next = hub->sources;
+	source->place = &hub->sources;
+	if (source->next)
+		source->next->place = &source->next;
+	hub->sources = source;
 
 	const DAT_RETURN status = dat_evd_create(hub->ia, events, hub->cno, flags, &source->evd);
 	return status ? status
@@ -149,8 +154,8 @@ DAT_RETURN hub_open(const char *adapter, struct hub **out)
 
 void hub_close(struct hub *hub)
 {
-	for (struct source *source = LIST_FIRST(&hub->sources), *next; source; source = next) {
-		next = LIST_NEXT(source, node);
+	for (struct source *source = hub->sources, *next; source; source = next) {
+		next = source->next;
 		source_free(source);
 	}
 	if (hub->ia)
@@ -280,7 +285,7 @@ static DAT_RETURN post(struct channel *channel, size_t index, size_t size)
 /* Returns the size of its data. */
 static size_t write_fragment(struct channel *channel, struct buffer *buffer)
 {
-	struct message *message = STAILQ_FIRST(&channel->queue);
+	struct message *message = channel->queue;
 	const size_t size = MIN(message->size - message->done, sizeof(buffer->data));
 
 	buffer->header = (struct header){ .message_size = htonl((uint32_t)message->size) };
@@ -290,7 +295,7 @@ static size_t write_fragment(struct channel *channel, struct buffer *buffer)
 	channel->credits--;
 	channel->undelivered++;
 	if (message->done == message->size) {
-		STAILQ_REMOVE_HEAD(&channel->queue, node);
+		channel->queue = message->next;
 		free(message);
 	}
 	return size;
@@ -307,7 +312,7 @@ static void pump(struct channel *channel)
 		if (channel->owed >= GRANT_MIN) {
 			buffer->header = (struct header){ .credits = htonl(channel->owed) };
 			channel->owed = 0;
-		} else if (channel->credits && !STAILQ_EMPTY(&channel->queue)) {
+		} else if (channel->credits && channel->queue) {
 			size += write_fragment(channel, buffer);
 		} else {
 			break;
@@ -317,7 +322,7 @@ static void pump(struct channel *channel)
 		if (post(channel, index, size))
 			abort_channel(channel, CHANNEL_BROKEN);
 	}
-	if (channel->state == OPEN && channel->closing && STAILQ_EMPTY(&channel->queue)) {
+	if (channel->state == OPEN && channel->closing && !channel->queue) {
 		channel->state = LEAVING;
 		dat_ep_disconnect(channel->ep, DAT_CLOSE_GRACEFUL_FLAG);
 	}
@@ -335,7 +340,9 @@ DAT_RETURN channel_send(struct channel *channel, struct bytes message)
 		return FAILURE(DAT_INSUFFICIENT_RESOURCES);
 	if (message.size)
 		memcpy(copy->data, message.data, message.size);
-	STAILQ_INSERT_TAIL(&channel->queue, copy, node);
+	copy->next = NULL;
+	*(channel->queue ? &channel->newest->next : &channel->queue) = copy;
+	channel->newest = copy;
 	channel->queued += message.size;
 	channel->awaits_drain = true;
 	pump(channel);
@@ -424,7 +431,7 @@ static enum channel_end reason_for(const struct channel *channel, DAT_EVENT_NUMB
 	if (channel->state == CONNECTING)
 		return CHANNEL_NO_ANSWER;
 	if (number == DAT_CONNECTION_EVENT_DISCONNECTED && !channel->incoming &&
-	    STAILQ_EMPTY(&channel->queue) && !channel->undelivered)
+	    !channel->queue && !channel->undelivered)
 		return CHANNEL_CLOSED;
 	return CHANNEL_BROKEN;
 }
@@ -458,7 +465,7 @@ static void channel_handle(struct source *source, const DAT_EVENT *event)
 	if (source->freed)
 		return;
 	pump(channel);
-	if (channel->state == OPEN && channel->awaits_drain && STAILQ_EMPTY(&channel->queue)) {
+	if (channel->state == OPEN && channel->awaits_drain && !channel->queue) {
 		channel->awaits_drain = false;
 		if (channel->callbacks->drained)
 			channel->callbacks->drained(channel, source->context);
@@ -473,9 +480,9 @@ static void channel_release(struct source *source)
 		dat_ep_free(channel->ep);
 	if (channel->lmr)
 		dat_lmr_free(channel->lmr);
-	for (struct message *message = STAILQ_FIRST(&channel->queue), *next; message;
+	for (struct message *message = channel->queue, *next; message;
 	     message = next) {
-		next = STAILQ_NEXT(message, node);
+		next = message->next;
 		free(message);
 	}
 	free(channel->incoming);
@@ -491,7 +498,6 @@ static struct channel *channel_new(const struct channel_callbacks *callbacks, vo
 					   .release = channel_release,
 					   .context = context };
 	channel->callbacks = callbacks;
-	STAILQ_INIT(&channel->queue);
 	return channel;
 }
 

@@ -12,7 +12,6 @@
 #include <string.h>
 #include <sys/epoll.h>
 #include <sys/param.h>
-#include <sys/queue.h>
 #include <sys/un.h>
 #include <unistd.h>
 
@@ -53,7 +52,7 @@ struct frame {
 struct link {
 	struct dapl_watch watch; /* first, so that a handler can cast */
 	struct listener *listener;
-	LIST_ENTRY(link) node;
+	struct link *next; /* among the silent */
 	struct dapl_ep *ep;
 	bool busy;	     /* a piece of ours awaits its answer */
 	uint32_t offset;     /* of that piece */
@@ -65,7 +64,7 @@ struct listener {
 	struct dapl_watch watch;
 	struct dapl_ia *ia;
 	struct dapl_sp *sp;
-	LIST_HEAD(, link) silent; /* callers whose request has not come yet */
+	struct link *silent; /* callers whose request has not come yet */
 };
 
 /* ---- Sockets */
@@ -468,7 +467,7 @@ static void example_ep_close(struct dapl_ep *ep)
 static void request_readable(struct dapl_watch *watch, uint32_t events)
 {
 	struct link *link = (struct link *)watch;
-	const struct listener *listener = link->listener;
+	struct listener *listener = link->listener;
 	const struct frame *frame = &link->theirs;
 	const enum reception got = receive(link, &link->theirs);
 	const struct dapl_caller caller = { .address = loopback(),
@@ -477,7 +476,11 @@ static void request_readable(struct dapl_watch *watch, uint32_t events)
 	(void)events;
 	if (got == GOT_NOTHING)
 		return;
-	LIST_REMOVE(link, node);
+
+	struct link **place = &listener->silent;
+	while (*place != link)
+		place = &(*place)->next;
+	*place = link->next;
 	dapl_watch_stop(listener->ia, watch);
 	if (got == GOT_END || frame->header.type != FRAME_CONNECT ||
 	    !dapl_request_arrived(listener->sp, link, &caller))
@@ -500,8 +503,9 @@ static void listener_readable(struct dapl_watch *watch, uint32_t events)
 			return;
 		link->listener = listener;
 		link->watch.ready = request_readable;
-		if (same_user(fd) && !dapl_watch_start(listener->ia, &link->watch, EPOLLIN))
-			LIST_INSERT_HEAD(&listener->silent, link, node);
+		link->next = listener->silent;
+		if (same_user(link->watch.fd) && !dapl_watch_start(listener->ia, &link->watch, EPOLLIN))
+			listener->silent = link;
 		else
 			link_free(listener->ia, link);
 	}
@@ -511,8 +515,8 @@ static void example_unlisten(struct dapl_ia *ia, struct dapl_sp *sp)
 {
 	struct listener *listener = sp->provider;
 
-	for (struct link *link = LIST_FIRST(&listener->silent), *next; link; link = next) {
-		next = LIST_NEXT(link, node);
+	for (struct link *link = listener->silent, *next; link; link = next) {
+		next = link->next;
 		link_free(ia, link);
 	}
 	dapl_watch_stop(ia, &listener->watch);

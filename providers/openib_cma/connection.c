@@ -63,6 +63,7 @@ static void end(struct connection *connection, enum dapl_report report,
 		const struct dapl_private_data *data)
 {
 	connection->role = ROLE_ENDED;
+	parting_connected(qp_of(connection), false);
 	dapl_connection_report(connection->ep, report, data);
 }
 
@@ -126,15 +127,25 @@ static struct rdma_conn_param parameters(const struct connection *connection, co
 	};
 }
 
-static void resolve_address(struct connection *connection)
+/* Returns false if no local port is left, which it has not reported. */
+static bool resolve_address(struct connection *connection)
 {
 	const struct cma *cma = connection->cma;
 	union dapl_address from = address_with_port(&cma->device.ia->address, 0);
-
 	/* The first try binds the identifier. */
-	if (rdma_resolve_addr(connection->id, connection->tries++ ? NULL : &from.any,
-			      &connection->to.any, cma->address.timeout_ms) != 0)
-		unreachable(connection, "resolving its address");
+	const bool binds = !connection->tries++;
+
+	if (rdma_resolve_addr(connection->id, binds ? &from.any : NULL, &connection->to.any,
+			      cma->address.timeout_ms) == 0)
+		return true;
+
+	/* The kernel says the same of an address that has gone. */
+	const int error = errno;
+	if (binds && error == EADDRNOTAVAIL && host_has_address(&from))
+		return false;
+	errno = error;
+	unreachable(connection, "resolving its address");
+	return true;
 }
 
 static void resolve_route(struct connection *connection)
@@ -182,8 +193,11 @@ DAT_RETURN cma_connect(struct dapl_ep *ep, const union dapl_address *to, DAT_CON
 	connection->data_size = (uint8_t)data.size;
 	if (data.size)
 		memcpy(connection->data, data.bytes, data.size);
-	resolve_address(connection);
-	return DAT_SUCCESS;
+	if (resolve_address(connection))
+		return DAT_SUCCESS;
+	((struct cma_ep *)ep->provider)->connection = NULL;
+	connection_free(connection);
+	return out_of_ports(ep->ia);
 }
 
 /* The kernel gives the peer's depths in our terms. */
@@ -211,6 +225,7 @@ static void established(struct connection *connection, const struct event *event
 {
 	qp_of(connection)->started = true;
 	connection->role = ROLE_ESTABLISHED;
+	parting_connected(qp_of(connection), true);
 	dapl_connection_report(connection->ep, DAPL_ESTABLISHED,
 			       &(struct dapl_private_data){ event->data, event->data_size });
 }
@@ -323,16 +338,22 @@ static bool start_disconnect(struct connection *connection)
 }
 
 /* The QP goes on until the peer replies, so that what is in flight is still acknowledged. */
-void cma_disconnect(struct dapl_ep *ep)
+static void say_goodbye(struct dapl_ep *ep)
 {
 	if (!start_disconnect(((struct cma_ep *)ep->provider)->connection))
 		dapl_connection_report(ep, DAPL_CLOSED, NULL);
+}
+
+void cma_disconnect(struct dapl_ep *ep)
+{
+	parting_begin(ep->provider, say_goodbye);
 }
 
 void cma_ep_close(struct dapl_ep *ep)
 {
 	struct connection *connection = ((struct cma_ep *)ep->provider)->connection;
 
+	parting_await(ep->provider);
 	if (connection && connection->role == ROLE_ESTABLISHED)
 		start_disconnect(connection);
 	/* The kernel repeats a disconnect request only while its identifier lives. */

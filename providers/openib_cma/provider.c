@@ -165,11 +165,13 @@ int dat_provider_discover(const char *wanted, DAT_ADAPTER_FOUND_FUNC found, void
 		return 0;
 	}
 
+	dapl_fd_guard_begin();
+
 	struct search search = { rdma_create_event_channel(), found, context, 0 };
-	if (!search.channel)
-		return is_shortage() ? errno : 0;
-	if (!interfaces_each(try_interface, &search))
+	if (search.channel ? !interfaces_each(try_interface, &search) : is_shortage())
 		search.shortage = errno;
-	rdma_destroy_event_channel(search.channel);
+	if (search.channel)
+		rdma_destroy_event_channel(search.channel);
+	dapl_fd_guard_end();
 	return search.shortage;
 }

@@ -36,8 +36,10 @@ static void qp_failed(struct device *device, const struct qp *qp, enum ibv_event
 	dapl_connection_report(qp->ep, DAPL_FAILED, NULL);
 }
 
-static void cq_failed(struct device *device, struct cq *cq)
+COLD void cq_failed(struct device *device, struct cq *cq)
 {
+	if (cq->failed)
+		return;
 	log_error("%s: a completion queue failed, and its connections with it", device->ia->name);
 	cq->failed = true;
 	dapl_count(device->ia, DCNT_IA_ASYNC_CQ_ERROR);

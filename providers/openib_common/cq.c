@@ -131,24 +131,32 @@ static ALWAYS_INLINE void report(const struct device *device, const struct ibv_w
 	}
 }
 
-static NOINLINE bool report_batch(const struct device *device, int count)
+/* A poll that fails may have lost entries, and receives are matched by their order. */
+static NOINLINE bool report_batch(struct device *device, struct cq *cq, int count)
 {
-	for (int i = 0; i < count; i++)
-		report(device, &device->batch[i]);
+	if (unlikely(count < 0)) {
+		cq->lost_entries = true;
+		cq_failed(device, cq);
+	}
+	/* After that, only those of an SRQ say which receive they are about. */
+	for (int i = 0; i < count; i++) {
+		if (likely(!cq->lost_entries) || cq->srq)
+			report(device, &device->batch[i]);
+	}
 	return false;
 }
 
-static int poll_batch(struct device *device, const struct cq *cq)
+static int poll_batch(struct device *device, struct cq *cq)
 {
 	const int count = ibv_poll_cq(cq->verbs, DAPL_POLL_BATCH, device->batch);
 
-	report_batch(device, count);
+	report_batch(device, cq, count);
 	return count;
 }
 
 static NOINLINE bool poll_chain(struct device *device, const struct dapl_evd *evd)
 {
-	for (const struct cq *cq = (evd ? evd : &device->no_evd)->provider; cq; cq = cq->next)
+	for (struct cq *cq = (evd ? evd : &device->no_evd)->provider; cq; cq = cq->next)
 		poll_batch(device, cq);
 	return false;
 }
@@ -156,7 +164,7 @@ static NOINLINE bool poll_chain(struct device *device, const struct dapl_evd *ev
 bool openib_poll(struct dapl_ia *ia, struct dapl_evd *evd)
 {
 	struct device *device = device_of(ia);
-	const struct cq *cq = evd ? evd->provider : NULL;
+	struct cq *cq = evd ? evd->provider : NULL;
 	const struct ibv_wc *wc = device->batch;
 
 	if (unlikely(!cq || cq->next))
@@ -164,13 +172,13 @@ bool openib_poll(struct dapl_ia *ia, struct dapl_evd *evd)
 
 	const int count = ibv_poll_cq(cq->verbs, DAPL_POLL_BATCH, device->batch);
 	if (count != 1)
-		return count && report_batch(device, count);
+		return count && report_batch(device, cq, count);
 
 	/* A lone request that succeeded. */
 	struct qp *qp = *qp_bucket(device, wc->qp_num);
 	if (!qp || qp->number != wc->qp_num || wc->status || qp->requests_failed ||
 	    wc->wr_id != request_id(qp->ep->requests.head))
-		return report_batch(device, 1);
+		return report_batch(device, cq, 1);
 	dapl_requests_done(qp->ep, 1);
 	return false;
 }
@@ -295,7 +303,7 @@ static DAT_RETURN cq_enlarge(struct device *device, struct dapl_evd *evd, uint32
 	const uint32_t wish =
 		cq ? GROWTH * (uint32_t)cq->verbs->cqe : MAX(evd->length, SMALLEST_CQ);
 	const uint32_t size = MIN(MAX(needed, wish), limit);
-	if (cq && size >= needed && ibv_resize_cq(cq->verbs, (int)size) == 0) {
+	if (cq && size >= needed && device->resizes_cqs && ibv_resize_cq(cq->verbs, (int)size) == 0) {
 		*out = cq;
 		return DAT_SUCCESS;
 	}

@@ -13,9 +13,11 @@
 
 #include "base/log.h"
 #include "base/settings.h"
+#include "base/valgrind.h"
 #include "providers/openib_common/openib.h"
 
 #define FIRST_BUCKETS 64
+#define BROADCOM_VENDOR 0x14e4
 #define RDMAVT_VENDOR 0x1175 /* hfi1 and qib */
 #define SOFT_ROCE_VENDOR 0xffffff
 #define SOFT_IWARP_VENDOR 0x626d74
@@ -99,6 +101,9 @@ static DAT_RETURN query(struct device *device, const char *name)
 	device->soft_iwarp = device->attr.vendor_id == SOFT_IWARP_VENDOR;
 	device->posts_by_write = device->soft_iwarp || device->attr.vendor_id == SOFT_ROCE_VENDOR ||
 				 device->attr.vendor_id == RDMAVT_VENDOR;
+	/* When the kernel refuses a resize, bnxt_re unmaps the queue that is in use. */
+	device->resizes_cqs = device->attr.vendor_id != BROADCOM_VENDOR;
+	device->under_valgrind = under_valgrind();
 	return DAT_SUCCESS;
 }
 
@@ -150,7 +155,7 @@ static uint32_t features_of(const struct device *device)
 		features |= DAPL_FEATURE_ATOMICS;
 	if (attr->max_srq > 0)
 		features |= DAPL_FEATURE_SRQ;
-	if (attr->max_srq > 0 && (flags & IBV_DEVICE_SRQ_RESIZE))
+	if (attr->max_srq > 0 && (flags & IBV_DEVICE_SRQ_RESIZE) && device->resizes_cqs)
 		features |= DAPL_FEATURE_SRQ_GROWS;
 	if (makes_windows(device, IBV_DEVICE_MEM_WINDOW, IBV_MW_TYPE_1))
 		features |= DAPL_FEATURE_ZONE_WINDOWS;

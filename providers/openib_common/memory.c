@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <time.h>
 
+#include "base/valgrind.h"
 #include "providers/openib_common/openib.h"
 
 /* An unbind that is still in a send queue keeps its region for a moment. */
@@ -48,6 +49,13 @@ static unsigned int remote_access(const struct dapl_ia *ia, uint32_t rights)
 	return access;
 }
 
+/* valgrind does not see them. */
+static void expect_remote_writes(const struct dapl_region *region)
+{
+	if (region->rights & (DAT_MEM_PRIV_REMOTE_WRITE_FLAG | DAT_IB_MEM_PRIV_REMOTE_ATOMIC))
+		valgrind_mark_initialised((const void *)(uintptr_t)region->address, region->length);
+}
+
 static DAT_RETURN register_memory(struct dapl_ia *ia, struct dapl_region *region)
 {
 	unsigned int access = remote_access(ia, region->rights);
@@ -72,6 +80,7 @@ static DAT_RETURN register_memory(struct dapl_ia *ia, struct dapl_region *region
 		const DAT_RETURN status = device_error(device_of(ia), what);
 		return unmapped ? DAPL_ERROR(DAT_INVALID_PARAMETER, DAT_INVALID_ARG3) : status;
 	}
+	expect_remote_writes(region);
 	region->provider = mr;
 	region->local_key = mr->lkey;
 	region->remote_key = mr->rkey;
@@ -203,6 +212,7 @@ int window_post(struct qp *qp, struct dapl_region *region, uint64_t id, unsigned
 		free_window(window);
 		return error;
 	}
+	expect_remote_writes(region);
 	window->bound_to = region->parent ? mr : NULL;
 	region->remote_key = region->parent ? window->verbs->rkey : 0;
 	return 0;

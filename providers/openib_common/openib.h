@@ -50,11 +50,13 @@ struct device {
 	struct ibv_port_attr port_attr;
 	enum ibv_mtu mtu;
 	bool iwarp, soft_iwarp, dead;
+	bool resizes_cqs, under_valgrind;
 	bool posts_by_write; /* its driver tells the kernel of each request with write() */
 	uint16_t pkey_index;
 	uint32_t max_inline;
 	int ack_timer; /* or -1, for the provider's default */
 	uint8_t ack_retries, rnr_timer, rnr_retries;
+	uint64_t impatient_until; /* closing waits for no peer, because one has not answered */
 };
 
 enum arming {
@@ -75,7 +77,7 @@ struct cq {
 	uint32_t reserved;
 	unsigned int users;
 	enum arming armed;
-	bool failed;
+	bool failed, lost_entries;
 	struct list node;
 };
 
@@ -83,6 +85,19 @@ struct srq {
 	struct ibv_srq *verbs;
 	struct device *device;
 	uint32_t capacity;
+};
+
+enum parting_stage {
+	PARTING_NEEDLESS, /* it is not connected, or the peer has left first */
+	PARTING_DUE,
+	PARTING_MARKED,
+};
+
+struct parting {
+	enum parting_stage stage;
+	uint64_t began;
+	struct dapl_timer timer;
+	void (*goodbye)(struct dapl_ep *ep);
 };
 
 struct qp {
@@ -102,6 +117,7 @@ struct qp {
 	bool receives_failed;
 
 	bool started, closing, last_receive_reached;
+	struct parting parting;
 	struct device *device;
 	struct cq *send_cq, *recv_cq;
 };
@@ -116,15 +132,16 @@ static inline struct qp **qp_bucket(const struct device *device, uint32_t number
 	return &device->qps[number & device->qp_mask];
 }
 
+/* A list of no segments. irdma and erdma read its first entry all the same. */
+extern struct ibv_sge no_segment;
+
 /* SoftiWARP refuses a receive that has no segments, and takes a read's length from the first. */
 static ALWAYS_INLINE int list_segments(const struct device *device, const struct dapl_work *work,
 				       struct ibv_sge **list)
 {
-	static struct ibv_sge empty;
-
-	if (unlikely(!work->segment_count) && device->soft_iwarp) {
-		*list = &empty;
-		return 1;
+	if (unlikely(!work->segment_count)) {
+		*list = &no_segment;
+		return device->soft_iwarp;
 	}
 	*list = (struct ibv_sge *)work->segments;
 	return work->segment_count;
@@ -153,6 +170,8 @@ bool descriptor_adopt(int fd);
 
 void device_events_ready(struct dapl_watch *watch, uint32_t events);
 void device_lost(struct device *device, const char *why);
+/* Breaks the connections that use it. */
+void cq_failed(struct device *device, struct cq *cq);
 
 /* cq.c */
 
@@ -185,6 +204,14 @@ uint8_t qp_reads_out(const struct qp *qp);
 /* How a connection ended that the peer has closed: in good order, unless the QP had failed. */
 enum dapl_report qp_verdict(struct qp *qp);
 
+/* parting.c: letting the device's last acknowledgements reach the peer ahead of a goodbye. */
+
+void parting_connected(struct qp *qp, bool connected);
+/* Calls `goodbye` when that is so, unless the QP is closed first. */
+void parting_begin(struct qp *qp, void (*goodbye)(struct dapl_ep *ep));
+/* Returns when that is so. */
+void parting_await(struct qp *qp);
+
 /* post.c */
 
 /* ibv_post_send, but no cancellation point. */
@@ -195,6 +222,8 @@ DAT_RETURN openib_post_recv(struct dapl_ep *ep, struct dapl_work *work);
 void qp_mark(struct qp *qp);
 void openib_drain(struct dapl_ep *ep);
 DAT_RETURN post_error(const struct device *device, int error);
+/* valgrind does not see what a device writes, so this goes ahead of that. */
+void expect_device_write(const struct dapl_work *work);
 /* An empty write, which does nothing but complete in its turn. Returns an errno. */
 int post_nothing(struct qp *qp, uint64_t id, unsigned int flags);
 

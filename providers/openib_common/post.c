@@ -2,12 +2,18 @@
 #include <errno.h>
 #include <pthread.h>
 
+#include "base/valgrind.h"
 #include "providers/openib_common/openib.h"
 
 _Static_assert(sizeof(struct dapl_segment) == sizeof(struct ibv_sge) &&
 		       offsetof(struct dapl_segment, length) == offsetof(struct ibv_sge, length) &&
 		       offsetof(struct dapl_segment, key) == offsetof(struct ibv_sge, lkey),
 	       "segments go to the device as they are");
+
+/* An empty write touches nothing, but some iWARP cards give the key 0 a meaning of its own. */
+#define KEY_OF_NOTHING 1
+
+struct ibv_sge no_segment;
 
 static const enum ibv_wr_opcode opcodes[] = {
 	[DAPL_OP_SEND] = IBV_WR_SEND,
@@ -58,7 +64,11 @@ static COLD DAT_RETURN refusal(const struct qp *qp, int error)
 
 int post_nothing(struct qp *qp, uint64_t id, unsigned int flags)
 {
-	struct ibv_send_wr wr = { .wr_id = id, .opcode = IBV_WR_RDMA_WRITE, .send_flags = flags };
+	struct ibv_send_wr wr = { .wr_id = id,
+				  .sg_list = &no_segment,
+				  .opcode = IBV_WR_RDMA_WRITE,
+				  .send_flags = flags,
+				  .wr.rdma.rkey = KEY_OF_NOTHING };
 	struct ibv_send_wr *refused;
 
 	return qp->post_send(qp->verbs, &wr, &refused);
@@ -97,6 +107,13 @@ void openib_drain(struct dapl_ep *ep)
 
 	if (qp->unsignalled)
 		qp_mark(qp);
+}
+
+COLD void expect_device_write(const struct dapl_work *work)
+{
+	for (size_t i = 0; i < work->segment_count; i++)
+		valgrind_mark_initialised((const void *)(uintptr_t)work->segments[i].address,
+					  work->segments[i].length);
 }
 
 static NOINLINE void describe_rare(struct ibv_send_wr *wr, const struct dapl_work *work)
@@ -160,6 +177,8 @@ static NOINLINE DAT_RETURN post_any(struct qp *qp, struct dapl_work *work)
 		wr.wr.rdma.rkey = work->remote_key;
 		if (unlikely(work->op != DAPL_OP_SEND && work->op != DAPL_OP_WRITE))
 			describe_rare(&wr, work);
+		if (unlikely(qp->device->under_valgrind) && !carries_data(work))
+			expect_device_write(work);
 		/* Inline data is read now, which a fence forbids. */
 		if (work->length - 1 < qp->max_inline && carries_data(work) &&
 		    !(flags & IBV_SEND_FENCE))
@@ -208,6 +227,8 @@ DAT_RETURN openib_post_recv(struct dapl_ep *ep, struct dapl_work *work)
 	struct ibv_recv_wr wr = { .wr_id = WORK_RECEIVE };
 
 	wr.num_sge = list_segments(qp->device, work, &wr.sg_list);
+	if (unlikely(qp->device->under_valgrind))
+		expect_device_write(work);
 
 	const int error = ibv_post_recv(qp->verbs, &wr, &refused);
 	if (unlikely(error))

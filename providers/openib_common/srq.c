@@ -44,6 +44,8 @@ DAT_RETURN openib_srq_post(struct dapl_srq *pub, struct dapl_work *work)
 	struct ibv_recv_wr wr = { .wr_id = (uintptr_t)work | WORK_SHARED_RECEIVE };
 
 	wr.num_sge = list_segments(srq->device, work, &wr.sg_list);
+	if (unlikely(srq->device->under_valgrind))
+		expect_device_write(work);
 
 	const int error = ibv_post_srq_recv(srq->verbs, &wr, &refused);
 	return unlikely(error) ? post_error(srq->device, error) : DAT_SUCCESS;

@@ -95,6 +95,7 @@ void attempt_established(struct attempt *attempt, const struct cm_side *peer,
 		return;
 	}
 	direct_ep_of(ep)->connected = true;
+	parting_connected(ep->provider, true);
 	keepalive_start(port_of(ep->ia));
 	dapl_connection_report(ep, DAPL_ESTABLISHED, data);
 }
@@ -102,8 +103,10 @@ void attempt_established(struct attempt *attempt, const struct cm_side *peer,
 void attempt_ended(struct attempt *attempt, enum dapl_report report,
 		   const struct dapl_private_data *data)
 {
-	if (attempt->resolution)
+	if (attempt->resolution) {
 		dapl_resolution_report(attempt->resolution, report, NULL, data);
-	else
-		dapl_connection_report(attempt->ep, report, data);
+		return;
+	}
+	parting_connected(attempt->ep->provider, false);
+	dapl_connection_report(attempt->ep, report, data);
 }

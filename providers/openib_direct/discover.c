@@ -51,6 +51,7 @@ int ports_discover(char suffix, const char *wanted, DAT_ADAPTER_FOUND_FUNC found
 
 	if (wanted && wanted[strlen(wanted) - 1] != suffix)
 		return 0;
+	dapl_fd_guard_begin();
 	errno = 0;
 
 	struct ibv_device **list = ibv_get_device_list(NULL);
@@ -59,5 +60,6 @@ int ports_discover(char suffix, const char *wanted, DAT_ADAPTER_FOUND_FUNC found
 		error = offer_device(&search, list[i]);
 	if (list)
 		ibv_free_device_list(list);
+	dapl_fd_guard_end();
 	return error;
 }

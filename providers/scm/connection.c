@@ -328,13 +328,18 @@ static struct connection *connection_of(struct attempt *attempt)
 	return attempt ? container_of(attempt, struct connection, attempt) : NULL;
 }
 
-void scm_disconnect(struct dapl_ep *ep)
+static void say_goodbye(struct dapl_ep *ep)
 {
 	struct connection *connection = connection_of(direct_ep_of(ep)->attempt);
 
 	connection->stage = STAGE_LEAVING;
 	if (!send_word(connection, WORD_GOODBYE))
 		end(connection, DAPL_CLOSED, NULL);
+}
+
+void scm_disconnect(struct dapl_ep *ep)
+{
+	parting_begin(ep->provider, say_goodbye);
 }
 
 void scm_abandon(struct dapl_ep *ep, struct dapl_resolution *resolution)
@@ -347,6 +352,7 @@ void scm_ep_close(struct dapl_ep *ep)
 {
 	struct connection *connection = connection_of(direct_ep_of(ep)->attempt);
 
+	parting_await(ep->provider);
 	if (connection &&
 	    (connection->stage == STAGE_CONNECTED || connection->stage == STAGE_ACCEPTING))
 		send_word(connection, ep->broken ? WORD_BROKEN : WORD_GOODBYE);

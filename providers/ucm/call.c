@@ -206,9 +206,14 @@ void ucm_reject(struct dapl_ia *ia, void *request, const struct dapl_private_dat
 	call_free(call, false);
 }
 
-void ucm_disconnect(struct dapl_ep *ep)
+static void say_goodbye(struct dapl_ep *ep)
 {
 	protocol_disconnect(call_of(direct_ep_of(ep)->attempt)->exchange);
+}
+
+void ucm_disconnect(struct dapl_ep *ep)
+{
+	parting_begin(ep->provider, say_goodbye);
 }
 
 void ucm_abandon(struct dapl_ep *ep, struct dapl_resolution *resolution)
@@ -221,6 +226,7 @@ void ucm_ep_close(struct dapl_ep *ep)
 {
 	struct call *call = call_of(direct_ep_of(ep)->attempt);
 
+	parting_await(ep->provider);
 	if (call)
 		call_free(call, ep->broken);
 	direct_ep_close(ep);

@@ -36,11 +36,22 @@ static struct letter *outgoing(const struct mailbox *mailbox, uint32_t number)
 	return &mailbox->letters[mailbox->depth + number % mailbox->depth];
 }
 
-static void reap_sends(struct mailbox *mailbox)
+/* A poll that fails may have lost entries, and their buffers with them. */
+static int poll_queue(struct ucm *ucm, struct ibv_cq *cq, struct ibv_wc entries[BATCH])
 {
+	const int count = ibv_poll_cq(cq, BATCH, entries);
+
+	if (count < 0)
+		device_lost(&ucm->port.device, "the connection manager's completion queue has failed");
+	return count;
+}
+
+static void reap_sends(struct ucm *ucm)
+{
+	struct mailbox *mailbox = &ucm->mailbox;
 	struct ibv_wc entries[BATCH];
 
-	for (int count; (count = ibv_poll_cq(mailbox->send_cq, BATCH, entries)) > 0;) {
+	for (int count; (count = poll_queue(ucm, mailbox->send_cq, entries)) > 0;) {
 		while (count--)
 			outgoing(mailbox, mailbox->reaped++)->route->sends--;
 	}
@@ -81,7 +92,7 @@ void mailbox_send(struct protocol *protocol, const struct cm_side *to,
 
 	if (ucm->port.device.dead)
 		return;
-	reap_sends(mailbox);
+	reap_sends(ucm);
 
 	struct route *route =
 		mailbox->sent - mailbox->reaped < mailbox->depth ? find_route(ucm, to) : NULL;
@@ -139,7 +150,7 @@ static void deliver(struct ucm *ucm, const struct ibv_wc *wc)
 static int receive_batch(struct ucm *ucm)
 {
 	struct ibv_wc entries[BATCH];
-	const int count = ibv_poll_cq(ucm->mailbox.recv_cq, BATCH, entries);
+	const int count = poll_queue(ucm, ucm->mailbox.recv_cq, entries);
 
 	for (int i = 0; i < count; i++)
 		deliver(ucm, &entries[i]);
@@ -177,7 +188,7 @@ void mailbox_linger(struct ucm *ucm)
 
 	for (uint64_t now = start; now - start < LINGER_TIME && !ucm->port.device.dead;
 	     now = dapl_now()) {
-		reap_sends(mailbox);
+		reap_sends(ucm);
 		if (receive_batch(ucm) > 0)
 			continue;
 		if (mailbox->reaped == mailbox->sent && !ucm->protocol.disconnecting_count)

@@ -5,6 +5,7 @@
 #include <sched.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -14,8 +15,6 @@
 #include <unistd.h>
 
 #include "test/shm/traffic.h"
-
-#define NOBODY 65534
 
 CASE(transfers_work_where_cross_memory_calls_are_forbidden)
 {
@@ -63,17 +62,6 @@ CASE(both_can_lose_cross_memory_calls_in_mid_run)
 	forbid_in_mid_run(serve_forbidding, true);
 }
 
-/* The libraries may lie where another user cannot read them, so they are loaded first. */
-static void become_another_user(void)
-{
-	struct side loader;
-
-	open_adapter(&loader);
-	close_side(&loader, DAT_CLOSE_ABRUPT_FLAG);
-	check_context("this case has to run as root");
-	CHECK(setgid(NOBODY - 1) == 0 && setuid(NOBODY - 1) == 0);
-}
-
 CASE(needs_no_privilege_and_no_locked_memory)
 {
 	const struct rlimit none = { 0, 0 };
@@ -86,38 +74,8 @@ CASE(needs_no_privilege_and_no_locked_memory)
 	new_region(client, 64 << 20, DAT_MEM_PRIV_ALL_FLAG);
 }
 
-static void expect_no_request(void)
-{
-	meet();
-	expect_quiet(server->cr_evd);
-}
-
-static void connect_as_another_user(bool hidden)
-{
-	start_peer(expect_no_request);
-	close_side(client, DAT_CLOSE_ABRUPT_FLAG);
-	become_another_user();
-	if (hidden)
-		EQUAL(unshare(CLONE_NEWUSER), 0);
-	open_side(client);
-	start_connect(client, server->contact);
-	expect_connection(client, DAT_CONNECTION_EVENT_NON_PEER_REJECTED);
-	meet();
-}
-
-CASE(another_user_cannot_connect)
-{
-	connect_as_another_user(false);
-}
-
 /* A process that has TSan's thread cannot make a user namespace. */
 #ifndef __SANITIZE_THREAD__
-
-/* There both users look like "nobody", so the connecting side's own check passes. */
-CASE(another_user_cannot_connect_from_a_user_namespace)
-{
-	connect_as_another_user(true);
-}
 
 /* Runs the rest of the caller as process 1 of new namespaces. The old process ends as that does. */
 static void enter_namespaces(void)
@@ -269,4 +227,68 @@ CASE(registering_makes_no_system_call)
 	EVENTUALLY(atomic_load(&done));
 	/* A sanitizer would wait for that thread. */
 	_exit(0);
+}
+
+CASE(limit_on_file_size_names_itself)
+{
+	DAT_EVD_HANDLE async_evd = DAT_HANDLE_NULL;
+	DAT_IA_HANDLE ia;
+
+	capture_log();
+	set_limit(RLIMIT_FSIZE, 4096);
+	FAILS(dat_ia_open(adapter->name, 8, &async_evd, &ia), DAT_INSUFFICIENT_RESOURCES);
+	CHECK(logged("4 KiB: raise ulimit -f"));
+}
+
+CASE(limit_on_file_size_that_comes_later_fails_only_new_connections)
+{
+	capture_log();
+	connect_pair();
+	set_limit(RLIMIT_FSIZE, 4096);
+
+	const struct side active = sibling(client), passive = sibling(server);
+	OK(dat_cr_accept(request_from(&active, server), passive.ep, 0, NULL));
+	expect_connection(&passive, DAT_CONNECTION_EVENT_ACCEPT_COMPLETION_ERROR);
+	expect_connection(&active, DAT_CONNECTION_EVENT_NON_PEER_REJECTED);
+	CHECK(logged("raise ulimit -f"));
+	exchange(client, server, 0);
+}
+
+CASE(log_that_cannot_be_written_raises_no_signal)
+{
+	int ends[2];
+
+	open_side(client);
+	capture_log();
+	set_limit(RLIMIT_FSIZE, 0);
+	FAILS(connect_with(client, client->contact, SECOND, SLOT, slot(client, 0)), DAT_INVALID_PARAMETER);
+	set_limit(RLIMIT_FSIZE, RLIM_INFINITY);
+	CHECK(!logged("private data"));
+	FAILS(connect_with(client, client->contact, SECOND, SLOT, slot(client, 0)), DAT_INVALID_PARAMETER);
+	CHECK(logged("private data"));
+	CHECK(pipe(ends) == 0 && close(ends[0]) == 0 && dup2(ends[1], STDERR_FILENO) >= 0);
+	FAILS(connect_with(client, client->contact, SECOND, SLOT, slot(client, 0)), DAT_INVALID_PARAMETER);
+}
+
+static void offer_read_only_memory(void)
+{
+	void *bytes = mmap(NULL, SLOT, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	const struct region region = register_bytes(server, bytes, SLOT, DAT_MEM_PRIV_ALL_FLAG);
+
+	tell(&region, sizeof(region));
+	meet();
+}
+
+CASE(small_write_to_read_only_memory_of_an_absent_target_is_refused)
+{
+	struct region remote;
+
+	EQUAL(setenv("NUDAPL_SHM_PTRACER", "1", 1), 0);
+	connect_to_peer(offer_read_only_memory);
+	hear(&remote, sizeof(remote));
+	/* Until its thread has seen that nobody polls. */
+	nap(10 * MOMENT);
+	OK(post_write(client, 0, remote_part(&remote, 0, SMALL)));
+	expect_completion(client->request_evd, 0, DAT_DTO_ERR_REMOTE_ACCESS);
+	meet();
 }

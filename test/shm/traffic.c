@@ -61,3 +61,15 @@ void forbid_cross_memory(void)
 	      0);
 	CHECK(process_vm_writev(getpid(), &vector, 1, &vector, 1, 0) < 0 && errno == EPERM);
 }
+
+/* The libraries may lie where another user cannot read them, so they are loaded first. */
+void become_another_user(void)
+{
+	const uid_t someone = 65533;
+	struct side loader;
+
+	open_adapter(&loader);
+	close_side(&loader, DAT_CLOSE_ABRUPT_FLAG);
+	check_context("this case has to run as root");
+	CHECK(setgid(someone) == 0 && setuid(someone) == 0);
+}

@@ -13,4 +13,7 @@ void make_transfers(void);
 /* Has process_vm_readv and process_vm_writev fail in every thread of this process from now on. */
 void forbid_cross_memory(void);
 
+/* For root. */
+void become_another_user(void);
+
 #endif

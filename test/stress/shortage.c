@@ -1,6 +1,7 @@
 /* Each resource that opening, connecting and closing ask for is refused in turn. */
 #define GROUP "shortage"
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -202,4 +203,21 @@ CASE(of_memory_in_the_first_open_does_not_spoil_the_next)
 		}
 		CHECK(wait(&status) > 0 && WIFEXITED(status));
 	}
+}
+
+CASE(of_mappings_names_the_limit)
+{
+	const size_t page = (size_t)sysconf(_SC_PAGESIZE);
+	struct side active;
+
+	capture_log();
+	connect_pair();
+	/* Neighbours with the same rights would be one mapping. */
+	for (int i = 0; mmap(NULL, page, i % 2 ? PROT_READ : PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS,
+			     -1, 0) != MAP_FAILED;
+	     i++)
+		continue;
+	CHECK(!try_to_open(&active));
+	CHECK(logged("vm.max_map_count"));
+	exchange(client, server, 0);
 }

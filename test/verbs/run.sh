@@ -56,10 +56,21 @@ in_a_storm() {
 		--loss 10 --duplicate 10 --reorder 25 "$storm server" "$storm client"
 }
 
+when_overtaken() {
+	local part
+
+	[[ overtaken =~ $TEST_FILTER ]] || return 0
+	mkdir "$scratch/overtaken"
+	printf -v part '%q ' "$here/overtaken.sh" "$build" "$debian" "$scratch/overtaken"
+	tally "" "$top/test/guest/pair" "${options[@]:2}" --timeout 600 --share "$scratch/overtaken" \
+		"$part server" "$part client"
+}
+
 soak_and_pairs() {
 	in_guest 1 soak
 	with_loss
 	in_a_storm
+	when_overtaken
 }
 
 if find_device; then
@@ -68,6 +79,7 @@ if find_device; then
 	in_guest 2 faults
 	with_loss
 	in_a_storm
+	when_overtaken
 else
 	# On a busy host a guest's two processors mostly wait for each other, so these have one each.
 	lane a in_guest 1 device faults

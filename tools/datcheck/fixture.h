@@ -252,6 +252,16 @@ void meet(void);
 /* Forks a process that does nothing until the case ends. */
 void leave_child(void);
 
+/*
+ * A job's start. Each of the callers is a process that makes all its connects in a row, and then
+ * awaits a greeting on each. This process listens, and accepts none before `batch` have come.
+ */
+struct storm {
+	size_t callers, connects, batch;
+};
+
+void raise_storm(struct storm storm);
+
 #ifndef FIXTURE_SOURCE
 #include "tools/datcheck/traced.h"
 #endif

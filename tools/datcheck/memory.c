@@ -6,7 +6,7 @@
  * These bytes are written as a device would write them: by another process, or by a thread that
  * is ordered with ours only through the transport. ThreadSanitizer cannot see that order.
  */
-#define DEVICE_MEMORY __attribute__((no_sanitize("thread")))
+#define DEVICE_MEMORY __attribute__((no_sanitize_thread))
 
 static uint8_t pattern(size_t position)
 {

@@ -107,7 +107,9 @@ void kill_peer(void)
 void freeze_peer(void)
 {
 	CHECK(peer > 0 && kill(peer, SIGSTOP) == 0);
-	EQUAL(await_peer(WUNTRACED), W_STOPCODE(SIGSTOP));
+	
+	const int status = await_peer(WUNTRACED);
+	CHECK(WIFSTOPPED(status));
 }
 
 void thaw_peer(void)

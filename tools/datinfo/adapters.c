@@ -1,6 +1,6 @@
 /* Opens each adapter, and notes its attributes and whatever the libraries log meanwhile. */
+#include <err.h>
 #include <errno.h>
-#include <error.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -26,7 +26,7 @@ static struct capture begin_capture(void)
 					 dup(STDERR_FILENO) };
 
 	if (capture.file < 0 || capture.saved_stdout < 0 || capture.saved_stderr < 0)
-		error(EXIT_FAILURE, errno, "cannot capture the log");
+		err(EXIT_FAILURE, "cannot capture the log");
 	dup2(capture.file, STDOUT_FILENO);
 	dup2(capture.file, STDERR_FILENO);
 	return capture;
@@ -47,7 +47,7 @@ static json_object *end_capture(const struct capture *capture)
 
 	FILE *file = fdopen(capture->file, "r");
 	if (!file || fseek(file, 0, SEEK_SET)) {
-		error(0, errno, "cannot read the captured log");
+		warn("cannot read the captured log");
 		exit(EXIT_FAILURE);
 	}
 	while (getline(&line, &room, file) > 0) {
@@ -175,7 +175,7 @@ bool describe_adapters(json_object *root, char *const *names)
 	DAT_PROVIDER_INFO *entries = list_adapters(&count);
 	put_child(root, "messages", end_capture(&capture));
 	if (!entries) {
-		error(0, 0, "cannot list the adapters");
+		warnx("cannot list the adapters");
 		exit(EXIT_FAILURE);
 	}
 

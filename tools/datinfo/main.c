@@ -1,6 +1,6 @@
 /* datinfo: the command line and the settings. */
+#include <err.h>
 #include <errno.h>
-#include <error.h>
 #include <getopt.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -61,7 +61,7 @@ static bool parse_options(int argc, char **argv)
 
 	while ((found = getopt_long(argc, argv, "jh", options, NULL)) != -1) {
 		if (found == '?')
-			error(EXIT_USAGE, 0, "--help lists the options");
+			errx(EXIT_USAGE, "--help lists the options");
 		if (found != 'j') {
 			puts(found == 'h' ? usage : "datinfo " NUDAPL_VERSION);
 			exit(EXIT_SUCCESS);
@@ -73,7 +73,6 @@ static bool parse_options(int argc, char **argv)
 
 int main(int argc, char **argv)
 {
-	program_invocation_name = program_invocation_short_name;
 	const bool json = parse_options(argc, argv);
 	/* First, while the environment is still the user's. */
 	json_object *current_settings = describe_settings();
@@ -85,7 +84,7 @@ int main(int argc, char **argv)
 	(json ? print_json : print_text)(root);
 	json_object_put(root);
 	if (fflush(stdout) || ferror(stdout))
-		error(EXIT_FAILURE, errno, "cannot write the report");
+		err(EXIT_FAILURE, "cannot write the report");
 	/* A dat.conf often names devices that this host lacks: only one asked for is a failure. */
 	return all_opened || optind == argc ? EXIT_SUCCESS : EXIT_FAILURE;
 }

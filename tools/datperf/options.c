@@ -1,8 +1,8 @@
 #include "tools/datperf/options.h"
 
 #include <ctype.h>
+#include <err.h>
 #include <errno.h>
-#include <error.h>
 #include <getopt.h>
 #include <inttypes.h>
 #include <sched.h>
@@ -129,7 +129,7 @@ static uint32_t parse_choice(const struct spec *spec, const char *text)
 	while (spec->choices[i] && strcmp(spec->choices[i], text) != 0)
 		i++;
 	if (!spec->choices[i])
-		error(EXIT_USAGE, 0, "--%s %s: expected %s", spec->name, text, spec->help);
+		errx(EXIT_USAGE, "--%s %s: expected %s", spec->name, text, spec->help);
 	return i;
 }
 
@@ -145,7 +145,7 @@ static uint32_t parse_number(const struct spec *spec, const char *text)
 		end++;
 	}
 	if (!isdigit((unsigned char)*text) || *end || value < spec->min || value > spec->max)
-		error(EXIT_USAGE, 0, "--%s %s: expected a number from %" PRIu32 " to %" PRIu32,
+		errx(EXIT_USAGE, "--%s %s: expected a number from %" PRIu32 " to %" PRIu32,
 		      spec->name, text, spec->min, spec->max);
 	return (uint32_t)value;
 }
@@ -156,7 +156,7 @@ static uint32_t parse_milliseconds(const struct spec *spec, const char *text)
 	const double value = strtod(text, &end) * 1000;
 
 	if (*end || !(value >= spec->min && value <= spec->max))
-		error(EXIT_USAGE, 0, "--%s %s: expected seconds from %g to %g", spec->name, text,
+		errx(EXIT_USAGE, "--%s %s: expected seconds from %g to %g", spec->name, text,
 		      spec->min / 1000.0, spec->max / 1000.0);
 	return (uint32_t)value;
 }
@@ -205,14 +205,14 @@ static void read_arguments(struct options *options, int argc, char **argv)
 	}
 	while ((found = getopt_long(argc, argv, letters, names, NULL)) != -1) {
 		if (found == '?')
-			error(EXIT_USAGE, 0, "--help lists the options");
+			errx(EXIT_USAGE, "--help lists the options");
 		for (size_t i = 0; i < SPECS; i++) {
 			if (names[i].val == found)
 				apply(options, &specs[i], optarg);
 		}
 	}
 	if (argc - optind > 1)
-		error(EXIT_USAGE, 0, "expected one host, but %s is a second", argv[optind + 1]);
+		errx(EXIT_USAGE, "expected one host, but %s is a second", argv[optind + 1]);
 	options->host = argv[optind];
 }
 
@@ -264,18 +264,17 @@ void options_parse(struct options *options, int argc, char **argv)
 		.window = UNSET,
 		.signal = 1,
 	};
-	program_invocation_name = program_invocation_short_name;
 	read_arguments(options, argc, argv);
 	if (options->host && options->loopback)
-		error(EXIT_USAGE, 0, "--loopback takes no host");
+		errx(EXIT_USAGE, "--loopback takes no host");
 	if (options->iterations && options->duration_ms)
-		error(EXIT_USAGE, 0, "give either --iterations or --duration");
+		errx(EXIT_USAGE, "give either --iterations or --duration");
 	if (options->adapter && strlen(options->adapter) >= DAT_NAME_MAX_LENGTH)
-		error(EXIT_USAGE, 0, "--adapter: a name has at most %d characters",
+		errx(EXIT_USAGE, "--adapter: a name has at most %d characters",
 		      DAT_NAME_MAX_LENGTH - 1);
 	fill_defaults(options);
 	if (conflict(options))
-		error(EXIT_USAGE, 0, "%s", conflict(options));
+		errx(EXIT_USAGE, "%s", conflict(options));
 }
 
 void options_encode(const struct options *options, uint64_t *words)

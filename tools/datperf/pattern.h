@@ -9,7 +9,7 @@
  * For code that touches the target of a write or read. A software adapter's thread is ordered with
  * ours only by a message's last byte or by the side channel, which ThreadSanitizer cannot see.
  */
-#define WATCHED_MEMORY __attribute__((no_sanitize("thread")))
+#define WATCHED_MEMORY __attribute__((no_sanitize_thread))
 
 /* The last byte is never 0, and differs between two numbers that are less than 255 apart. */
 void pattern_fill(uint8_t *data, size_t size, uint64_t number);

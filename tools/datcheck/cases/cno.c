@@ -343,3 +343,36 @@ CASE(agent_can_free_its_own_evd_and_cno)
 	EVENTUALLY(done);
 	close_side(server, DAT_CLOSE_GRACEFUL_FLAG);
 }
+
+CASE(freeing_the_last_evd_ends_a_wait)
+{
+	open_cno();
+
+	struct waiter *waiter = wait_on_cno(cno);
+	OK(dat_evd_free(first));
+	CHECK(still_waits(waiter));
+	OK(dat_evd_free(second));
+	OK(wait_result(waiter));
+	CHECK(waiter->evd == DAT_HANDLE_NULL);
+	OK(dat_cno_free(cno));
+}
+
+static void count_farewells(DAT_PVOID farewells, DAT_EVD_HANDLE evd)
+{
+	*(atomic_int *)farewells += evd == DAT_HANDLE_NULL;
+}
+
+CASE(freeing_the_last_evd_tells_the_agent)
+{
+	static atomic_int farewells;
+
+	open_adapter(server);
+	OK(dat_cno_create(server->ia, (DAT_OS_WAIT_PROXY_AGENT){ &farewells, count_farewells }, &cno));
+	attach_two_evds();
+	OK(dat_evd_free(first));
+	nap(MOMENT);
+	EQUAL(farewells, 0);
+	OK(dat_evd_free(second));
+	OK(dat_cno_free(cno));
+	EQUAL(farewells, 1);
+}

@@ -352,3 +352,8 @@ CASE(connects_that_race_the_listener_going_away_all_end)
 	}
 	expect_quiet(client->conn_evd);
 }
+
+CASE(many_in_a_row_are_all_established_and_greeted)
+{
+	raise_storm((struct storm){ .callers = 2, .connects = 50, .batch = 1 });
+}

@@ -9,9 +9,11 @@
 
 #define ROUNDS 120
 #define ROOM (512 * 1024 + 8)
+#define LINE 64
 
 static DAT_DTOS operation;
 static bool polls_first;
+static size_t end_in_line; /* where each message ends within a cache line */
 
 /* Every message ends at the end of its region. */
 struct player {
@@ -34,18 +36,34 @@ static uint32_t trailer_of(uint32_t round)
 	return round * 0x01010101U;
 }
 
-static volatile uint32_t *trailer_in(const struct region *region)
+typedef uint32_t __attribute__((aligned(1), may_alias)) unaligned_32;
+
+static volatile unaligned_32 *trailer_in(const struct region *region)
 {
-	return (volatile uint32_t *)(void *)(region->bytes + ROOM - sizeof(uint32_t));
+	return (volatile unaligned_32 *)(region->bytes + ROOM - sizeof(uint32_t));
 }
 
-__attribute__((no_sanitize("thread"))) static uint32_t take_trailer(const struct region *region)
+static struct region new_room(const struct side *side)
 {
-	volatile uint32_t *trailer = trailer_in(region);
+	uint8_t *bytes = allocate(ROOM + LINE);
+
+	return register_bytes(side, bytes + (end_in_line - ((uintptr_t)bytes + ROOM)) % LINE, ROOM,
+			      DAT_MEM_PRIV_ALL_FLAG);
+}
+
+__attribute__((no_sanitize_thread)) static uint32_t take_trailer(const struct region *region)
+{
+	volatile unaligned_32 *trailer = trailer_in(region);
+	const volatile uint8_t *last_byte = region->bytes + ROOM - 1;
 
 	for (int spin = 0; spin < 2000; spin++) {
-		const uint32_t value = __atomic_load_n(trailer, __ATOMIC_ACQUIRE);
+		uint32_t value = 0;
 
+		/* No processor promises to load a word whole that is not aligned. */
+		if (end_in_line % sizeof(uint32_t) == 0)
+			value = __atomic_load_n((const volatile uint32_t *)trailer, __ATOMIC_ACQUIRE);
+		else if (__atomic_load_n(last_byte, __ATOMIC_ACQUIRE))
+			value = *trailer;
 		if (value) {
 			*trailer = 0;
 			return value;
@@ -113,8 +131,8 @@ static void play(const struct side *side)
 	struct player player = {
 		.side = side,
 		.idle_evd = new_evd(side, 1, DAT_EVD_DTO_FLAG),
-		.in = new_region(side, ROOM, DAT_MEM_PRIV_ALL_FLAG),
-		.out = new_region(side, ROOM, DAT_MEM_PRIV_ALL_FLAG),
+		.in = new_room(side),
+		.out = new_room(side),
 	};
 	uint32_t round = 1;
 
@@ -163,5 +181,24 @@ CASE(write_lands_when_the_target_polled_once_and_left)
 
 CASE(send_lands_when_the_target_polled_once_and_left)
 {
+	ping_pong(DAT_DTO_SEND, true);
+}
+
+/* Its last 8 bytes lie in two cache lines, and the trailer is aligned. */
+CASE(write_that_ends_just_inside_a_cache_line_lands_in_order)
+{
+	end_in_line = 4;
+	ping_pong(DAT_DTO_RDMA_WRITE, false);
+}
+
+CASE(write_with_an_unaligned_trailer_lands_in_order)
+{
+	end_in_line = 2;
+	ping_pong(DAT_DTO_RDMA_WRITE, false);
+}
+
+CASE(send_with_an_unaligned_trailer_lands_in_order)
+{
+	end_in_line = 1;
 	ping_pong(DAT_DTO_SEND, true);
 }

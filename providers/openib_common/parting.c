@@ -1,0 +1,81 @@
+/*
+ * A consumer can see a message before the device has acknowledged it. If a goodbye overtakes that,
+ * or the QP goes, the peer is told that its request failed. So a marker makes the round trip first,
+ * behind those acknowledgements. On iWARP, TCP keeps the order.
+ */
+#include <sys/param.h>
+#include <time.h>
+
+#include "providers/openib_common/openib.h"
+
+/* The peer may be dead, or the marker behind a request that cannot complete. */
+#define PATIENCE DAPL_MILLISECONDS(100)
+/* So that closing many such endpoints does not wait for each. */
+#define IMPATIENCE DAPL_MILLISECONDS(2000)
+
+#define LOOK_MIN DAPL_MICROSECONDS(20)
+
+void parting_connected(struct qp *qp, bool connected)
+{
+	qp->parting.stage = connected && !qp->device->iwarp ? PARTING_DUE : PARTING_NEEDLESS;
+}
+
+static bool is_overdue(const struct qp *qp)
+{
+	return dapl_now() - qp->parting.began >= PATIENCE;
+}
+
+static bool is_settled(struct qp *qp)
+{
+	struct parting *parting = &qp->parting;
+
+	if (parting->stage == PARTING_NEEDLESS)
+		return true;
+	cq_drain(qp->device, qp->send_cq);
+	/* A marker that is already out may be ahead of an acknowledgement. */
+	if (parting->stage == PARTING_DUE && !qp->markers && !qp->requests_failed) {
+		qp_mark(qp);
+		parting->stage = qp->markers ? PARTING_MARKED : PARTING_DUE;
+	}
+	if ((parting->stage == PARTING_MARKED && !qp->markers) || qp->requests_failed ||
+	    qp->device->dead || is_overdue(qp))
+		parting->stage = PARTING_NEEDLESS;
+	return parting->stage == PARTING_NEEDLESS;
+}
+
+static uint64_t next_pause(const struct qp *qp)
+{
+	return MAX((dapl_now() - qp->parting.began) / 4, LOOK_MIN);
+}
+
+static void look(struct dapl_timer *timer)
+{
+	struct qp *qp = container_of(timer, struct qp, parting.timer);
+
+	if (is_settled(qp))
+		qp->parting.goodbye(qp->ep);
+	else
+		dapl_timer_start(qp->device->ia, timer, dapl_now() + next_pause(qp));
+}
+
+void parting_begin(struct qp *qp, void (*goodbye)(struct dapl_ep *ep))
+{
+	qp->parting.goodbye = goodbye;
+	qp->parting.began = dapl_now();
+	qp->parting.timer.expired = look;
+	look(&qp->parting.timer);
+}
+
+void parting_await(struct qp *qp)
+{
+	struct device *device = qp->device;
+
+	dapl_timer_stop(device->ia, &qp->parting.timer);
+	if (qp->ep->broken || dapl_now() < device->impatient_until)
+		return;
+	qp->parting.began = dapl_now();
+	while (!is_settled(qp))
+		nanosleep(&(struct timespec){ .tv_nsec = (long)next_pause(qp) }, NULL);
+	if (is_overdue(qp))
+		device->impatient_until = dapl_now() + IMPATIENCE;
+}

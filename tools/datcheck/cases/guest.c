@@ -1,0 +1,120 @@
+/* Processes that are not as a library would wish: without standard streams, limited, interrupted. */
+#define GROUP "guest"
+#include <fcntl.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/resource.h>
+#include <sys/time.h>
+#include <unistd.h>
+
+#include "tools/datcheck/fixture.h"
+
+CASE(closed_standard_streams_stay_the_programs)
+{
+	DAT_CNO_HANDLE cno;
+	DAT_FD cno_fd;
+
+	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+		close(fd);
+	connect_pair();
+	OK(dat_cno_fd_create(server->ia, &cno_fd, &cno));
+
+	const struct side active = sibling(client), passive = sibling(server);
+	DAT_CR_HANDLE request = request_from(&active, server);
+	/* An adapter's thread may hold a number for a moment, to keep a new descriptor off it. */
+	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+		EVENTUALLY(fcntl(fd, F_GETFD) < 0);
+	CHECK(freopen("/dev/null", "r", stdin) && freopen("/dev/null", "w", stdout) &&
+	      freopen("/dev/null", "w", stderr));
+	accept_request(request, &active, &passive);
+	exchange(&active, &passive, 0);
+	exchange(client, server, 1);
+}
+
+CASE(limit_on_file_size_raises_no_signal)
+{
+	DAT_EVD_HANDLE async_evd = DAT_HANDLE_NULL;
+	DAT_IA_HANDLE ia;
+
+	set_limit(RLIMIT_FSIZE, 4096);
+
+	const DAT_RETURN status = dat_ia_open(adapter->name, 8, &async_evd, &ia);
+	set_limit(RLIMIT_FSIZE, RLIM_INFINITY);
+	if (status)
+		FAILS(status, DAT_INSUFFICIENT_RESOURCES);
+	else
+		OK(dat_ia_close(ia, DAT_CLOSE_ABRUPT_FLAG));
+	connect_pair();
+	exchange(client, server, 0);
+}
+
+static void leave(int signal)
+{
+	(void)signal;
+	/* NOLINTNEXTLINE(bugprone-signal-handler,cert-sig30-c): programs do this */
+	exit(0);
+}
+
+static void close_at_exit(void)
+{
+	/* The call may be refused if the signal came in the middle of another, but it returns. */
+	const DAT_RETURN status = dat_ia_close(server->ia, DAT_CLOSE_ABRUPT_FLAG);
+
+	if (status)
+		FAILS(status, DAT_INVALID_HANDLE);
+}
+
+static void prepare_to_leave(void)
+{
+	const struct itimerval soon = { .it_value.tv_usec = MOMENT };
+
+	EQUAL(atexit(close_at_exit), 0);
+	CHECK(signal(SIGALRM, leave) != SIG_ERR);
+	EQUAL(setitimer(ITIMER_REAL, &soon, NULL), 0);
+}
+
+static void wait_for_the_signal(void)
+{
+	prepare_to_leave();
+	next_event(server->recv_evd);
+}
+
+static void wait_on_a_cno_for_the_signal(void)
+{
+	DAT_CNO_HANDLE cno = new_cno(server);
+	DAT_EVD_HANDLE evd;
+
+	OK(dat_evd_modify_cno(server->recv_evd, cno));
+	prepare_to_leave();
+	OK(dat_cno_wait(cno, PATIENCE, &evd));
+}
+
+static void poll_for_the_signal(void)
+{
+	prepare_to_leave();
+	for (;;)
+		expect_empty(server->recv_evd);
+}
+
+static void expect_exit(void (*body)(void))
+{
+	connect_to_peer(body);
+	finish_peer();
+}
+
+CASE(handler_can_exit_and_close_during_a_wait)
+{
+	expect_exit(wait_for_the_signal);
+	expect_connection(client, DAT_CONNECTION_EVENT_DISCONNECTED);
+}
+
+CASE(handler_can_exit_and_close_during_a_wait_on_a_cno)
+{
+	expect_exit(wait_on_a_cno_for_the_signal);
+	expect_connection(client, DAT_CONNECTION_EVENT_DISCONNECTED);
+}
+
+CASE(handler_can_exit_and_close_while_polling)
+{
+	expect_exit(poll_for_the_signal);
+}
