@@ -19,7 +19,8 @@ static bool word_allows(uintptr_t word, enum access access)
 		access == ACCESS_WRITE
 			? syscall(SYS_futex, &nobody_waits, FUTEX_WAKE_OP_PRIVATE, 0, 0L, word,
 				  FUTEX_OP(FUTEX_OP_ADD, 0, FUTEX_OP_CMP_EQ, 0))
-			: syscall(SYS_futex, word, FUTEX_CMP_REQUEUE_PRIVATE, 0, 0L, &nobody_waits, 0);
+			: syscall(SYS_futex, word, FUTEX_CMP_REQUEUE_PRIVATE, 0, 0L, &nobody_waits,
+				  0);
 
 	return result >= 0 || errno != EFAULT;
 }

@@ -85,9 +85,10 @@ void limit_describe(int error, char *text, size_t size)
 	const long mappings = error == ENOMEM ? kernel_setting("/proc/sys/vm/max_map_count") : -1;
 	*text = '\0';
 	if (mappings > 0 && count_mappings() + MAPPINGS_SLACK >= mappings)
-		snprintf(text, size,
-			 "; a process is limited to %ld mappings: raise the sysctl vm.max_map_count",
-			 mappings);
+		snprintf(
+			text, size,
+			"; a process is limited to %ld mappings: raise the sysctl vm.max_map_count",
+			mappings);
 	else if (error == ENFILE)
 		snprintf(text, size, "; raise the sysctl fs.file-max");
 	else if (error == ENOSPC) /* The libraries write no file, so it is epoll's. */

@@ -27,21 +27,22 @@ const struct setting settings[SETTING_COUNT] = {
 				  "caps the queue depth that an adapter reports"),
 	[SETTING_SPIN_US] = NUMBER("NUDAPL_SPIN_US", "all", 30, 0, 1000000,
 				   "microseconds that a blocking wait may poll before it sleeps"),
-	[SETTING_CHECK_MEMORY] =
-		NUMBER("NUDAPL_CHECK_MEMORY", "shm, tcp", 0, 0, 1,
-		       "1 refuses to register memory that does not allow the access, as a device does"),
+	[SETTING_CHECK_MEMORY] = NUMBER(
+		"NUDAPL_CHECK_MEMORY", "shm, tcp", 0, 0, 1,
+		"1 refuses to register memory that does not allow the access, as a device does"),
 	[SETTING_SHM_DIRECT] = NUMBER("NUDAPL_SHM_DIRECT", "shm", 1, 0, 1,
 				      "0 keeps this process from touching a peer's memory"),
-	[SETTING_SHM_PTRACER] =
-		NUMBER("NUDAPL_SHM_PTRACER", "shm", 0, 0, 1,
-		       "1 lets this user's processes attach to this one, for direct copies under Yama"),
+	[SETTING_SHM_PTRACER] = NUMBER(
+		"NUDAPL_SHM_PTRACER", "shm", 0, 0, 1,
+		"1 lets this user's processes attach to this one, for direct copies under Yama"),
 	[SETTING_TCP_CRC] =
 		NUMBER("NUDAPL_TCP_CRC", "tcp", 0, 0, 1, "1 asks for a CRC32C on every frame"),
 	[SETTING_TCP_FIT_FRAMES] =
 		NUMBER("NUDAPL_TCP_FIT_FRAMES", "tcp", 0, 0, 1,
 		       "1 fits each frame in one TCP segment, as some iWARP cards demand"),
-	[SETTING_TCP_TIMEOUT] = NUMBER("NUDAPL_TCP_TIMEOUT_MS", "tcp", 30000, 5000, INT32_MAX,
-				       "time that a vanished host, or data that makes no progress, is waited for"),
+	[SETTING_TCP_TIMEOUT] =
+		NUMBER("NUDAPL_TCP_TIMEOUT_MS", "tcp", 30000, 5000, INT32_MAX,
+		       "time that a vanished host, or data that makes no progress, is waited for"),
 	[SETTING_MAX_INLINE] =
 		NUMBER("DAPL_MAX_INLINE", "verbs", 64, 0, 4096,
 		       "bytes of a send or write that are copied into the request itself"),

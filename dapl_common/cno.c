@@ -345,7 +345,8 @@ static void detach(struct waiter *waiter)
 }
 
 /* Returns whether the wait was aborted, and then with what. */
-static bool block(struct cno *cno, const struct waiter_ops *ops, DAT_TIMEOUT timeout, DAT_RETURN *status)
+static bool block(struct cno *cno, const struct waiter_ops *ops, DAT_TIMEOUT timeout,
+		  DAT_RETURN *status)
 {
 	struct waiter waiter = { .ops = ops,
 				 .ia = cno->object.ia,

@@ -18,7 +18,9 @@ COLD DAT_RETURN settle_and_leave(struct ia *ia, DAT_RETURN status)
 
 struct ia *enter(DAT_HANDLE handle, DAT_HANDLE_TYPE kind)
 {
-	struct ia *ia = handle_is_pointer(handle) && !lock_refuses_thread() ? enter_fast(handle, kind) : NULL;
+	struct ia *ia = handle_is_pointer(handle) && !lock_refuses_thread()
+				? enter_fast(handle, kind)
+				: NULL;
 
 	if (ia)
 		pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);

@@ -24,7 +24,8 @@ struct adapter {
 struct ia {
 	struct object object;
 	struct lock lock; /* guards the rest, and every object of the adapter; outlives it */
-	/* Endpoints whose connection is over, for ia_settle(). It outlives the adapter too, empty. */
+	/* Endpoints whose connection is over, for ia_settle(). It outlives the adapter too, empty.
+	 */
 	struct list ending;
 
 	struct dapl_ia pub;

@@ -23,7 +23,8 @@ bool keys_reserve(struct key_table *table, uint32_t count)
 	if (table->slots && size == table->mask + 1)
 		return true;
 
-	struct key_table grown = { .slots = heap_zeroed(size * sizeof(*grown.slots)), .mask = size - 1 };
+	struct key_table grown = { .slots = heap_zeroed(size * sizeof(*grown.slots)),
+				   .mask = size - 1 };
 	if (!grown.slots)
 		return false;
 	for (uint32_t i = 0; table->slots && i <= table->mask; i++) {

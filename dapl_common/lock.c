@@ -139,7 +139,8 @@ bool lock_refuses_thread(void)
 	if (likely(!lock_is_held()))
 		return false;
 	if (!atomic_flag_test_and_set(&said))
-		log_warn("refusing the calls of a signal handler that has interrupted another call");
+		log_warn(
+			"refusing the calls of a signal handler that has interrupted another call");
 	return true;
 }
 

@@ -235,9 +235,10 @@ DAT_RETURN reactor_start(struct ia *ia)
 	pthread_sigmask(SIG_SETMASK, &before, NULL);
 	if (error) {
 		errno = error;
-		log_error("%s: cannot start the adapter's thread, which counts against ulimit -u and "
-			  "a container's pids.max, and its stack against ulimit -v: %m",
-			  ia->pub.name);
+		log_error(
+			"%s: cannot start the adapter's thread, which counts against ulimit -u and "
+			"a container's pids.max, and its stack against ulimit -v: %m",
+			ia->pub.name);
 		return DAPL_NO_RESOURCE;
 	}
 	ia->reactor.running = true;

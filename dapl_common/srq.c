@@ -27,7 +27,8 @@ static bool allocate_entries(struct srq *srq, uint32_t depth)
 	if (depth <= srq->allocated)
 		return true;
 
-	struct list *block = heap_array(NULL, 1, sizeof(*block) + (depth - srq->allocated) * stride);
+	struct list *block =
+		heap_array(NULL, 1, sizeof(*block) + (depth - srq->allocated) * stride);
 	if (!block)
 		return false;
 	list_append(&srq->blocks, block);

@@ -140,13 +140,19 @@ void waiters_end_interrupted(struct ia *ia, DAT_RETURN status)
 		list_remove(node);
 		ia->visitors--;
 		waiter->interrupted = true;
-		/* The signal may have come just before the system call, which must not sleep now. */
+		/* The signal may have come just before the system call, which must not sleep now.
+		 */
 		waiter->woken = true;
 		waiter->fds[1].fd = INT_MAX;
 	}
 }
 
-static void cancelled(void *argument)
+#ifdef __x86_64__
+/* musl before 1.2.4 calls this with a stack that is not aligned. */
+__attribute__((force_align_arg_pointer))
+#endif
+static void
+cancelled(void *argument)
 {
 	struct waiter *waiter = argument;
 
@@ -164,7 +170,8 @@ static void cancelled(void *argument)
  * what those do: it allows cancellation for the length of the system call. Cancellation skips
  * this frame's exit, so it has no variable whose red zones ASan would leave on the stack.
  */
-static NOINLINE void sleep_cancellably(struct waiter *waiter, struct timespec *time, int cancel_state)
+static NOINLINE void sleep_cancellably(struct waiter *waiter, struct timespec *time,
+				       int cancel_state)
 {
 	pthread_setcancelstate(cancel_state, NULL);
 	/* NOLINTNEXTLINE(cert-pos47-c) */

@@ -23,10 +23,11 @@ struct waiter {
 	struct list node;
 	bool needs_data; /* it waits for completions, and not only for connection events */
 	bool may_spin;
-	bool counted;	    /* among the sleepers of its CNO */
+	bool counted;	   /* among the sleepers of its CNO */
 	bool aborted;	   /* once this is set, the object may be gone */
 	DAT_RETURN status; /* of a wait that was aborted */
-	bool interrupted;  /* by a signal handler that has ended the wait: the adapter may be gone too */
+	bool interrupted;  /* by a signal handler that has ended the wait: the adapter may be gone
+			      too */
 	pthread_t thread;
 	struct list blocked_node;
 	enum waiter_sleep role, sleep; /* for the whole wait, and now */
@@ -51,7 +52,8 @@ void waiter_wake(struct waiter *waiter);
 void waiter_abort(struct waiter *waiter, DAT_RETURN status);
 /*
  * If this thread is in a wait on the adapter, it is now running a signal handler, or the atexit
- * handlers after one, and may never return to that wait. This ends it, so that it is in nobody's way.
+ * handlers after one, and may never return to that wait. This ends it, so that it is in nobody's
+ * way.
  */
 void waiters_end_interrupted(struct ia *ia, DAT_RETURN status);
 

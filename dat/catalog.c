@@ -3,9 +3,11 @@
 
 #include <dlfcn.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/compiler.h"
 #include "base/log.h"
@@ -145,6 +147,16 @@ static void keep_discovered(void *context, const char *name, const char *params)
 	entries_add(discovery->entries, &entry);
 }
 
+/* The loader gives its reasons only as text. */
+static bool lacks_descriptors(void)
+{
+	const int fd = open("/", O_PATH | O_CLOEXEC);
+
+	if (fd >= 0)
+		close(fd);
+	return fd < 0 && (errno == EMFILE || errno == ENFILE);
+}
+
 static void collect_built_in(const struct built_in *row, const char *name, struct entries *entries)
 {
 	struct discovery discovery = { .name = name, .prefix = row->prefix, .entries = entries };
@@ -155,6 +167,11 @@ static void collect_built_in(const struct built_in *row, const char *name, struc
 
 	void *library = library_open(discovery.path);
 
+	if (!library && lacks_descriptors()) {
+		log_error("cannot load %s: %m", discovery.path);
+		entries->incomplete = true;
+		return;
+	}
 	if (!library) {
 		/* Having no rdma-core is healthy until somebody asks for a verbs adapter. */
 		log_print(name ? LOG_LEVEL_WARN : LOG_LEVEL_INFO, "cannot load %s: %s",

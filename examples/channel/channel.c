@@ -430,8 +430,8 @@ static enum channel_end reason_for(const struct channel *channel, DAT_EVENT_NUMB
 		return CHANNEL_REJECTED;
 	if (channel->state == CONNECTING)
 		return CHANNEL_NO_ANSWER;
-	if (number == DAT_CONNECTION_EVENT_DISCONNECTED && !channel->incoming &&
-	    !channel->queue && !channel->undelivered)
+	if (number == DAT_CONNECTION_EVENT_DISCONNECTED && !channel->incoming && !channel->queue &&
+	    !channel->undelivered)
 		return CHANNEL_CLOSED;
 	return CHANNEL_BROKEN;
 }
@@ -480,8 +480,7 @@ static void channel_release(struct source *source)
 		dat_ep_free(channel->ep);
 	if (channel->lmr)
 		dat_lmr_free(channel->lmr);
-	for (struct message *message = channel->queue, *next; message;
-	     message = next) {
+	for (struct message *message = channel->queue, *next; message; message = next) {
 		next = message->next;
 		free(message);
 	}

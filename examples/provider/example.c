@@ -504,7 +504,8 @@ static void listener_readable(struct dapl_watch *watch, uint32_t events)
 		link->listener = listener;
 		link->watch.ready = request_readable;
 		link->next = listener->silent;
-		if (same_user(link->watch.fd) && !dapl_watch_start(listener->ia, &link->watch, EPOLLIN))
+		if (same_user(link->watch.fd) &&
+		    !dapl_watch_start(listener->ia, &link->watch, EPOLLIN))
 			listener->silent = link;
 		else
 			link_free(listener->ia, link);

@@ -337,8 +337,8 @@ struct dapl_transport {
 	void (*region_closed)(struct dapl_ia *ia);
 
 	/*
-	 * Optional: the process is exiting with the adapter open. Waits for what ia_close would wait
-	 * for. Other threads and later destructors may still make calls.
+	 * Optional: the process is exiting with the adapter open. Waits for what ia_close would
+	 * wait for. Other threads and later destructors may still make calls.
 	 */
 	void (*exiting)(struct dapl_ia *ia);
 };

@@ -303,7 +303,8 @@ static DAT_RETURN cq_enlarge(struct device *device, struct dapl_evd *evd, uint32
 	const uint32_t wish =
 		cq ? GROWTH * (uint32_t)cq->verbs->cqe : MAX(evd->length, SMALLEST_CQ);
 	const uint32_t size = MIN(MAX(needed, wish), limit);
-	if (cq && size >= needed && device->resizes_cqs && ibv_resize_cq(cq->verbs, (int)size) == 0) {
+	if (cq && size >= needed && device->resizes_cqs &&
+	    ibv_resize_cq(cq->verbs, (int)size) == 0) {
 		*out = cq;
 		return DAT_SUCCESS;
 	}

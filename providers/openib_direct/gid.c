@@ -22,7 +22,8 @@ static unsigned int merit(const struct ibv_gid_entry *entry)
 		return 0;
 
 	const uint8_t *ipv4 = entry->gid.raw + sizeof(entry->gid) - sizeof(struct in_addr);
-	const bool link_local = class == GID_IPV4 && (ipv4[0] << 8 | ipv4[1]) == IPV4_LINK_LOCAL_NET;
+	const bool link_local =
+		class == GID_IPV4 && (ipv4[0] << 8 | ipv4[1]) == IPV4_LINK_LOCAL_NET;
 	const unsigned int rank = link_local ? GID_LINK_LOCAL : class;
 	return entry->gid_type == IBV_GID_TYPE_ROCE_V2 ? GID_IPV4 + rank : rank;
 }

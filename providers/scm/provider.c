@@ -24,8 +24,8 @@ static void consider(void *context, const char *name, const union dapl_address *
 	int merit = 1;
 
 	if (strcmp(name, "lo") != 0)
-		merit +=
-			1 + 4 * !address_is_link_local(address) + 2 * (address->any.sa_family == AF_INET) + (strncmp(name, "ib", 2) == 0);
+		merit += 1 + 4 * !address_is_link_local(address) +
+			 2 * (address->any.sa_family == AF_INET) + (strncmp(name, "ib", 2) == 0);
 	if (merit > choice->merit && (!choice->wanted || strcmp(name, choice->wanted) == 0)) {
 		choice->address = *address;
 		choice->merit = merit;

@@ -1,4 +1,5 @@
-/* The active side of the handshake: a call is a line to a listener, and the connects that share it. */
+/* The active side of the handshake: a call is a line to a listener, and the connects that share it.
+ */
 #include <errno.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -271,7 +272,8 @@ static void take_answer(struct call *call, const struct envelope *envelope, bool
 	} else if (answer->type == SHM_AGAIN) {
 		call_again(attempt);
 	} else if (answer->type == SHM_REJECT) {
-		fail(attempt, DAPL_REJECTED, &(struct dapl_private_data){ answer->data, answer->size });
+		fail(attempt, DAPL_REJECTED,
+		     &(struct dapl_private_data){ answer->data, answer->size });
 	} else {
 		fail(attempt, DAPL_REFUSED, NULL);
 	}

@@ -1,4 +1,5 @@
-/* The passive side of the handshake: a desk is a caller's line, and the requests that came on it. */
+/* The passive side of the handshake: a desk is a caller's line, and the requests that came on it.
+ */
 #include <errno.h>
 #include <poll.h>
 #include <stdlib.h>
@@ -10,7 +11,8 @@
 #include "providers/shm/line.h"
 #include "providers/socket_common/listener.h"
 
-/* The accepts that a caller may have unread. Each counts against the user's descriptors in flight. */
+/* The accepts that a caller may have unread. Each counts against the user's descriptors in flight.
+ */
 #define ACCEPTS_UNREAD_MAX 4
 
 /* How long closing the adapter waits for a caller to make room for the next reject. */

@@ -98,8 +98,8 @@ bool direct_copy(struct link *link, bool to_peer, struct span local, struct span
 		good = entry &&
 		       covers(entry->length, segment->address - entry->address, segment->length);
 	}
-	good = good && cross_copy(link, to_peer, here, count,
-				  there, span_vector(remote, offset, length, there), length);
+	good = good && cross_copy(link, to_peer, here, count, there,
+				  span_vector(remote, offset, length, there), length);
 	end_access(link);
 	return good;
 }

@@ -133,7 +133,8 @@ enum outcome large_serve(struct link *link, const struct shm_header *header, str
 	const uint32_t count = *(volatile uint32_t *)&slot->segment_count;
 	const uint32_t body = header->total - LAST_WORD;
 	struct dapl_segment segments[SEGMENTS_MAX];
-	struct transfer transfer = { link, header->op == DAPL_OP_READ, local, { 0 }, body, slot->last_word };
+	struct transfer transfer = { link,	     header->op == DAPL_OP_READ, local, { 0 }, body,
+				     slot->last_word };
 
 	if (offset + (uint64_t)count * sizeof(segments[0]) <= SHM_BULK)
 		transfer.remote =
@@ -143,7 +144,8 @@ enum outcome large_serve(struct link *link, const struct shm_header *header, str
 		link_corrupt(link);
 		return OUTCOME_STUCK;
 	}
-	if (!link->job_length && link->placed < body && !start_round(&transfer, body - link->placed))
+	if (!link->job_length && link->placed < body &&
+	    !start_round(&transfer, body - link->placed))
 		return OUTCOME_FAULT;
 	if (link->job_length && !settle_job(&transfer))
 		return OUTCOME_WAITING;

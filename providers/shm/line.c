@@ -113,6 +113,6 @@ void spare_release(struct shm *shm)
 void spare_reserve(struct shm *shm)
 {
 	if (shm->spare_fd < 0)
-		shm->spare_fd =
-			dapl_fd_own(fcntl(shm->fds[SHM_FD_HOME], F_DUPFD_CLOEXEC, STDERR_FILENO + 1));
+		shm->spare_fd = dapl_fd_own(
+			fcntl(shm->fds[SHM_FD_HOME], F_DUPFD_CLOEXEC, STDERR_FILENO + 1));
 }

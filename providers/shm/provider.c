@@ -69,10 +69,9 @@ static DAT_RETURN shm_open_adapter(struct dapl_ia *ia)
 
 	if (!shm)
 		return DAPL_NO_MEMORY;
-	*shm = (struct shm){ .ia = ia,
-			     .fds = { -1, -1, -1 },
-			     .spare_fd = -1,
-			     .under_valgrind = under_valgrind() };
+	*shm = (struct shm){
+		.ia = ia, .fds = { -1, -1, -1 }, .spare_fd = -1, .under_valgrind = under_valgrind()
+	};
 	/* valgrind sees only what the process itself writes. */
 	shm->direct = setting_number(SETTING_SHM_DIRECT) && !shm->under_valgrind;
 	list_init(&shm->active);

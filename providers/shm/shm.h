@@ -30,11 +30,11 @@ struct shm {
 	int spare_fd;
 	uint64_t identity; /* the inode of its home */
 	bool under_valgrind;
-	bool direct;	      /* may touch its peers' memory */
+	bool direct; /* may touch its peers' memory */
 	uint64_t proof;
 	struct list peers, calls, desks;
-	uint64_t attempts; /* made so far */
-	int shortage;	   /* the errno that last delayed a handshake */
+	uint64_t attempts;   /* made so far */
+	int shortage;	     /* the errno that last delayed a handshake */
 	struct link **links; /* by id */
 	uint32_t link_slots, first_free_link;
 

@@ -43,7 +43,8 @@ void tracing_open(struct shm *shm)
 	} else if (scope == SCOPE_ANCESTORS && !invited) {
 		state = "off: Yama's ptrace_scope is 1; set NUDAPL_SHM_PTRACER=1";
 		if (wanted)
-			log_warn("%s: cannot let peers into this process's memory: %m", shm->ia->name);
+			log_warn("%s: cannot let peers into this process's memory: %m",
+				 shm->ia->name);
 	}
 	dapl_ia_describe(shm->ia, NUDAPL_ATTR_SHM_DIRECT, "%s", state);
 }

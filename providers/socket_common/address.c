@@ -73,7 +73,8 @@ bool address_is_loopback(const union dapl_address *address)
 bool address_is_link_local(const union dapl_address *address)
 {
 	if (address->any.sa_family == AF_INET)
-		return ntohl(address->in.sin_addr.s_addr) >> IN_CLASSB_NSHIFT == IPV4_LINK_LOCAL_NET;
+		return ntohl(address->in.sin_addr.s_addr) >> IN_CLASSB_NSHIFT ==
+		       IPV4_LINK_LOCAL_NET;
 	return IN6_IS_ADDR_LINKLOCAL(&address->in6.sin6_addr);
 }
 

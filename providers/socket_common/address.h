@@ -49,8 +49,8 @@ DAT_RETURN address_of_adapter(const struct dapl_ia *ia, union dapl_address *addr
 bool interface_may_exist(const char *name);
 
 /*
- * Calls `found` for each interface that is up, with its best address: link-local ones come last, and
- * IPv4 comes before IPv6.
+ * Calls `found` for each interface that is up, with its best address: link-local ones come last,
+ * and IPv4 comes before IPv6.
  */
 bool interfaces_each(void (*found)(void *context, const char *name,
 				   const union dapl_address *address),

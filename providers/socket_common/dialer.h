@@ -18,7 +18,7 @@ struct dialer {
 	struct dapl_timer timer;
 	uint64_t give_up; /* on a missing listener */
 	unsigned int redials;
-	int error;	  /* that connect() gave at once */
+	int error; /* that connect() gave at once */
 };
 
 DAT_RETURN dialer_start(struct dialer *dialer, struct dapl_ia *ia, const union dapl_address *to,

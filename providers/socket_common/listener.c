@@ -118,9 +118,9 @@ static bool take_caller(struct listener *listener, size_t room)
 {
 	const int listening = listener->watch.fd;
 	const bool full = listener->caller_count >= room;
-	const int fd = full ? -1
-			    : dapl_fd_own(accept4(listening, NULL, NULL,
-						  SOCK_CLOEXEC | SOCK_NONBLOCK));
+	const int fd =
+		full ? -1
+		     : dapl_fd_own(accept4(listening, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK));
 	const int error = full ? 0 : errno;
 
 	if (fd >= 0) {

@@ -56,7 +56,8 @@ static union dapl_address find_address(const struct nlmsghdr *message, size_t bo
 static void consider_address(struct search *search, const struct nlmsghdr *message)
 {
 	const struct ifaddrmsg *about = NLMSG_DATA(message);
-	union dapl_address address = find_address(message, sizeof(*about), IFA_LOCAL, search->family);
+	union dapl_address address =
+		find_address(message, sizeof(*about), IFA_LOCAL, search->family);
 
 	if (address.any.sa_family == AF_UNSPEC)
 		address = find_address(message, sizeof(*about), IFA_ADDRESS, search->family);

@@ -214,8 +214,8 @@ bool link_read(struct link *link)
 
 	for (int turn = 0; turn < READS_PER_TURN && link->live; turn++) {
 		/* A CRC is of the bytes that came, and the consumer may change those in place. */
-		const bool direct = !link->crc &&
-			input->stage == STAGE_PAYLOAD && input->filled + DIRECT_MIN <= input->body;
+		const bool direct = !link->crc && input->stage == STAGE_PAYLOAD &&
+				    input->filled + DIRECT_MIN <= input->body;
 		size_t asked;
 		const ssize_t got =
 			direct ? read_into_place(link, &asked) : read_through_buffer(link, &asked);

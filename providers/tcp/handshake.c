@@ -248,7 +248,8 @@ DAT_RETURN tcp_connect(struct dapl_ep *ep, const union dapl_address *to, DAT_CON
 /* A depth that the request leaves unstated stays so. */
 static uint16_t answer_depth(uint16_t theirs, uint32_t ours)
 {
-	return (theirs & MPA_DEPTH_MASK) == MPA_DEPTH_UNSTATED ? MPA_DEPTH_UNSTATED : (uint16_t)ours;
+	return (theirs & MPA_DEPTH_MASK) == MPA_DEPTH_UNSTATED ? MPA_DEPTH_UNSTATED
+							       : (uint16_t)ours;
 }
 
 /* It picks one of the ready messages that the request offers, the cheapest first. */
@@ -279,11 +280,11 @@ void tcp_reject(struct dapl_ia *ia, void *context, const struct dapl_private_dat
 	struct request *request = context;
 	const struct mpa *theirs = &request->frame;
 	uint8_t room[UINT8_MAX];
-	struct mpa reply =
-		reply_to(theirs,
-			 MIN(theirs->ord & MPA_DEPTH_MASK, (uint32_t)ia->attr.max_rdma_read_per_ep_in),
-			 MIN(theirs->ird & MPA_DEPTH_MASK, (uint32_t)ia->attr.max_rdma_read_per_ep_out),
-			 reject_wrap(data, room));
+	struct mpa reply = reply_to(
+		theirs,
+		MIN(theirs->ord & MPA_DEPTH_MASK, (uint32_t)ia->attr.max_rdma_read_per_ep_in),
+		MIN(theirs->ird & MPA_DEPTH_MASK, (uint32_t)ia->attr.max_rdma_read_per_ep_out),
+		reject_wrap(data, room));
 
 	reply.flags |= MPA_REJECT;
 	mpa_send(request->caller.watch.fd, MPA_REPLY_KEY, &reply);

@@ -96,7 +96,8 @@ void tcp_watchdog(struct dapl_timer *timer)
 		struct tcp_info info;
 
 		fit_frames(link);
-		if (link->vanished || getsockopt(link->fd, IPPROTO_TCP, TCP_INFO, &info,
+		if (link->vanished ||
+		    getsockopt(link->fd, IPPROTO_TCP, TCP_INFO, &info,
 			       &(socklen_t){ sizeof(info) }) != 0 ||
 		    MIN(info.tcpi_last_ack_recv, info.tcpi_last_data_recv) < silence ||
 		    (!info.tcpi_unacked && info.tcpi_probes < 2))

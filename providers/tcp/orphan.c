@@ -111,13 +111,15 @@ static bool tend(struct orphan *orphan)
 static void keep_watching(struct orphan *orphan)
 {
 	struct dapl_ia *ia = orphan->tcp->ia;
-	const uint32_t events = (orphan->at_end ? 0 : EPOLLIN) | (orphan->outlet.spill ? EPOLLOUT : 0);
+	const uint32_t events =
+		(orphan->at_end ? 0 : EPOLLIN) | (orphan->outlet.spill ? EPOLLOUT : 0);
 	const bool watched = events && dapl_watch_start(ia, &orphan->watch, events) == DAT_SUCCESS;
 
 	if (!watched)
 		dapl_watch_stop(ia, &orphan->watch);
 	dapl_timer_start(ia, &orphan->timer,
-			 watched && !orphan->owed ? deadline_of(orphan) : dapl_now() + LOOK_INTERVAL);
+			 watched && !orphan->owed ? deadline_of(orphan)
+						  : dapl_now() + LOOK_INTERVAL);
 }
 
 static void look(struct orphan *orphan)

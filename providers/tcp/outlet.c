@@ -70,7 +70,8 @@ int outlet_flush(struct outlet *outlet, int fd)
 	struct spill *spill = outlet->spill;
 
 	while (spill && spill->start < spill->end) {
-		const struct iovec rest = { spill->bytes + spill->start, spill->end - spill->start };
+		const struct iovec rest = { spill->bytes + spill->start,
+					    spill->end - spill->start };
 		const ssize_t sent = outlet_send(outlet, fd, &rest, 1);
 
 		if (sent < 0)

@@ -61,8 +61,8 @@ static uint8_t *stage(struct batch *batch, size_t size)
 
 static bool has_room(const struct batch *batch)
 {
-	return batch->frame_count < (batch->link->one_by_one ? 1 : BATCH_FRAMES) && batch->size < BATCH_BYTES &&
-	       batch->part_count + SEGMENTS_MAX + 2 <= BATCH_PARTS &&
+	return batch->frame_count < (batch->link->one_by_one ? 1 : BATCH_FRAMES) &&
+	       batch->size < BATCH_BYTES && batch->part_count + SEGMENTS_MAX + 2 <= BATCH_PARTS &&
 	       batch->staged + UNTAGGED_HEADER_SIZE + PAYLOAD_MAX + FRAME_TRAILER_MAX <=
 		       STAGING_SIZE;
 }
@@ -374,13 +374,15 @@ static NOINLINE int finish_frame(const struct batch *batch, size_t from, size_t 
 
 	outlet_limit(link->fd, false);
 
-	const ssize_t sent = outlet_send(&link->outlet, link->fd, parts, slice(batch, from, to, parts));
+	const ssize_t sent =
+		outlet_send(&link->outlet, link->fd, parts, slice(batch, from, to, parts));
 	outlet_limit(link->fd, true);
 	if (sent < 0 && sent != -EAGAIN)
 		return (int)-sent;
 
 	const size_t count = slice(batch, from + (size_t)MAX(sent, 0), to, parts);
-	/* A short count is also what the kernel gives when it comes to memory that it cannot read. */
+	/* A short count is also what the kernel gives when it comes to memory that it cannot read.
+	 */
 	for (size_t i = 0; i < count; i++) {
 		if (!memory_allows(parts[i].iov_base, parts[i].iov_len, ACCESS_READ))
 			return EFAULT;
@@ -444,7 +446,8 @@ void link_send_control(struct link *link, enum opcode opcode, const uint8_t *pay
 	link->cursor = batch.cursor;
 
 	struct iovec frame = batch.parts[0];
-	const ssize_t sent = link->outlet.spill ? 0 : outlet_send(&link->outlet, link->fd, &frame, 1);
+	const ssize_t sent =
+		link->outlet.spill ? 0 : outlet_send(&link->outlet, link->fd, &frame, 1);
 	frame.iov_base = (uint8_t *)frame.iov_base + MAX(sent, 0);
 	frame.iov_len -= (size_t)MAX(sent, 0);
 	if (!frame.iov_len)
@@ -474,7 +477,8 @@ static bool transmit_batch(struct link *link)
 		return false;
 
 	const ssize_t sent =
-		batch.size ? outlet_send(&link->outlet, link->fd, batch.parts, batch.part_count) : 0;
+		batch.size ? outlet_send(&link->outlet, link->fd, batch.parts, batch.part_count)
+			   : 0;
 	if (unlikely(sent == -EFAULT) && batch.frame_count > 1) {
 		link->one_by_one = true;
 		return true;

@@ -31,7 +31,8 @@ static bool check_receive(struct link *link, struct dapl_work *receive, const st
 	if (unlikely(frame->offset + frame->length > receive->length))
 		return fail_receive(link, receive, frame, DAT_DTO_ERR_LOCAL_LENGTH, FAULT_TOO_LONG);
 	if (unlikely(!dapl_work_valid(link->ep, receive)))
-		return fail_receive(link, receive, frame, DAT_DTO_ERR_LOCAL_PROTECTION, FAULT_LOCAL);
+		return fail_receive(link, receive, frame, DAT_DTO_ERR_LOCAL_PROTECTION,
+				    FAULT_LOCAL);
 	return true;
 }
 
@@ -81,7 +82,8 @@ bool rdmap_locate(struct link *link, struct dapl_segment *range, struct span *sp
 		range->address = (uintptr_t)dapl_remote_access(link->ep, frame->key, frame->offset,
 							       frame->length,
 							       DAT_MEM_PRIV_REMOTE_WRITE_FLAG);
-		return range->address || refuse(link, access_fault(link, OPCODE_WRITE, frame->key, frame->offset, frame->length));
+		return range->address || refuse(link, access_fault(link, OPCODE_WRITE, frame->key,
+								   frame->offset, frame->length));
 	}
 	work = input->sink == SINK_READ ? awaited(link, false) : dapl_recv_next(link->ep);
 	*span = span_of(work);
@@ -293,8 +295,9 @@ void rdmap_unpark(struct link *link)
 {
 	struct input *input = &link->input;
 
-	for (struct dapl_work *receive;
-	     (link->live || link->keeping) && !list_empty(&input->backlog) && (receive = dapl_recv_next(link->ep));) {
+	for (struct dapl_work *receive; (link->live || link->keeping) &&
+					!list_empty(&input->backlog) &&
+					(receive = dapl_recv_next(link->ep));) {
 		struct parked *parked =
 			container_of(list_pop(&input->backlog), struct parked, node);
 

@@ -41,7 +41,7 @@ struct frame {
 	bool last;
 	uint32_t length; /* of the payload */
 	uint32_t key;
-	uint64_t offset; /* in the message, or the address if it is tagged */
+	uint64_t offset;       /* in the message, or the address if it is tagged */
 	const uint8_t *header; /* as it came, for a Terminate */
 };
 

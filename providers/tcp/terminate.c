@@ -42,8 +42,9 @@ bool link_refuse(struct link *link, const struct frame *frame, enum fault fault)
 /* A read is checked when its turn comes, so its frame has to be put together again. */
 bool link_refuse_read(struct link *link, const struct response *read, enum fault fault)
 {
-	uint8_t header[UNTAGGED_HEADER_SIZE] = { [AT_DDP] = DDP_VERSION | DDP_LAST,
-						 [AT_RDMAP] = RDMAP_VERSION | OPCODE_READ };
+	uint8_t header[UNTAGGED_HEADER_SIZE] = {
+		[AT_DDP] = DDP_VERSION | DDP_LAST, [AT_RDMAP] = RDMAP_VERSION | OPCODE_READ
+	};
 	uint8_t request[READ_SIZE];
 
 	put_16(header, sizeof(header) - FRAME_LENGTH_SIZE + sizeof(request));

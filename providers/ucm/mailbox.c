@@ -42,7 +42,8 @@ static int poll_queue(struct ucm *ucm, struct ibv_cq *cq, struct ibv_wc entries[
 	const int count = ibv_poll_cq(cq, BATCH, entries);
 
 	if (count < 0)
-		device_lost(&ucm->port.device, "the connection manager's completion queue has failed");
+		device_lost(&ucm->port.device,
+			    "the connection manager's completion queue has failed");
 	return count;
 }
 

@@ -78,7 +78,8 @@ int LLVMFuzzerInitialize(int *argc, char ***argv)
 	return 0;
 }
 
-/* Returns when the listener has dropped the caller, or answered it. A request that it offers is rejected. */
+/* Returns when the listener has dropped the caller, or answered it. A request that it offers is
+ * rejected. */
 static void feed_handshake(struct stranger *self, uint8_t choices, const uint8_t *bytes,
 			   size_t size)
 {

@@ -32,7 +32,8 @@ int __snprintf_chk(char *text, size_t size, int flag, size_t room, const char *f
 	PASS_ON(vsnprintf(text, size, format, args));
 }
 
-int __vsnprintf_chk(char *text, size_t size, int flag, size_t room, const char *format, va_list args)
+int __vsnprintf_chk(char *text, size_t size, int flag, size_t room, const char *format,
+		    va_list args)
 {
 	return vsnprintf(text, size, format, args);
 }

@@ -261,13 +261,16 @@ CASE(log_that_cannot_be_written_raises_no_signal)
 	open_side(client);
 	capture_log();
 	set_limit(RLIMIT_FSIZE, 0);
-	FAILS(connect_with(client, client->contact, SECOND, SLOT, slot(client, 0)), DAT_INVALID_PARAMETER);
+	FAILS(connect_with(client, client->contact, SECOND, SLOT, slot(client, 0)),
+	      DAT_INVALID_PARAMETER);
 	set_limit(RLIMIT_FSIZE, RLIM_INFINITY);
 	CHECK(!logged("private data"));
-	FAILS(connect_with(client, client->contact, SECOND, SLOT, slot(client, 0)), DAT_INVALID_PARAMETER);
+	FAILS(connect_with(client, client->contact, SECOND, SLOT, slot(client, 0)),
+	      DAT_INVALID_PARAMETER);
 	CHECK(logged("private data"));
 	CHECK(pipe(ends) == 0 && close(ends[0]) == 0 && dup2(ends[1], STDERR_FILENO) >= 0);
-	FAILS(connect_with(client, client->contact, SECOND, SLOT, slot(client, 0)), DAT_INVALID_PARAMETER);
+	FAILS(connect_with(client, client->contact, SECOND, SLOT, slot(client, 0)),
+	      DAT_INVALID_PARAMETER);
 }
 
 static void offer_read_only_memory(void)

@@ -29,8 +29,10 @@ static void spoil_in_turn(struct region *region, int protection, void (*transfer
 	open_pair();
 	for (size_t i = 0; i < COUNT(ranges); i++) {
 		check_context("range %zu", i);
-		near = register_bytes(client, map(PROT_READ | PROT_WRITE), SIZE, DAT_MEM_PRIV_ALL_FLAG);
-		far = register_bytes(server, map(PROT_READ | PROT_WRITE), SIZE, DAT_MEM_PRIV_ALL_FLAG);
+		near = register_bytes(client, map(PROT_READ | PROT_WRITE), SIZE,
+				      DAT_MEM_PRIV_ALL_FLAG);
+		far = register_bytes(server, map(PROT_READ | PROT_WRITE), SIZE,
+				     DAT_MEM_PRIV_ALL_FLAG);
 		EQUAL(mprotect(region->bytes + ranges[i].offset, ranges[i].length, protection), 0);
 		rejoin(client, server);
 		transfer();

@@ -1,4 +1,5 @@
-/* For valgrind: uninitialised bytes may be sent, and whatever a peer has put in place is defined. */
+/* For valgrind: uninitialised bytes may be sent, and whatever a peer has put in place is defined.
+ */
 #define GROUP "memcheck"
 #include <stdlib.h>
 #include <valgrind/memcheck.h>

@@ -137,7 +137,8 @@ CASE(bad_keys_end_only_their_connection)
 		check_context("target %zu", i);
 		refuse_message(message_to(OPCODE_WRITE, targets[i]), faults[i].write);
 		refuse_message(read_request(room, targets[i]), faults[i].others);
-		refuse_message(atomic_request(room, ATOMIC_FETCH_ADD, targets[i], 1, 0), faults[i].others);
+		refuse_message(atomic_request(room, ATOMIC_FETCH_ADD, targets[i], 1, 0),
+			       faults[i].others);
 	}
 	refuse_message(message_to(OPCODE_WRITE, remote_part(&half, 1, SLOT)), FAULT_TAGGED_BOUNDS);
 
@@ -217,7 +218,8 @@ static uint32_t largest_frame_with(const char *fit_frames)
 	DAT_LMR_TRIPLET source = local_part(&out, 0, length);
 	struct contact to = with_port(server->contact);
 	struct stranger self = { .fd = socket(AF_INET, SOCK_STREAM, 0) };
-	EQUAL(setsockopt(self.fd, IPPROTO_TCP, TCP_MAXSEG, &(int){ ETHERNET_SEGMENT }, sizeof(int)), 0);
+	EQUAL(setsockopt(self.fd, IPPROTO_TCP, TCP_MAXSEG, &(int){ ETHERNET_SEGMENT }, sizeof(int)),
+	      0);
 	EQUAL(connect(self.fd, address_of(&to), sizeof(struct sockaddr_in)), 0);
 	be_accepted(&self, server, (struct greeting){ .revision = 1 });
 	send_to(&self, server, 0);

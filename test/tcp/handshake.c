@@ -139,7 +139,8 @@ static void refuse_listener(struct greeting reply, enum fault fault, const char 
 	const struct stranger self = answer_client(reply);
 	expect_connection(client, DAT_CONNECTION_EVENT_NON_PEER_REJECTED);
 	if (fault)
-		EQUAL(get_16(expect_message(&self, OPCODE_TERMINATE, TERMINATE_SIZE).payload), fault);
+		EQUAL(get_16(expect_message(&self, OPCODE_TERMINATE, TERMINATE_SIZE).payload),
+		      fault);
 	expect_hang_up(&self);
 	CHECK(logged(words));
 }
@@ -164,8 +165,8 @@ CASE(listener_may_read_more_than_was_offered)
 
 	open_side(client);
 
-	struct stranger self = answer_client(
-		(struct greeting){ MPA_ENHANCED, 2, MPA_IRD_PEER_TO_PEER | DEPTH, MPA_ORD_READY_WRITE | reads, 0 });
+	struct stranger self = answer_client((struct greeting){
+		MPA_ENHANCED, 2, MPA_IRD_PEER_TO_PEER | DEPTH, MPA_ORD_READY_WRITE | reads, 0 });
 	expect_message(&self, OPCODE_WRITE, 0);
 	for (int i = 0; i < reads; i++)
 		size += build_frame(&self, read_request(room, remote_slot(client, 0, SMALL)),

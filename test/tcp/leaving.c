@@ -53,7 +53,8 @@ CASE(sends_that_came_before_a_reset_are_delivered)
 	struct stranger self = connect_stranger(server, 0);
 	fill_slot(server, 0, SMALL);
 	memcpy(bytes, slot(server, 0), SMALL);
-	put_message(&self, (struct message){ .opcode = OPCODE_SEND, .size = SMALL, .payload = bytes });
+	put_message(&self,
+		    (struct message){ .opcode = OPCODE_SEND, .size = SMALL, .payload = bytes });
 	EQUAL(setsockopt(self.fd, SOL_SOCKET, SO_LINGER, &(struct linger){ 1, 0 },
 			 sizeof(struct linger)),
 	      0);

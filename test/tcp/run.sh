@@ -170,6 +170,46 @@ cramped() {
 	run datcheck 0 "$build/bin/datcheck" tcp-wire --filter 'connect.frozen_listener_times_out'
 }
 
+# A link-local address, as a host gets while it has no lease, comes before the real one.
+link_local() {
+	networks 169.254.7.1/16 169.254.7.2/16 scope link
+	ip address add 192.0.2.1/24 dev wire
+	run scoped 0 "$build/bin/datinfo" tcp-wire
+	expect scoped 'address +192\.0\.2\.1$'
+	ip address flush dev wire
+	ip address add 169.254.7.1/16 dev wire
+	run alone 0 "$build/bin/datinfo" tcp-wire
+	expect alone 'address +169\.254\.7\.1$'
+	ip address add 192.0.2.1/24 dev wire
+	run global 0 "$build/bin/datinfo" tcp-wire
+	expect global 'address +192\.0\.2\.1$'
+}
+
+# The address that the default route gives as its source is the one that a distant peer sees.
+preferred_source() {
+	ipv4
+	ip address add 198.51.100.1/24 dev wire
+	ip route add default via 198.51.100.2 dev wire
+	run datinfo 0 "$build/bin/datinfo" tcp-wire
+	expect datinfo 'address +198\.51\.100\.1$'
+}
+
+loopback_is_asked_for_another_host() {
+	ipv4
+	FAR_HOST=$far_host scene tcp another_host
+}
+
+ports_run_out() {
+	local range=/proc/sys/net/ipv4/ip_local_port_range usual
+
+	usual=$(<$range)
+	echo 50000 50009 >$range
+	start scene "$build/test/tcpscenes" tcp --filter scene.few_ports
+	wait "${started[scene]}"
+	echo "$usual" >$range
+	expect scene '^1 passed'
+}
+
 check wireshark wireshark 0
 check wireshark-crc wireshark 1
 check across-ipv4 across ipv4
@@ -182,5 +222,9 @@ check partition-link-down partition busy 'ip link set wire down'
 check binds-loopback binds ipv4 tcp 127.0.0.1
 check binds-ipv4 binds ipv4 tcp-wire 192.0.2.2
 check binds-ipv6 binds ipv6 tcp-wire '[2001:db8::2]'
+check link-local-comes-last link_local
+check preferred-source preferred_source
+check loopback-asked-for-another-host loopback_is_asked_for_another_host
+check ports-run-out ports_run_out
 check many-interfaces-and-no-locked-memory cramped
 summary

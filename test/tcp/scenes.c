@@ -1,5 +1,6 @@
 /* What run.sh has happen in the networks that it makes. */
 #define GROUP "scene"
+#include <arpa/inet.h>
 #include <fcntl.h>
 #include <sched.h>
 #include <spawn.h>
@@ -94,6 +95,37 @@ CASE(listener)
 	listen_on(server);
 	EQUAL(close(creat("listening", 0600)), 0);
 	EVENTUALLY(access("listening", F_OK) != 0);
+}
+
+CASE(another_host)
+{
+	struct sockaddr_in far = { .sin_family = AF_INET };
+	const char *text = getenv("FAR_HOST");
+	struct contact to = { .qual = 7000 };
+
+	CHECK(text && inet_pton(AF_INET, text, &far.sin_addr) == 1);
+	memcpy(&to.address, &far, sizeof(far));
+	capture_log();
+	open_side(client);
+	start_connect(client, to);
+	expect_connection(client, DAT_CONNECTION_EVENT_UNREACHABLE);
+	CHECK(logged("has a loopback address, which reaches no other host"));
+}
+
+CASE(few_ports)
+{
+	DAT_RETURN status = DAT_SUCCESS;
+
+	capture_log();
+	connect_pair();
+	for (int i = 0; i < 20 && !status; i++) {
+		const struct side active = sibling(client);
+
+		status = connect_with(&active, server->contact, PATIENCE, 0, NULL);
+	}
+	FAILS(status, DAT_INSUFFICIENT_RESOURCES);
+	CHECK(logged("net.ipv4.ip_local_port_range"));
+	exchange(client, server, 0);
 }
 
 static int near_network, far_network;

@@ -54,6 +54,12 @@ static void v2_before_v1_and_then_ipv4_before_ipv6(void)
 	CU_ASSERT_EQUAL(CHOOSE(0, { LOCAL, V2, 1, 2 }, { IPV6, V1, 1, 2 }, { IPV4, V1, 1, 2 }), 2);
 }
 
+static void link_local_ipv4_comes_last(void)
+{
+	CU_ASSERT_EQUAL(CHOOSE(0, { "::ffff:169.254.1.1", V2, 1, 2 }, { IPV4, V2, 1, 2 }), 1);
+	CU_ASSERT_EQUAL(CHOOSE(0, { LOCAL, V2, 1, 2 }, { "::ffff:169.254.1.1", V2, 1, 2 }), 1);
+}
+
 static void by_port_and_interface(void)
 {
 	CU_ASSERT_EQUAL(CHOOSE(3, { IPV4, V2, 1, 2 }, { IPV6, V1, 1, 3 }), 1);
@@ -70,6 +76,7 @@ static void nothing_routable(void)
 CU_TestInfo gid_tests[] = {
 	{ "routable", routable_entry_wherever_it_is },
 	{ "preference", v2_before_v1_and_then_ipv4_before_ipv6 },
+	{ "link-local", link_local_ipv4_comes_last },
 	{ "port and interface", by_port_and_interface },
 	{ "nothing routable", nothing_routable },
 	CU_TEST_INFO_NULL,

@@ -35,7 +35,27 @@ static void pieces_scatter_and_gather_exactly(void)
 	}
 }
 
+/* Wherever a transfer ends, an aligned 16 or 32 bits at its end go in one store. */
+static void last_bytes_are_stored_in_parts_that_cannot_tear(void)
+{
+	for (uintptr_t start = STRIDE; start < 2 * STRIDE; start++) {
+		for (size_t length = 1; length <= LAST_WORD; length++) {
+			const uintptr_t end = start + length;
+			size_t width = 0;
+
+			for (uintptr_t at = start; at < end; at += width) {
+				width = first_store_width(at, end - at);
+				CU_ASSERT_FATAL(width && at + width <= end);
+				CU_ASSERT_EQUAL(at / STORE_BLOCK, (at + width - 1) / STORE_BLOCK);
+			}
+			for (size_t word = 2; word <= 4; word *= 2)
+				CU_ASSERT(end % word || length < word || width >= word);
+		}
+	}
+}
+
 CU_TestInfo place_tests[] = {
 	TEST(pieces_scatter_and_gather_exactly),
+	TEST(last_bytes_are_stored_in_parts_that_cannot_tear),
 	CU_TEST_INFO_NULL,
 };

@@ -74,6 +74,7 @@ finds_no_fault() {
 }
 
 check discovery is_discovered
+suite valgrind valgrind --quiet --error-exitcode=9 "$build/test/memcheck" "$cma"
 behaves "$cma" soft-roce-cma
 if [[ $address6 ]]; then
 	check ipv6 over_ipv6

@@ -76,13 +76,13 @@ soak_and_pairs() {
 if find_device; then
 	echo "using $device port $port ($netdev, $address)"
 	tally "" "$here/groups.sh" "$build" "$debian" device direct soak stress
-	in_guest 2 faults
+	in_guest 2 yama faults
 	with_loss
 	in_a_storm
 	when_overtaken
 else
 	# On a busy host a guest's two processors mostly wait for each other, so these have one each.
-	lane a in_guest 1 device faults
+	lane a in_guest 1 device yama faults
 	lane b in_guest 1 direct
 	lane c soak_and_pairs
 	join_lanes

@@ -107,7 +107,7 @@ void kill_peer(void)
 void freeze_peer(void)
 {
 	CHECK(peer > 0 && kill(peer, SIGSTOP) == 0);
-	
+
 	const int status = await_peer(WUNTRACED);
 	CHECK(WIFSTOPPED(status));
 }

@@ -146,7 +146,7 @@ static uint32_t parse_number(const struct spec *spec, const char *text)
 	}
 	if (!isdigit((unsigned char)*text) || *end || value < spec->min || value > spec->max)
 		errx(EXIT_USAGE, "--%s %s: expected a number from %" PRIu32 " to %" PRIu32,
-		      spec->name, text, spec->min, spec->max);
+		     spec->name, text, spec->min, spec->max);
 	return (uint32_t)value;
 }
 
@@ -157,7 +157,7 @@ static uint32_t parse_milliseconds(const struct spec *spec, const char *text)
 
 	if (*end || !(value >= spec->min && value <= spec->max))
 		errx(EXIT_USAGE, "--%s %s: expected seconds from %g to %g", spec->name, text,
-		      spec->min / 1000.0, spec->max / 1000.0);
+		     spec->min / 1000.0, spec->max / 1000.0);
 	return (uint32_t)value;
 }
 
@@ -271,7 +271,7 @@ void options_parse(struct options *options, int argc, char **argv)
 		errx(EXIT_USAGE, "give either --iterations or --duration");
 	if (options->adapter && strlen(options->adapter) >= DAT_NAME_MAX_LENGTH)
 		errx(EXIT_USAGE, "--adapter: a name has at most %d characters",
-		      DAT_NAME_MAX_LENGTH - 1);
+		     DAT_NAME_MAX_LENGTH - 1);
 	fill_defaults(options);
 	if (conflict(options))
 		errx(EXIT_USAGE, "%s", conflict(options));

@@ -367,7 +367,8 @@ CASE(freeing_the_last_evd_tells_the_agent)
 	static atomic_int farewells;
 
 	open_adapter(server);
-	OK(dat_cno_create(server->ia, (DAT_OS_WAIT_PROXY_AGENT){ &farewells, count_farewells }, &cno));
+	OK(dat_cno_create(server->ia, (DAT_OS_WAIT_PROXY_AGENT){ &farewells, count_farewells },
+			  &cno));
 	attach_two_evds();
 	OK(dat_evd_free(first));
 	nap(MOMENT);

@@ -126,7 +126,8 @@ CASE_IF(slow_srq_gets_the_sends_of_peers_that_have_disconnected, HAS_SEND_WAITS 
 
 		nap(70 * MILLISECOND);
 		OK(dat_srq_post_recv(srq, 1, &segment, cookie(n)));
-		EQUAL(expect_completion(server->recv_evd, n, DAT_DTO_SUCCESS).transfered_length, SMALL);
+		EQUAL(expect_completion(server->recv_evd, n, DAT_DTO_SUCCESS).transfered_length,
+		      SMALL);
 	}
 	for (size_t i = 0; i < SENDERS; i++)
 		expect_event(server->conn_evd, DAT_CONNECTION_EVENT_DISCONNECTED);

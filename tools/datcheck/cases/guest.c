@@ -1,4 +1,5 @@
-/* Processes that are not as a library would wish: without standard streams, limited, interrupted. */
+/* Processes that are not as a library would wish: without standard streams, limited, interrupted.
+ */
 #define GROUP "guest"
 #include <fcntl.h>
 #include <signal.h>

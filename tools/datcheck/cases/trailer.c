@@ -61,7 +61,8 @@ __attribute__((no_sanitize_thread)) static uint32_t take_trailer(const struct re
 
 		/* No processor promises to load a word whole that is not aligned. */
 		if (end_in_line % sizeof(uint32_t) == 0)
-			value = __atomic_load_n((const volatile uint32_t *)trailer, __ATOMIC_ACQUIRE);
+			value = __atomic_load_n((const volatile uint32_t *)trailer,
+						__ATOMIC_ACQUIRE);
 		else if (__atomic_load_n(last_byte, __ATOMIC_ACQUIRE))
 			value = *trailer;
 		if (value) {
