@@ -658,7 +658,8 @@ typedef enum dat_evd_param_mask {
 	DAT_EVD_FIELD_ALL = 0x1F,
 } DAT_EVD_PARAM_MASK;
 
-/* A function that a CNO calls with the EVD that triggered it. */
+/* A function that a CNO calls with the EVD that triggered it, or a null one when its last is freed.
+ */
 typedef void (*DAT_AGENT_FUNC)(DAT_PVOID instance_data, DAT_EVD_HANDLE evd);
 
 typedef struct dat_os_wait_proxy_agent {

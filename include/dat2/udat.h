@@ -66,7 +66,8 @@ DAT_RETURN dat_ia_query(DAT_IA_HANDLE ia, DAT_EVD_HANDLE *async_evd, DAT_IA_ATTR
  * dat_ia_close - close an adapter
  *
  * An abrupt close frees every object of the adapter and ends waits with DAT_ABORT. A graceful one
- * gives DAT_INVALID_STATE while any object but the async EVD exists.
+ * gives DAT_INVALID_STATE while any object but the async EVD exists. On tcp both wait for the
+ * requests that have completed to reach their peers' hosts.
  */
 DAT_RETURN dat_ia_close(DAT_IA_HANDLE ia, DAT_CLOSE_FLAGS flags);
 
@@ -336,8 +337,8 @@ DAT_RETURN dat_evd_query(DAT_EVD_HANDLE evd, DAT_EVD_PARAM_MASK mask, DAT_EVD_PA
 /**
  * dat_evd_free - free an EVD and the events on it
  *
- * A waiter gets DAT_ABORT. Gives DAT_INVALID_STATE while an endpoint or a service point reports to
- * it.
+ * A waiter gets DAT_ABORT. If it is its CNO's last EVD, the CNO's waiters and agent get a null EVD.
+ * Gives DAT_INVALID_STATE while an endpoint or a service point reports to it.
  */
 DAT_RETURN dat_evd_free(DAT_EVD_HANDLE evd);
 
@@ -365,7 +366,8 @@ DAT_RETURN dat_cno_fd_create(DAT_IA_HANDLE ia, DAT_FD *fd, DAT_CNO_HANDLE *cno);
  * dat_cno_wait - wait until a CNO is triggered
  *
  * Sets @evd to an EVD that has events, taking such EVDs in turn, and removes no event. After
- * @timeout microseconds it gives DAT_QUEUE_EMPTY and a null EVD. It is a cancellation point.
+ * @timeout microseconds it gives DAT_QUEUE_EMPTY and a null EVD. Freeing the CNO's last EVD ends
+ * the wait with DAT_SUCCESS and a null EVD. It is a cancellation point.
  */
 DAT_RETURN dat_cno_wait(DAT_CNO_HANDLE cno, DAT_TIMEOUT timeout, DAT_EVD_HANDLE *evd);
 
