@@ -1,8 +1,11 @@
 /* A job's start, at full size. On tcp each connection holds a descriptor, which bounds that. */
 #define GROUP "storm"
+#include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/param.h>
 #include <sys/resource.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "tools/datcheck/fixture.h"
@@ -44,6 +47,58 @@ CASE(few_callers_and_a_listener_that_waits_for_all)
 CASE(many_callers_with_many_connects)
 {
 	raise_storm(storm_of(CALLERS, CONNECTIONS, false));
+}
+
+#ifndef RANKS
+#define RANKS (CALLERS / 2)
+#endif
+
+struct job {
+	pthread_barrier_t barrier;
+	struct contact contacts[RANKS];
+};
+
+/* Every descriptor may be in use by connects and accepts that need one more to finish. */
+static _Noreturn void be_rank(struct job *job, size_t rank)
+{
+	open_side(server);
+	server->cr_evd = new_evd(server, RANKS, DAT_EVD_CR_FLAG);
+	server->conn_evd = new_evd(server, 4 * RANKS, DAT_EVD_CONNECTION_FLAG);
+	listen_on(server);
+	job->contacts[rank] = server->contact;
+	set_limit(RLIMIT_NOFILE, count_descriptors() + 2 * RANKS + 8);
+	pthread_barrier_wait(&job->barrier);
+	for (size_t i = 1; i < RANKS; i++) {
+		const struct side active = sibling(server);
+
+		start_connect(&active, job->contacts[(rank + i) % RANKS]);
+	}
+	for (size_t i = 1; i < RANKS; i++)
+		OK(dat_cr_accept(next_request(server).cr_handle, sibling(server).ep, 0, NULL));
+	for (size_t i = 0; i < 2 * (RANKS - 1); i++)
+		expect_event(server->conn_evd, DAT_CONNECTION_EVENT_ESTABLISHED);
+	pthread_barrier_wait(&job->barrier);
+	set_limit(RLIMIT_NOFILE, RLIM_INFINITY);
+	tear_down();
+	exit(0);
+}
+
+CASE(all_to_all_with_hardly_a_descriptor_to_spare)
+{
+	struct job *job =
+		mmap(NULL, sizeof(*job), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+	pthread_barrierattr_t shared;
+	int status;
+
+	CHECK(job != MAP_FAILED && pthread_barrierattr_init(&shared) == 0);
+	EQUAL(pthread_barrierattr_setpshared(&shared, PTHREAD_PROCESS_SHARED), 0);
+	EQUAL(pthread_barrier_init(&job->barrier, &shared, RANKS), 0);
+	for (size_t rank = 0; rank < RANKS; rank++) {
+		if (fork() == 0)
+			be_rank(job, rank);
+	}
+	for (size_t rank = 0; rank < RANKS; rank++)
+		CHECK(wait(&status) > 0 && status == 0);
 }
 
 #define REJECTS 900
