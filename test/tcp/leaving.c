@@ -108,7 +108,7 @@ CASE(close_waits_for_completed_sends_although_the_peer_talks)
 
 	const size_t completed = fill_the_sockets(&self);
 	const pthread_t closer = start_thread(close_server, NULL);
-	nap(10 * MOMENT);
+	nap(SECOND);
 	CHECK(!closed);
 	put_message(&self, (struct message){ .opcode = OPCODE_WRITE });
 	nap(MOMENT);

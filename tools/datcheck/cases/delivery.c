@@ -7,10 +7,9 @@
 
 #include "tools/datcheck/fixture.h"
 
-#define STANDSTILL (300 * MILLISECOND)
-
 static size_t size, count;
 static bool exits;
+static DAT_TIMEOUT standstill = 300 * MILLISECOND;
 
 /* Another process continues it, because this one may be gone by then. */
 static void stop_the_case_for_a_while(void)
@@ -19,7 +18,7 @@ static void stop_the_case_for_a_while(void)
 
 	EQUAL(kill(receiver, SIGSTOP), 0);
 	if (fork() == 0) {
-		nap(STANDSTILL);
+		nap(standstill);
 		_exit(kill(receiver, SIGCONT));
 	}
 }
@@ -68,6 +67,7 @@ static void receive_after_a_standstill(size_t sends, bool sender_exits)
 
 CASE(stopped_receiver_gets_what_was_sent_before_a_close)
 {
+	standstill = 1500 * MILLISECOND;
 	receive_after_a_standstill(2, false);
 	expect_connection(client, DAT_CONNECTION_EVENT_DISCONNECTED);
 }
@@ -134,7 +134,7 @@ CASE_IF(slow_srq_gets_the_sends_of_peers_that_have_disconnected, HAS_SEND_WAITS 
 }
 
 #define CHANGING (256 * 1024)
-#define READS 20
+#define READING_TIME (300 * MILLISECOND)
 
 static atomic_bool changing = true;
 
@@ -167,7 +167,8 @@ CASE_IF(memory_that_changes_while_it_is_read_breaks_nothing, HAS_READ)
 	const struct region near = new_region(client, length, DAT_MEM_PRIV_ALL_FLAG);
 	const DAT_RMR_TRIPLET source = remote_part(&far, 0, length);
 	DAT_LMR_TRIPLET sink = local_part(&near, 0, length);
-	for (size_t n = 0; n < READS; n++) {
+	const uint64_t end = now() + READING_TIME;
+	for (size_t n = 0; now() < end; n++) {
 		OK(dat_ep_post_rdma_read(client->ep, 1, &sink, cookie(n), &source, 0));
 		expect_done(client, n, DAT_DTO_RDMA_READ, length);
 	}
