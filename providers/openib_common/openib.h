@@ -56,7 +56,7 @@ struct device {
 	uint32_t max_inline;
 	int ack_timer; /* or -1, for the provider's default */
 	uint8_t ack_retries, rnr_timer, rnr_retries;
-	uint64_t impatient_until; /* closing waits for no peer, because one has not answered */
+	uint64_t impatient_until; /* closing hardly waits, because a peer has not answered */
 };
 
 enum arming {
@@ -95,7 +95,7 @@ enum parting_stage {
 
 struct parting {
 	enum parting_stage stage;
-	uint64_t began;
+	uint64_t began, patience;
 	struct dapl_timer timer;
 	void (*goodbye)(struct dapl_ep *ep);
 };

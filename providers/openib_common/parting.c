@@ -10,19 +10,15 @@
 
 /* The peer may be dead, or the marker behind a request that cannot complete. */
 #define PATIENCE DAPL_MILLISECONDS(100)
-/* So that closing many such endpoints does not wait for each. */
-#define IMPATIENCE DAPL_MILLISECONDS(2000)
+/* After that, closing has little for a while, or many such endpoints would take long. */
+#define LITTLE_PATIENCE DAPL_MILLISECONDS(3)
+#define IMPATIENT_TIME DAPL_MILLISECONDS(2000)
 
 #define LOOK_MIN DAPL_MICROSECONDS(20)
 
 void parting_connected(struct qp *qp, bool connected)
 {
 	qp->parting.stage = connected && !qp->device->iwarp ? PARTING_DUE : PARTING_NEEDLESS;
-}
-
-static bool is_overdue(const struct qp *qp)
-{
-	return dapl_now() - qp->parting.began >= PATIENCE;
 }
 
 static bool is_settled(struct qp *qp)
@@ -38,9 +34,10 @@ static bool is_settled(struct qp *qp)
 		parting->stage = qp->markers ? PARTING_MARKED : PARTING_DUE;
 	}
 	if ((parting->stage == PARTING_MARKED && !qp->markers) || qp->requests_failed ||
-	    qp->device->dead || is_overdue(qp))
+	    qp->device->dead)
 		parting->stage = PARTING_NEEDLESS;
-	return parting->stage == PARTING_NEEDLESS;
+	return parting->stage == PARTING_NEEDLESS ||
+	       dapl_now() - parting->began >= parting->patience;
 }
 
 static uint64_t next_pause(const struct qp *qp)
@@ -52,16 +49,19 @@ static void look(struct dapl_timer *timer)
 {
 	struct qp *qp = container_of(timer, struct qp, parting.timer);
 
-	if (is_settled(qp))
-		qp->parting.goodbye(qp->ep);
-	else
+	if (!is_settled(qp)) {
 		dapl_timer_start(qp->device->ia, timer, dapl_now() + next_pause(qp));
+		return;
+	}
+	qp->parting.stage = PARTING_NEEDLESS;
+	qp->parting.goodbye(qp->ep);
 }
 
 void parting_begin(struct qp *qp, void (*goodbye)(struct dapl_ep *ep))
 {
 	qp->parting.goodbye = goodbye;
 	qp->parting.began = dapl_now();
+	qp->parting.patience = PATIENCE;
 	qp->parting.timer.expired = look;
 	look(&qp->parting.timer);
 }
@@ -71,11 +71,13 @@ void parting_await(struct qp *qp)
 	struct device *device = qp->device;
 
 	dapl_timer_stop(device->ia, &qp->parting.timer);
-	if (qp->ep->broken || dapl_now() < device->impatient_until)
+	if (qp->ep->broken)
 		return;
 	qp->parting.began = dapl_now();
+	qp->parting.patience =
+		qp->parting.began < device->impatient_until ? LITTLE_PATIENCE : PATIENCE;
 	while (!is_settled(qp))
 		nanosleep(&(struct timespec){ .tv_nsec = (long)next_pause(qp) }, NULL);
-	if (is_overdue(qp))
-		device->impatient_until = dapl_now() + IMPATIENCE;
+	if (qp->parting.stage != PARTING_NEEDLESS)
+		device->impatient_until = dapl_now() + IMPATIENT_TIME;
 }

@@ -25,7 +25,6 @@ struct call {
 	struct line line;
 	enum call_stage stage;
 	DAT_CONN_QUAL qual;
-	pid_t pid;
 	bool retired; /* its listener is gone, and only has requests left to answer */
 	unsigned int redials;
 	struct list attempts; /* in order; from `unsent` on they have not been sent */
@@ -97,18 +96,11 @@ static void dial_later(struct call *call)
 	line_pause(&call->line);
 }
 
-/* Each line gives a descriptor back when it ends, so only those are waited for. */
 static bool wait_for_descriptor(struct call *call)
 {
 	struct shm *shm = call->line.shm;
-	bool hope = !list_empty(&shm->desks);
 
-	list_for_each (node, &shm->calls) {
-		const struct call *other = container_of(node, struct call, line.node);
-
-		hope |= other != call && other->stage != CALL_DOWN;
-	}
-	if (errno != EMFILE || !hope) {
+	if (errno != EMFILE || !lines_may_end(shm, &call->line)) {
 		log_error("%s: cannot open a connection's descriptors: %m", shm->ia->name);
 		return false;
 	}
@@ -174,7 +166,7 @@ static void connected(struct call *call)
 		fail_all(call, DAPL_REFUSED);
 		return;
 	}
-	call->pid = other.pid;
+	line->pid = other.pid;
 	line->peer = peer_find(line->shm, other.pid, NULL);
 	call->stage = line->peer ? CALL_PRESUMING : CALL_KNOCKED;
 	if (!line->peer)
@@ -295,7 +287,7 @@ static void take_hello(struct call *call, struct envelope *envelope, bool whole)
 			fail_all(call, DAPL_FAILED);
 		return;
 	}
-	call->line.peer = peer_get(call->line.shm, envelope->fds, call->pid);
+	call->line.peer = peer_get(call->line.shm, envelope->fds, call->line.pid);
 	if (call->line.peer) {
 		call->stage = CALL_OPEN;
 		return;
@@ -313,6 +305,8 @@ static void take_message(struct call *call, struct envelope *envelope, bool whol
 		take_welcome(call);
 	else if (message->type == SHM_HELLO && call->stage == CALL_GREETED)
 		take_hello(call, envelope, whole);
+	else if (message->type == SHM_RETIRED)
+		call->retired = true;
 	else if (message->ticket && (presuming || call->stage == CALL_OPEN))
 		take_answer(call, envelope, whole);
 	else if (message->type == SHM_AGAIN)

@@ -272,6 +272,7 @@ static void desk_open(struct caller *caller, struct peer *peer, const struct shm
 	desk->sp = caller_done(caller);
 	desk->line = (struct line){ .shm = peer->shm,
 				    .peer = peer,
+				    .pid = peer->pid,
 				    .watch = { .ready = line_ready, .fd = caller->watch.fd },
 				    .retry.expired = retry_due };
 	desk->owes_hello = first->type == SHM_HELLO;
@@ -321,6 +322,19 @@ static bool hear_visitor(struct visitor *visitor, struct envelope *envelope)
 	return false;
 }
 
+static void lack_descriptors(struct caller *caller)
+{
+	struct shm *shm = caller->ia->provider;
+
+	if (caller->listener->caller_count > 1 || lines_may_end(shm, NULL)) {
+		log_shortage(shm);
+		turn_away(caller, SHM_AGAIN);
+	} else {
+		log_error("%s: refusing a caller: cannot take its descriptors: %m", shm->ia->name);
+		turn_away(caller, SHM_REFUSE);
+	}
+}
+
 static void read_visitor(struct caller *caller)
 {
 	bool more = true;
@@ -333,8 +347,7 @@ static void read_visitor(struct caller *caller)
 		more = receipt == RECEIPT_MESSAGE &&
 		       hear_visitor(container_of(caller, struct visitor, caller), &envelope);
 		if (receipt == RECEIPT_NO_ROOM) {
-			log_shortage(caller->ia->provider);
-			turn_away(caller, SHM_AGAIN);
+			lack_descriptors(caller);
 		} else if (receipt == RECEIPT_OTHER_VERSION) {
 			turn_away(caller, SHM_MISMATCH);
 		} else if (receipt == RECEIPT_BAD || receipt == RECEIPT_CLOSED) {
@@ -355,13 +368,17 @@ DAT_RETURN shm_listen(struct dapl_ia *ia, struct dapl_sp *sp)
 
 void shm_unlisten(struct dapl_ia *ia, struct dapl_sp *sp)
 {
+	const struct shm_message notice = message_make(SHM_RETIRED, no_data);
 	struct shm *shm = ia->provider;
 
 	list_for_each (node, &shm->desks) {
 		struct desk *desk = container_of(node, struct desk, line.node);
 
-		if (desk->sp == sp)
-			desk->sp = NULL;
+		if (desk->sp != sp)
+			continue;
+		desk->sp = NULL;
+		/* If this finds no room, each later request is told to try again. */
+		message_send(desk->line.watch.fd, &notice, NULL);
 	}
 	listener_close(ia, sp);
 }

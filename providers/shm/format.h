@@ -33,7 +33,8 @@ enum shm_message_type {
 	SHM_MISMATCH, /* gets through because a message's first three fields never change */
 	SHM_KNOCK,
 	SHM_WELCOME,
-	SHM_HELLO, /* with the adapter's descriptors */
+	SHM_HELLO,   /* with the adapter's descriptors */
+	SHM_RETIRED, /* the service point is gone */
 	/* These two are about one request, or about all if the ticket is 0. */
 	SHM_REFUSE,
 	SHM_AGAIN, /* on a new line */

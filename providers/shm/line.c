@@ -98,6 +98,23 @@ void line_hang_up(struct line *line)
 	line->full = false;
 }
 
+/* One within this process may be the other end of that which is asking. */
+static bool any_open(const struct list *lines, const struct line *own)
+{
+	list_for_each (node, lines) {
+		const struct line *line = container_of(node, struct line, node);
+
+		if (line != own && line->watch.fd >= 0 && line->pid != getpid())
+			return true;
+	}
+	return false;
+}
+
+bool lines_may_end(const struct shm *shm, const struct line *own)
+{
+	return any_open(&shm->calls, own) || any_open(&shm->desks, own);
+}
+
 void log_shortage(struct shm *shm)
 {
 	if (errno != shm->shortage)

@@ -13,6 +13,7 @@
 struct line {
 	struct shm *shm;
 	struct peer *peer; /* of which it holds a use */
+	pid_t pid;
 	struct list node;
 	struct dapl_watch watch;
 	uint32_t events;
@@ -37,6 +38,9 @@ bool line_watch(struct line *line);
 /* Starts the timer, for longer each time, and so that many processes do not come back together. */
 void line_pause(struct line *line);
 void line_hang_up(struct line *line);
+
+/* Whether a line other than `own` is open, which will give a descriptor back when it ends. */
+bool lines_may_end(const struct shm *shm, const struct line *own);
 
 /* Logs errno as the reason for a delay, unless that was the last reason too. */
 void log_shortage(struct shm *shm);

@@ -91,11 +91,10 @@ bool span_allows(struct span span, size_t offset, size_t length, enum access acc
 
 bool span_allows_last_word(struct span span, size_t length, enum access access)
 {
-	const size_t smallest_page = 4096;
 	struct iovec parts[SEGMENTS_MAX];
 
 	if (span_vector(span, length - LAST_WORD - 1, LAST_WORD + 1, parts) == 1 &&
-	    (uintptr_t)parts[0].iov_base % smallest_page < smallest_page - LAST_WORD)
+	    (uintptr_t)parts[0].iov_base % SMALLEST_PAGE < SMALLEST_PAGE - LAST_WORD)
 		return true;
 	return span_allows(span, length - LAST_WORD, LAST_WORD, access);
 }

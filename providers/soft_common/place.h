@@ -27,6 +27,7 @@
  * library copies any of it.
  */
 #define PROBED_SIZE (32U * 1024)
+#define SMALLEST_PAGE 4096U
 
 /* No software provider takes more segments in one post. */
 #define SEGMENTS_MAX 16

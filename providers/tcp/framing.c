@@ -9,8 +9,6 @@
 #include "providers/tcp/crc32c.h"
 #include "providers/tcp/tcp.h"
 
-/* From this many bytes on, a payload is read straight into its place. */
-#define DIRECT_MIN 2048
 #define READS_PER_TURN 32
 /* What is asked for when a large payload may follow, which is better read into its place. */
 #define FIRST_READ (32 * 1024)
@@ -74,7 +72,9 @@ static size_t take_payload(struct link *link, const uint8_t *bytes, size_t size)
 
 	if (input->filled < input->body) {
 		size = MIN(size, input->body - input->filled);
-		if (!rdmap_locate(link, &range, &span, &offset))
+		if (!rdmap_locate(link, &range, &span, &offset) ||
+		    (unlikely(input->probing) &&
+		     !rdmap_may_copy(link, span, offset + input->filled + size)))
 			return size;
 		span_write(span, offset + input->filled, bytes, size, false);
 	} else {
@@ -183,6 +183,7 @@ static ssize_t read_into_place(struct link *link, size_t *asked)
 		return got;
 
 	const size_t placed = MIN((size_t)got, left);
+	rdmap_copied(link, span, offset + input->filled + placed);
 	advance(input, placed);
 	link_input(link, link->tcp->input, (size_t)got - placed);
 	return got;

@@ -188,24 +188,40 @@ void orphans_close(struct tcp *tcp)
 	}
 }
 
+static bool owes(const struct tcp *tcp)
+{
+	list_for_each (node, &tcp->links) {
+		const struct link *link = container_of(node, struct link, node);
+
+		if (outlet_owed(&link->outlet, link->fd))
+			return true;
+	}
+	list_for_each (node, &tcp->orphans) {
+		const struct orphan *orphan = container_of(node, struct orphan, node);
+
+		if (outlet_owed(&orphan->outlet, orphan->watch.fd))
+			return true;
+	}
+	return false;
+}
+
 /*
- * A link that owes nothing stays as it is, for destructors that still use it. One whose peer holds
- * things up is ended, since the peer may be waiting for it to read.
+ * If nothing is owed, the links stay as they are, for destructors that still use them. Otherwise
+ * all end, since the peer that holds things up may be waiting for any of them to read.
  */
 void tcp_exiting(struct dapl_ia *ia)
 {
 	struct tcp *tcp = ia->provider;
 	const uint64_t grace_end = dapl_now() + EXIT_GRACE;
+	bool owing;
 
-	list_for_each (node, &tcp->links) {
-		struct link *link = container_of(node, struct link, node);
+	while ((owing = owes(tcp)) && dapl_now() < grace_end)
+		poll(NULL, 0, 1);
+	while (owing && !list_empty(&tcp->links)) {
+		struct link *link = container_of(tcp->links.next, struct link, node);
 
-		while (outlet_owed(&link->outlet, link->fd) && dapl_now() < grace_end)
-			poll(NULL, 0, 1);
-		if (outlet_owed(&link->outlet, link->fd)) {
-			link_end(link, DAPL_CLOSED);
-			link_release_socket(link);
-		}
+		link_end(link, DAPL_CLOSED);
+		link_release_socket(link);
 	}
 	orphans_close(tcp);
 }

@@ -93,7 +93,8 @@ static void add_frame(struct batch *batch, const struct piece *piece)
 	const uint32_t header_size =
 		is_tagged(piece->opcode) ? TAGGED_HEADER_SIZE : UNTAGGED_HEADER_SIZE;
 	const uint32_t padding = trailer_size(piece->length) - FRAME_CRC_SIZE;
-	const bool staging = piece->length <= STAGED_PAYLOAD_MAX || summing;
+	/* The kernel is the first to touch a large message, its short last frame too. */
+	const bool staging = (!piece->offset && piece->length <= STAGED_PAYLOAD_MAX) || summing;
 	const uint32_t staged = header_size + (staging ? piece->length : 0);
 	uint8_t *header = stage(batch, staged);
 	struct iovec parts[SEGMENTS_MAX];

@@ -115,19 +115,50 @@ static bool is_large(const struct frame *frame)
 	return frame->length >= PROBED_SIZE || (frame->length && !frame->last);
 }
 
-/* The start of a large message comes through our own buffer, though the kernel places the rest. */
-static NOINLINE bool probe_sink(struct link *link)
+static uintptr_t page_before(struct span span, size_t end)
 {
-	const struct input *input = &link->input;
-	const bool first = input->sink == SINK_REGION ? !input->in_write : !input->frame.offset;
+	struct iovec byte;
+
+	span_vector(span, end - 1, 1, &byte);
+	return (uintptr_t)byte.iov_base / SMALLEST_PAGE;
+}
+
+void rdmap_copied(struct link *link, struct span span, size_t end)
+{
+	link->input.writable = page_before(span, end);
+}
+
+bool rdmap_may_copy(struct link *link, struct span span, size_t end)
+{
+	if (page_before(span, end) == link->input.writable)
+		return true;
+	rdmap_copied(link, span, end);
+	return span_allows(span, end - 1, 1, ACCESS_WRITE) || rdmap_unwritable(link);
+}
+
+static bool continues_message(const struct input *input)
+{
+	return input->sink == SINK_REGION ? input->in_write : input->frame.offset > 0;
+}
+
+/*
+ * The kernel places most of a large message, but its start and the edges of its frames come through
+ * our own buffer. With a CRC or short frames all of it does, and only the ends are tried.
+ */
+static NOINLINE bool begin_probing(struct link *link)
+{
+	struct input *input = &link->input;
 	struct dapl_segment range;
 	struct span span;
 	size_t offset;
 
-	if (!first || input->sink == SINK_CONTROL || input->sink == SINK_PARKED)
+	if (input->sink == SINK_CONTROL || input->sink == SINK_PARKED)
 		return true;
-	return rdmap_locate(link, &range, &span, &offset) &&
-	       (span_allows(span, offset, 1, ACCESS_WRITE) || rdmap_unwritable(link));
+	input->probing = input->frame.last || (!link->crc && input->frame.length >= DIRECT_MIN);
+	if (continues_message(input))
+		return true;
+	input->writable = 0;
+	return rdmap_locate(link, &range, &span, &offset) && rdmap_may_copy(link, span, offset + 1);
 }
 
 static bool begin_read_response(struct link *link)
@@ -240,7 +271,8 @@ bool rdmap_begin(struct link *link)
 	input->body = input->sink == SINK_CONTROL ? 0 : frame->length;
 	if (frame->last && input->sink != SINK_PARKED)
 		input->body -= MIN(input->body, LAST_WORD);
-	return likely(!is_large(frame)) || probe_sink(link);
+	input->probing = false;
+	return likely(!is_large(frame) && !continues_message(input)) || begin_probing(link);
 }
 
 /* Before the last word is placed, since the consumer may be watching that. */
@@ -280,8 +312,10 @@ static bool deliver(struct link *link, struct dapl_work *receive, const struct p
 	if (!is_immediate(frame->opcode)) {
 		if (!check_receive(link, receive, frame) || !invalidate(link, frame))
 			return false;
-		if (!frame->offset && is_large(frame) &&
-		    !span_allows(span_of(receive), 0, 1, ACCESS_WRITE))
+		if (frame->length && (frame->offset || is_large(frame)) &&
+		    !(span_allows(span_of(receive), frame->offset, 1, ACCESS_WRITE) &&
+		      span_allows(span_of(receive), frame->offset + frame->length - 1, 1,
+				  ACCESS_WRITE)))
 			return unwritable(link, SINK_RECEIVE, frame);
 		span_write(span_of(receive), frame->offset, parked->payload, frame->length,
 			   frame->last);
@@ -348,9 +382,12 @@ static bool place_last_word(struct link *link)
 		return true;
 	if (!rdmap_locate(link, &range, &span, &offset))
 		return false;
-	if (input->body < input->frame.length)
-		span_write(span, offset + input->body, input->control,
-			   input->frame.length - input->body, true);
+	if (input->body == input->frame.length)
+		return true;
+	if (unlikely(input->probing) && !rdmap_may_copy(link, span, offset + input->frame.length))
+		return false;
+	span_write(span, offset + input->body, input->control, input->frame.length - input->body,
+		   true);
 	return true;
 }
 

@@ -13,6 +13,9 @@
 /* Of sends that have found no receive. Beyond it the socket is not read, until the peer leaves. */
 #define BACKLOG_MAX (4U * 1024 * 1024)
 
+/* From this many bytes on, a payload is read straight into its place. */
+#define DIRECT_MIN 2048
+
 #define INPUT_SIZE (128 * 1024)
 #define STAGING_SIZE (272 * 1024)
 
@@ -76,6 +79,8 @@ struct input {
 	enum sink sink;
 	uint32_t body; /* the payload less the last word, which waits in `control` for the CRC */
 	uint32_t crc;
+	bool probing;	    /* it belongs to a large message, so memory is tried before a copy */
+	uintptr_t writable; /* the page of that message that was last found to be */
 	struct parked *parked;
 	uint8_t header[UNTAGGED_HEADER_SIZE], trailer[FRAME_TRAILER_MAX], control[CONTROL_SIZE_MAX];
 
@@ -221,6 +226,10 @@ bool link_read(struct link *link);
 bool rdmap_begin(struct link *link);
 /* The memory for the frame's payload, checked anew. `range` is room for the span's segment. */
 bool rdmap_locate(struct link *link, struct dapl_segment *range, struct span *span, size_t *offset);
+/* Comes before a copy that ends at `end` in that memory. */
+bool rdmap_may_copy(struct link *link, struct span span, size_t end);
+/* The kernel has written up to there. */
+void rdmap_copied(struct link *link, struct span span, size_t end);
 /* That memory turns out not to be writable. */
 bool rdmap_unwritable(struct link *link);
 /* The frame is whole and has verified. */

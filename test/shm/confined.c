@@ -295,3 +295,34 @@ CASE(small_write_to_read_only_memory_of_an_absent_target_is_refused)
 	expect_completion(client->request_evd, 0, DAT_DTO_ERR_REMOTE_ACCESS);
 	meet();
 }
+
+/* With one, the listener would wait for the program to close a file, as on tcp. */
+CASE(connect_that_lacks_descriptors_fails_unless_a_line_will_end)
+{
+	size_t offered = 0;
+
+	capture_log();
+	open_side(server);
+	listen_on(server);
+	for (size_t spare = 2; spare < 10; spare++) {
+		const struct side active = sibling(server);
+		DAT_EVENT event;
+
+		check_context("%zu descriptors", spare);
+		nap(MOMENT);
+		set_limit(RLIMIT_NOFILE, RLIM_INFINITY);
+		/* Counting takes one, and finds "." and "..". */
+		set_limit(RLIMIT_NOFILE, count_descriptors() - 3 + spare);
+		start_connect(&active, server->contact);
+		for (const uint64_t since = now(); dat_evd_dequeue(server->conn_evd, &event);) {
+			if (dat_evd_dequeue(server->cr_evd, &event) == DAT_SUCCESS) {
+				offered++;
+				OK(dat_cr_reject(event.event_data.cr_arrival_event_data.cr_handle,
+						 0, NULL));
+			}
+			keep_waiting(SITE("the connect's outcome"), since);
+		}
+	}
+	CHECK(offered > 0 && offered < 8);
+	CHECK(logged("raise ulimit -n"));
+}

@@ -2,12 +2,14 @@
 #define GROUP "faults"
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include "tools/datcheck/fixture.h"
 
 #define SIZE (512 * 1024)
-#define PAGE (64 * 1024)
+#define PAGE ((size_t)sysconf(_SC_PAGESIZE))
 
+static size_t size;
 static struct region near, far;
 
 static uint8_t *map(int protection)
@@ -21,14 +23,18 @@ static uint8_t *map(int protection)
 /* Each fault is tried on a connection of its own: in all of the memory, its middle and its end. */
 static void spoil_in_turn(struct region *region, int protection, void (*transfer)(void))
 {
-	static const struct {
-		size_t offset, length;
-	} ranges[] = { { 0, SIZE }, { SIZE / 2 - PAGE, PAGE }, { SIZE - PAGE, PAGE } };
+	const struct {
+		size_t size, offset, length;
+	} ranges[] = { { SIZE, 0, SIZE },	    { SIZE, SIZE / 2 - PAGE, PAGE },
+		       { SIZE, SIZE - PAGE, PAGE }, { 65536, 0, SIZE },
+		       { SIZE, PAGE, SIZE - PAGE }, { 65536 + 8, 65536, PAGE },
+		       { 65536 + 500, 65536, PAGE } };
 
 	capture_log();
 	open_pair();
 	for (size_t i = 0; i < COUNT(ranges); i++) {
 		check_context("range %zu", i);
+		size = ranges[i].size;
 		near = register_bytes(client, map(PROT_READ | PROT_WRITE), SIZE,
 				      DAT_MEM_PRIV_ALL_FLAG);
 		far = register_bytes(server, map(PROT_READ | PROT_WRITE), SIZE,
@@ -44,7 +50,7 @@ static void spoil_in_turn(struct region *region, int protection, void (*transfer
 
 static void post_send_and_receive(void)
 {
-	DAT_LMR_TRIPLET source = local_part(&near, 0, SIZE), sink = local_part(&far, 0, SIZE);
+	DAT_LMR_TRIPLET source = local_part(&near, 0, size), sink = local_part(&far, 0, size);
 
 	OK(dat_ep_post_recv(server->ep, 1, &sink, cookie(0), 0));
 	OK(dat_ep_post_send(client->ep, 1, &source, cookie(0), 0));
@@ -52,8 +58,8 @@ static void post_send_and_receive(void)
 
 static void post_rdma(bool reading)
 {
-	DAT_LMR_TRIPLET local = local_part(&near, 0, SIZE);
-	const DAT_RMR_TRIPLET remote = remote_part(&far, 0, SIZE);
+	DAT_LMR_TRIPLET local = local_part(&near, 0, size);
+	const DAT_RMR_TRIPLET remote = remote_part(&far, 0, size);
 
 	if (reading)
 		OK(dat_ep_post_rdma_read(client->ep, 1, &local, cookie(0), &remote, 0));

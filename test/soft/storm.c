@@ -152,3 +152,29 @@ CASE(new_listener_gets_what_is_sent_while_the_old_one_has_a_request)
 	exchange(client, server, 1);
 	close_side(&successor, DAT_CLOSE_ABRUPT_FLAG);
 }
+
+static void hold_a_request_and_stop_listening(void)
+{
+	next_request(server);
+	OK(dat_psp_free(server->psp));
+	meet();
+}
+
+CASE(new_listener_is_reached_although_the_old_one_is_stopped)
+{
+	struct side successor;
+
+	start_peer(hold_a_request_and_stop_listening);
+	start_connect(client, server->contact);
+	meet();
+	freeze_peer();
+	open_side(&successor);
+	OK(dat_psp_create(successor.ia, server->contact.qual, successor.cr_evd, 0, &successor.psp));
+	successor.contact = server->contact;
+	/* For the caller's thread to hear that the old one has gone. */
+	nap(SECOND);
+
+	const struct side active = sibling(client);
+	join(&active, &successor);
+	close_side(&successor, DAT_CLOSE_ABRUPT_FLAG);
+}

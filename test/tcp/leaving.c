@@ -150,3 +150,48 @@ CASE(close_does_not_wait_for_a_request_that_has_not_completed)
 	CHECK(!logged("NUDAPL_TCP_TIMEOUT_MS"));
 	expect_message(&self, OPCODE_SEND, SMALL);
 }
+
+/* Completes sends until the peer, which posts no receive, takes no more. */
+static void flood_and_exit(const struct side *side)
+{
+	DAT_LMR_TRIPLET source = local_part(&side->memory, 0, PIECE);
+	DAT_EVENT event;
+	DAT_COUNT more;
+
+	do
+		OK(dat_ep_post_send(side->ep, 1, &source, cookie(0), 0));
+	while (dat_evd_wait(side->request_evd, 10 * MOMENT, 1, &event, &more) == DAT_SUCCESS);
+	meet();
+	exit(0);
+}
+
+static void accept_another_and_flood(void)
+{
+	const struct side second = sibling(server);
+
+	OK(dat_cr_accept(next_request(server).cr_handle, second.ep, 0, NULL));
+	expect_connection(&second, DAT_CONNECTION_EVENT_ESTABLISHED);
+	flood_and_exit(&second);
+}
+
+CASE(processes_that_exit_together_do_not_wait_for_each_other)
+{
+	int ends[2];
+	char byte;
+
+	EQUAL(setenv("NUDAPL_TCP_TIMEOUT_MS", "5000", 1), 0);
+	capture_log();
+	EQUAL(pipe(ends), 0);
+	if (fork() == 0) {
+		connect_to_peer(accept_another_and_flood);
+
+		const struct side second = sibling(client);
+		start_connect(&second, server->contact);
+		expect_connection(&second, DAT_CONNECTION_EVENT_ESTABLISHED);
+		flood_and_exit(client);
+	}
+	/* The pipe ends when both have. */
+	close(ends[1]);
+	EQUAL(read(ends[0], &byte, 1), 0);
+	CHECK(!logged("has taken nothing"));
+}
