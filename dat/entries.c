@@ -21,10 +21,18 @@ static bool make_room(struct entries *entries)
 	return true;
 }
 
+static char *copy_text(const char *text)
+{
+	const size_t size = strlen(text) + 1;
+	char *copy = heap_array(NULL, size, 1);
+
+	return copy ? memcpy(copy, text, size) : NULL;
+}
+
 void entries_add(struct entries *entries, const struct entry *entry)
 {
-	char *library = entry->library ? strdup(entry->library) : NULL;
-	char *params = strdup(entry->params ? entry->params : "");
+	char *library = entry->library ? copy_text(entry->library) : NULL;
+	char *params = copy_text(entry->params ? entry->params : "");
 
 	if ((entry->library && !library) || !params || !make_room(entries)) {
 		free(library);

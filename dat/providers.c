@@ -9,6 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/heap.h"
 #include "base/list.h"
 #include "base/log.h"
 #include "dat/library.h"
@@ -52,7 +53,7 @@ static struct provider *find_or_create(const DAT_PROVIDER_INFO *info)
 
 	if (provider)
 		return provider;
-	provider = calloc(1, sizeof(*provider));
+	provider = heap_zeroed(sizeof(*provider));
 	if (provider) {
 		provider->info = *info;
 		list_append(&providers, &provider->node);
@@ -239,7 +240,7 @@ DAT_RETURN provider_get(const struct entry *entry, struct provider **provider)
 		return NOT_REGISTERED;
 
 	const size_t params_size = strlen(entry->params) + 1;
-	struct module *module = calloc(1, sizeof(*module) + params_size);
+	struct module *module = heap_zeroed(sizeof(*module) + params_size);
 
 	if (!module)
 		return NO_MEMORY;

@@ -11,6 +11,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "base/limit.h"
 #include "base/log.h"
 #include "base/settings.h"
 #include "base/valgrind.h"
@@ -31,8 +32,8 @@ DAT_RETURN device_error(const struct device *device, const char *what)
 
 	if ((errno == ENOMEM || errno == EPERM || errno == EAGAIN) &&
 	    getrlimit(RLIMIT_MEMLOCK, &locked) == 0 && locked.rlim_cur != RLIM_INFINITY)
-		log_error("%s: cannot %s: %m; locked memory is limited to %" PRIu64
-			  " KiB (ulimit -l)",
+		log_error("%s: cannot %s, and locked memory is limited to %" PRIu64
+			  " KiB (ulimit -l): %m",
 			  device->ia->name, what, (uint64_t)locked.rlim_cur / 1024);
 	else
 		log_error("%s: cannot %s: %m", device->ia->name, what);
@@ -70,10 +71,14 @@ static DAT_RETURN open_context(struct device *device, const char *name)
 	} else if (is_shortage()) {
 		status = device_error(device, "list the RDMA devices");
 	} else if (kernel_has(name)) {
+		char limit[128];
+
+		/* It does not say which. */
+		limit_describe(ENOMEM, limit, sizeof(limit));
 		log_error(
 			"%s: libibverbs cannot use %s: it lacks a driver for it, /dev/infiniband, "
-			"or descriptors",
-			device->ia->name, name);
+			"descriptors or memory%s",
+			device->ia->name, name, limit);
 		status = DAPL_NO_RESOURCE;
 	} else {
 		log_error("%s: there is no RDMA device %s", device->ia->name, name);

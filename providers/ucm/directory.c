@@ -74,9 +74,11 @@ static void ask(struct lookup *lookup)
 
 	lookup->qpn = 0;
 	dapl_timer_stop(ia, &lookup->timer);
+	dapl_fd_guard_begin();
 	if (rdma_create_id(lookup->ucm->directory, &lookup->id, lookup, RDMA_PS_UDP) != 0 ||
 	    rdma_resolve_addr(lookup->id, &from.any, &lookup->to.any, RESOLVE_MS) != 0)
 		unreachable(lookup);
+	dapl_fd_guard_end();
 }
 
 static void timer_expired(struct dapl_timer *timer)
@@ -188,8 +190,12 @@ DAT_RETURN directory_publish(struct ucm *ucm, struct service *service)
 		return DAT_SUCCESS;
 	if (rdma_create_id(ucm->directory, &service->entry, NULL, RDMA_PS_UDP) != 0)
 		return device_error(&ucm->port.device, "publish a qualifier");
-	if (rdma_bind_addr(service->entry, &address.any) == 0 &&
-	    rdma_listen(service->entry, BACKLOG) == 0)
+	/* librdmacm opens the device for itself when it first needs it. */
+	dapl_fd_guard_begin();
+
+	const bool bound = rdma_bind_addr(service->entry, &address.any) == 0;
+	dapl_fd_guard_end();
+	if (bound && rdma_listen(service->entry, BACKLOG) == 0)
 		return DAT_SUCCESS;
 
 	const DAT_RETURN status = listen_error(ia, service->sp);

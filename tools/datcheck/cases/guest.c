@@ -4,8 +4,8 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/resource.h>
-#include <sys/time.h>
 #include <unistd.h>
 
 #include "tools/datcheck/fixture.h"
@@ -49,6 +49,12 @@ CASE(limit_on_file_size_raises_no_signal)
 	exchange(client, server, 0);
 }
 
+/* ThreadSanitizer reports any exit from a handler. */
+#ifndef __SANITIZE_THREAD__
+
+static pthread_t victim;
+static bool victim_waits;
+
 static void leave(int signal)
 {
 	(void)signal;
@@ -58,25 +64,51 @@ static void leave(int signal)
 
 static void close_at_exit(void)
 {
-	/* The call may be refused if the signal came in the middle of another, but it returns. */
 	const DAT_RETURN status = dat_ia_close(server->ia, DAT_CLOSE_ABRUPT_FLAG);
 
-	if (status)
+	/* It may be refused if the signal came in the middle of a poll, but it returns. */
+	if (status && !victim_waits)
 		FAILS(status, DAT_INVALID_HANDLE);
+	else
+		OK(status);
 }
 
-static void prepare_to_leave(void)
+/* It is the process's first thread. */
+static bool victim_sleeps(void)
 {
-	const struct itimerval soon = { .it_value.tv_usec = MOMENT };
+	char path[64], line[512] = "";
 
+	snprintf(path, sizeof(path), "/proc/%d/task/%d/stat", (int)getpid(), (int)getpid());
+
+	FILE *file = fopen(path, "re");
+	CHECK(file && fgets(line, sizeof(line), file));
+	fclose(file);
+	return strstr(line, ") S ");
+}
+
+static void *interrupt(void *unused)
+{
+	/* More than once, so that it is not a lock that it sleeps on. */
+	for (int i = 0; i < 3; i++) {
+		nap(MOMENT);
+		EVENTUALLY(!victim_waits || victim_sleeps());
+	}
+	EQUAL(pthread_kill(victim, SIGTERM), 0);
+	return unused;
+}
+
+static void prepare_to_leave(bool waiting)
+{
+	victim = pthread_self();
+	victim_waits = waiting;
 	EQUAL(atexit(close_at_exit), 0);
-	CHECK(signal(SIGALRM, leave) != SIG_ERR);
-	EQUAL(setitimer(ITIMER_REAL, &soon, NULL), 0);
+	CHECK(signal(SIGTERM, leave) != SIG_ERR);
+	EQUAL(pthread_detach(start_thread(interrupt, NULL)), 0);
 }
 
 static void wait_for_the_signal(void)
 {
-	prepare_to_leave();
+	prepare_to_leave(true);
 	next_event(server->recv_evd);
 }
 
@@ -86,13 +118,13 @@ static void wait_on_a_cno_for_the_signal(void)
 	DAT_EVD_HANDLE evd;
 
 	OK(dat_evd_modify_cno(server->recv_evd, cno));
-	prepare_to_leave();
+	prepare_to_leave(true);
 	OK(dat_cno_wait(cno, PATIENCE, &evd));
 }
 
 static void poll_for_the_signal(void)
 {
-	prepare_to_leave();
+	prepare_to_leave(false);
 	for (;;)
 		expect_empty(server->recv_evd);
 }
@@ -119,3 +151,5 @@ CASE(handler_can_exit_and_close_while_polling)
 {
 	expect_exit(poll_for_the_signal);
 }
+
+#endif
