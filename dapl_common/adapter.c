@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/heap.h"
 #include "base/log.h"
 #include "dapl_common/calls.h"
 #include "dapl_common/ia.h"
@@ -64,7 +65,7 @@ static struct adapter *find_or_make(const struct dapl_transport *transport,
 	}
 
 	const size_t params_size = strlen(params) + 1;
-	adapter = malloc(sizeof(*adapter) + params_size);
+	adapter = heap_zeroed(sizeof(*adapter) + params_size);
 	if (!adapter)
 		return NULL;
 	*adapter = (struct adapter){

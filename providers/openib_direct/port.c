@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/heap.h"
 #include "base/log.h"
 #include "base/settings.h"
 #include "base/system.h"
@@ -33,7 +34,7 @@ static DAT_RETURN find_routable_gid(struct port *port)
 	const struct device *device = &port->device;
 	const size_t room = (size_t)device->port_attr.gid_tbl_len * device->attr.phys_port_cnt;
 	const char *interface = setting_text(SETTING_SCM_NETDEV);
-	struct ibv_gid_entry *table = calloc(room, sizeof(*table));
+	struct ibv_gid_entry *table = heap_array(NULL, room, sizeof(*table));
 
 	if (!table)
 		return DAPL_NO_MEMORY;

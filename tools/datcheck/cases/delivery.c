@@ -134,7 +134,7 @@ CASE_IF(slow_srq_gets_the_sends_of_peers_that_have_disconnected, HAS_SEND_WAITS 
 }
 
 #define CHANGING (256 * 1024)
-#define READING_TIME (300 * MILLISECOND)
+#define CHANGING_TIME (300 * MILLISECOND)
 
 static atomic_bool changing = true;
 
@@ -156,7 +156,7 @@ static void offer_changing_memory(void)
 	join_thread(thread);
 }
 
-CASE_IF(memory_that_changes_while_it_is_read_breaks_nothing, HAS_READ)
+CASE_IF(memory_that_changes_during_a_transfer_breaks_nothing, HAS_READ)
 {
 	const size_t length = MIN(CHANGING, adapter->max_rdma);
 	struct region far;
@@ -164,13 +164,18 @@ CASE_IF(memory_that_changes_while_it_is_read_breaks_nothing, HAS_READ)
 	connect_to_peer(offer_changing_memory);
 	hear(&far, sizeof(far));
 
-	const struct region near = new_region(client, length, DAT_MEM_PRIV_ALL_FLAG);
-	const DAT_RMR_TRIPLET source = remote_part(&far, 0, length);
-	DAT_LMR_TRIPLET sink = local_part(&near, 0, length);
-	const uint64_t end = now() + READING_TIME;
+	const struct region near = new_region(client, CHANGING, DAT_MEM_PRIV_ALL_FLAG);
+	const DAT_RMR_TRIPLET remote = remote_part(&far, 0, length);
+	DAT_LMR_TRIPLET local = local_part(&near, 0, length);
+	const pthread_t thread = start_thread(keep_changing, near.bytes);
+	const uint64_t end = now() + CHANGING_TIME;
 	for (size_t n = 0; now() < end; n++) {
-		OK(dat_ep_post_rdma_read(client->ep, 1, &sink, cookie(n), &source, 0));
+		OK(dat_ep_post_rdma_read(client->ep, 1, &local, cookie(n), &remote, 0));
 		expect_done(client, n, DAT_DTO_RDMA_READ, length);
+		OK(dat_ep_post_rdma_write(client->ep, 1, &local, cookie(n), &remote, 0));
+		expect_done(client, n, DAT_DTO_RDMA_WRITE, length);
 	}
+	changing = false;
+	join_thread(thread);
 	meet();
 }
