@@ -45,19 +45,18 @@ static long count_mappings(void)
 
 struct rule {
 	int error, resource;
-	const char *what;
+	const char *what, *unit_name;
 	unsigned int unit;
-	const char *unit_name;
 	char option;
 };
 
 static const struct rule rules[] = {
-	{ EMFILE, RLIMIT_NOFILE, "open files are", 1, "", 'n' },
+	{ EMFILE, RLIMIT_NOFILE, "open files are", "", 1, 'n' },
 	{ ETOOMANYREFS, RLIMIT_NOFILE,
-	  "the descriptors on their way between this user's processes are", 1, "", 'n' },
-	{ EFBIG, RLIMIT_FSIZE, "files, and shared memory with them, are", 1024, " KiB", 'f' },
-	{ ENOMEM, RLIMIT_AS, "the address space is", 1024, " KiB", 'v' },
-	{ ENOMEM, RLIMIT_DATA, "private memory is", 1024, " KiB", 'd' },
+	  "the descriptors on their way between this user's processes are", "", 1, 'n' },
+	{ EFBIG, RLIMIT_FSIZE, "files, and shared memory with them, are", " KiB", 1024, 'f' },
+	{ ENOMEM, RLIMIT_AS, "the address space is", " KiB", 1024, 'v' },
+	{ ENOMEM, RLIMIT_DATA, "private memory is", " KiB", 1024, 'd' },
 };
 
 static void describe_rlimit(int error, char *text, size_t size)

@@ -299,15 +299,15 @@ static void take_hello(struct call *call, struct envelope *envelope, bool whole)
 static void take_message(struct call *call, struct envelope *envelope, bool whole)
 {
 	const struct shm_message *message = &envelope->message;
-	const bool presuming = call->stage == CALL_PRESUMING;
 
-	if (message->type == SHM_WELCOME && (presuming || call->stage == CALL_KNOCKED))
+	if (message->type == SHM_WELCOME &&
+	    (call->stage == CALL_PRESUMING || call->stage == CALL_KNOCKED))
 		take_welcome(call);
 	else if (message->type == SHM_HELLO && call->stage == CALL_GREETED)
 		take_hello(call, envelope, whole);
 	else if (message->type == SHM_RETIRED)
 		call->retired = true;
-	else if (message->ticket && (presuming || call->stage == CALL_OPEN))
+	else if (message->ticket && call->line.peer)
 		take_answer(call, envelope, whole);
 	else if (message->type == SHM_AGAIN)
 		dial_later(call);

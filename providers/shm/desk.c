@@ -224,12 +224,10 @@ static bool take_message(struct desk *desk, const struct shm_message *message)
 	    message->ticket > desk->accepts_sent)
 		return false;
 	desk->accepts_read = message->ticket;
-	list_for_each (node, &desk->unconfirmed) {
-		struct request *request = container_of(node, struct request, node);
-
-		if (request->number <= desk->accepts_read)
-			conclude(request);
-	}
+	while (!list_empty(&desk->unconfirmed) &&
+	       container_of(desk->unconfirmed.next, struct request, node)->number <=
+		       desk->accepts_read)
+		conclude(container_of(list_pop(&desk->unconfirmed), struct request, node));
 	return true;
 }
 

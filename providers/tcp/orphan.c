@@ -179,6 +179,7 @@ void orphans_close(struct tcp *tcp)
 	for (int pause_ms = 0; !list_empty(&tcp->orphans);
 	     pause_ms = MIN(pause_ms + 1, CLOSING_LOOK_MS_MAX)) {
 		poll(NULL, 0, pause_ms);
+		/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): what is freed has left the list */
 		list_for_each (node, &tcp->orphans) {
 			struct orphan *orphan = container_of(node, struct orphan, node);
 

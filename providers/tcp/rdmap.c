@@ -344,9 +344,8 @@ void rdmap_unpark(struct link *link)
 
 static void drop_newest(struct input *input)
 {
-	struct parked *parked = container_of(input->backlog.prev, struct parked, node);
+	struct parked *parked = container_of(list_pop_last(&input->backlog), struct parked, node);
 
-	list_remove(&parked->node);
 	input->backlog_size -= parked_size(&parked->frame);
 	free(parked);
 }
@@ -368,7 +367,7 @@ void rdmap_drop_backlog(struct link *link)
 {
 	free(link->input.parked);
 	while (!list_empty(&link->input.backlog))
-		drop_newest(&link->input);
+		free(container_of(list_pop(&link->input.backlog), struct parked, node));
 }
 
 static bool place_last_word(struct link *link)

@@ -93,7 +93,7 @@ static void *interrupt(void *unused)
 		nap(MOMENT);
 		EVENTUALLY(!victim_waits || victim_sleeps());
 	}
-	EQUAL(pthread_kill(victim, SIGTERM), 0);
+	EQUAL(pthread_kill(victim, SIGINT), 0);
 	return unused;
 }
 
@@ -102,7 +102,7 @@ static void prepare_to_leave(bool waiting)
 	victim = pthread_self();
 	victim_waits = waiting;
 	EQUAL(atexit(close_at_exit), 0);
-	CHECK(signal(SIGTERM, leave) != SIG_ERR);
+	CHECK(signal(SIGINT, leave) != SIG_ERR);
 	EQUAL(pthread_detach(start_thread(interrupt, NULL)), 0);
 }
 
