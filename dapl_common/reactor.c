@@ -17,6 +17,8 @@
 #include "dapl_common/timers.h"
 
 #define BATCH 64
+/* While descriptors queue up: timers that make more of them ready would never let that end. */
+#define TIMERS_WHEN_BEHIND 8
 #define SECOND UINT64_C(1000000000)
 
 uint64_t dapl_now(void)
@@ -139,12 +141,12 @@ static void serve_watches(struct ia *ia, const struct epoll_event *events, int c
 }
 
 /* Bounded, so that a timer which restarts itself cannot keep the lock. */
-static void serve_timers(struct ia *ia)
+static void serve_timers(struct ia *ia, int limit)
 {
 	struct reactor *reactor = &ia->reactor;
 	const uint64_t now = reactor->timers ? dapl_now() : 0;
 
-	for (int i = 0; i < BATCH && reactor->timers && reactor->timers->deadline <= now; i++) {
+	for (int i = 0; i < limit && reactor->timers && reactor->timers->deadline <= now; i++) {
 		struct dapl_timer *timer = reactor->timers;
 
 		timers_remove(&reactor->timers, timer);
@@ -159,7 +161,7 @@ static void take_turn(struct ia *ia, const struct epoll_event *events, int count
 
 	reactor->dispatching = true;
 	serve_watches(ia, events, count);
-	serve_timers(ia);
+	serve_timers(ia, count == BATCH ? TIMERS_WHEN_BEHIND : BATCH);
 	reactor->dispatching = false;
 
 	const uint64_t next = reactor->timers ? reactor->timers->deadline : DAPL_NEVER;

@@ -35,9 +35,9 @@ suite_api() { test/api/run.sh "$build"; }
 suite_examples() { test/examples/run.sh "$build"; }
 suite_manual() { test/manual/run.sh "$build"; }
 suite_kit() { test/kit/run.sh "$build"; }
-suite_shm() { behaviour "$build" shm && "$build/test/shmcheck" shm && "$build/test/softcheck" shm; }
+suite_shm() { behaviour "$build" shm && "$build/test/shmcheck" shm && test/soft/run.sh "$build" shm; }
 suite_shm-ring() { NUDAPL_SHM_DIRECT=0 behaviour "$build" shm; }
-suite_tcp() { behaviour "$build" tcp && "$build/test/tcpcheck" tcp && "$build/test/softcheck" tcp; }
+suite_tcp() { behaviour "$build" tcp && "$build/test/tcpcheck" tcp && test/soft/run.sh "$build" tcp; }
 suite_tcp-crc() { NUDAPL_TCP_CRC=1 behaviour "$build" tcp; }
 suite_tcp-wire() { test/tcp/run.sh "$build"; }
 suite_root() { "$build/test/rootcheck" shm; }

@@ -259,6 +259,7 @@ DAT_RETURN scm_connect(struct dapl_ep *ep, const union dapl_address *to, DAT_CON
 	}
 	attempt_attach(&connection->attempt, ep);
 	compose(connection, CM_REQUEST, data);
+	dialer_proceed(&connection->dialer);
 	return DAT_SUCCESS;
 }
 

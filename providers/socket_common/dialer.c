@@ -10,6 +10,10 @@
 #include "providers/socket_common/listener.h"
 #include "providers/socket_common/socket.h"
 
+#ifndef IP_LOCAL_PORT_RANGE
+#define IP_LOCAL_PORT_RANGE 51
+#endif
+
 void dialer_stop(struct dialer *dialer)
 {
 	if (!dialer->ia)
@@ -25,6 +29,19 @@ static void fail_soon(struct dialer *dialer, int error)
 	dapl_timer_start(dialer->ia, &dialer->timer, dapl_now());
 }
 
+/* An older kernel refuses these options, and has fewer ports or finds them more slowly. */
+static void widen_ports(int fd)
+{
+	const uint32_t whole_range = (uint32_t)UINT16_MAX << 16;
+
+#ifdef IP_BIND_ADDRESS_NO_PORT
+	/* Since Linux 4.2 connect() can choose the port, and so use one again for another peer. */
+	setsockopt(fd, IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, &(int){ 1 }, sizeof(int));
+#endif
+	/* It tries every even port before any odd one, unless the socket has a range of its own. */
+	setsockopt(fd, IPPROTO_IP, IP_LOCAL_PORT_RANGE, &whole_range, sizeof(whole_range));
+}
+
 static DAT_RETURN dial(struct dialer *dialer)
 {
 	const union dapl_address from = address_with_port(&dialer->ia->address, 0);
@@ -32,11 +49,8 @@ static DAT_RETURN dial(struct dialer *dialer)
 	const int on = 1;
 
 	dialer->watch.fd = fd;
-#ifdef IP_BIND_ADDRESS_NO_PORT
-	/* Since Linux 4.2 connect() can choose the port, and so use one again for another peer. */
 	if (fd >= 0)
-		setsockopt(fd, IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, &on, sizeof(on));
-#endif
+		widen_ports(fd);
 	if (fd < 0 || setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on)) != 0 ||
 	    setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on)) != 0 ||
 	    bind(fd, &from.any, address_size(&from)) != 0) {
@@ -46,7 +60,7 @@ static DAT_RETURN dial(struct dialer *dialer)
 		return DAPL_NO_RESOURCE;
 	}
 	if (connect(fd, &dialer->to.any, address_size(&dialer->to)) == 0 || errno == EINPROGRESS)
-		return dapl_watch_start(dialer->ia, &dialer->watch, EPOLLOUT);
+		return DAT_SUCCESS;
 	if (errno == EADDRNOTAVAIL)
 		return out_of_ports(dialer->ia);
 	fail_soon(dialer, errno);
@@ -90,16 +104,22 @@ static void failed(struct dialer *dialer, int error)
 	dialer->done(dialer, -1, DAPL_UNREACHABLE);
 }
 
+static void give_up(struct dialer *dialer)
+{
+	dialer_stop(dialer);
+	dialer->done(dialer, -1, DAPL_FAILED);
+}
+
 static void timer_expired(struct dapl_timer *timer)
 {
 	struct dialer *dialer = container_of(timer, struct dialer, timer);
 
-	if (dialer->error) {
+	if (dialer->error)
 		failed(dialer, dialer->error);
-	} else if (dial(dialer) != DAT_SUCCESS) {
-		dialer_stop(dialer);
-		dialer->done(dialer, -1, DAPL_FAILED);
-	}
+	else if (dial(dialer) == DAT_SUCCESS)
+		dialer_proceed(dialer);
+	else
+		give_up(dialer);
 }
 
 static void socket_ready(struct dapl_watch *watch, uint32_t events)
@@ -126,7 +146,16 @@ static void socket_ready(struct dapl_watch *watch, uint32_t events)
 		dapl_watch_stop(dialer->ia, watch);
 		watch->fd = -1;
 		dialer->done(dialer, fd, DAPL_ESTABLISHED);
+	} else if (!watch->started && dapl_watch_start(dialer->ia, watch, EPOLLOUT)) {
+		give_up(dialer);
 	}
+}
+
+/* Within one host the socket is connected already, and the request need not wait for the thread. */
+void dialer_proceed(struct dialer *dialer)
+{
+	if (!dialer->error)
+		socket_ready(&dialer->watch, 0);
 }
 
 DAT_RETURN dialer_start(struct dialer *dialer, struct dapl_ia *ia, const union dapl_address *to,

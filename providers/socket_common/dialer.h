@@ -23,6 +23,8 @@ struct dialer {
 
 DAT_RETURN dialer_start(struct dialer *dialer, struct dapl_ia *ia, const union dapl_address *to,
 			dialled_func *done);
+/* Follows a start that has succeeded. It may call `done`. */
+void dialer_proceed(struct dialer *dialer);
 void dialer_stop(struct dialer *dialer);
 
 #endif

@@ -182,7 +182,10 @@ static bool try_first_revision(struct handshake *handshake)
 	handshake->request.flags &= (uint8_t)~MPA_ENHANCED;
 	dapl_watch_stop(ia, &handshake->watch);
 	dapl_fd_close(&handshake->watch.fd);
-	return dialer_start(&handshake->dialer, ia, &to, dialled) == DAT_SUCCESS;
+	if (dialer_start(&handshake->dialer, ia, &to, dialled) != DAT_SUCCESS)
+		return false;
+	dialer_proceed(&handshake->dialer);
+	return true;
 }
 
 static void reply_ready(struct dapl_watch *watch, uint32_t events)
@@ -242,6 +245,8 @@ DAT_RETURN tcp_connect(struct dapl_ep *ep, const union dapl_address *to, DAT_CON
 	const DAT_RETURN status = dialer_start(&handshake->dialer, ep->ia, &address, dialled);
 	if (status)
 		handshake_end(link);
+	else
+		dialer_proceed(&handshake->dialer);
 	return status;
 }
 

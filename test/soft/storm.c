@@ -36,7 +36,7 @@ static struct storm storm_of(size_t callers, size_t connections, bool accepts_la
 
 CASE(one_caller_with_thousands_of_connects)
 {
-	raise_storm(storm_of(1, 4000, false));
+	raise_storm(storm_of(1, CONNECTIONS, false));
 }
 
 CASE(few_callers_and_a_listener_that_waits_for_all)

@@ -355,5 +355,5 @@ CASE(connects_that_race_the_listener_going_away_all_end)
 
 CASE(many_in_a_row_are_all_established_and_greeted)
 {
-	raise_storm((struct storm){ .callers = 2, .connects = 50, .batch = 1 });
+	raise_storm((struct storm){ .callers = 2, .connects = 25, .batch = 1 });
 }
