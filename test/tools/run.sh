@@ -238,7 +238,7 @@ first_adapter_works_in_silence() {
 lists_settings() {
 	local names
 
-	names=$(grep -oE '(TEXT|NUMBER)\("[A-Z0-9_]+"' "$top/base/settings.c" | cut -d '"' -f 2)
+	names=$(tr -d '\n\t' <"$top/base/settings.c" | grep -oE '(TEXT|NUMBER)\("[A-Z0-9_]+"' | cut -d '"' -f 2)
 	run json 0 env -u DAPL_WR_MAX NUDAPL_SPIN_US=0x11 NUDAPL_LOG=none "$datinfo" --json shm
 	holds json '([.settings[].name] | sort) == ($names | split("\n") | sort) and
 		all(.settings[]; .help != "") and (.settings | INDEX(.name) |
