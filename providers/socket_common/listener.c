@@ -16,6 +16,9 @@
 
 #define ACCEPTS_PER_TURN 32
 
+/* TCP dates its events by a clock that moves in ticks of up to 10 ms, and can fall some behind. */
+#define TCP_CLOCK_ERROR DAPL_MILLISECONDS(100)
+
 struct dapl_sp *caller_done(struct caller *caller)
 {
 	struct listener *listener = caller->listener;
@@ -68,13 +71,15 @@ static void caller_expired(struct dapl_timer *timer)
 	evict(container_of(timer, struct caller, timer));
 }
 
-/* How long it has been silent in the kernel's queue, where the kernel says. */
+/* How long, at least, it has been silent in the kernel's queue, where the kernel says. */
 static uint64_t time_queued(int fd)
 {
 	struct tcp_info info = { 0 };
 
 	getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){ sizeof(info) });
-	return MIN(DAPL_MILLISECONDS(info.tcpi_last_data_recv), CALLER_GRACE);
+
+	const uint64_t reported = DAPL_MILLISECONDS(info.tcpi_last_data_recv);
+	return reported > TCP_CLOCK_ERROR ? MIN(reported - TCP_CLOCK_ERROR, CALLER_GRACE) : 0;
 }
 
 static void admit(struct listener *listener, int fd)
