@@ -30,6 +30,11 @@
 /* A refused transfer gives BROKEN on both sides. SoftiWARP may give DISCONNECTED instead. */
 #define NUDAPL_ATTR_HEARS_OF_FAILURE "NUDAPL_HEARS_OF_FAILURE"
 /*
+ * An accept is ESTABLISHED only once the caller has confirmed it, as on an adapter without this
+ * attribute. If not, one whose caller has just given up may be established, and then ends.
+ */
+#define NUDAPL_ATTR_CONFIRMS_ACCEPT "NUDAPL_CONFIRMS_ACCEPT"
+/*
  * The milliseconds within which a connection to a process that has died ends; 0 if an idle one
  * never does. An adapter without this attribute takes at most a second.
  */

@@ -222,6 +222,8 @@ static void describe(const struct device *device, const char *name)
 	dapl_ia_describe(ia, NUDAPL_ATTR_LAST_WORD_LAST, "FALSE");
 	if (device->attr.vendor_id == SOFT_ROCE_VENDOR)
 		dapl_ia_describe(ia, NUDAPL_ATTR_WINDOW_BOUNDS, "FALSE");
+	if (device->iwarp)
+		dapl_ia_describe(ia, NUDAPL_ATTR_CONFIRMS_ACCEPT, "FALSE");
 	if (device->soft_iwarp)
 		dapl_ia_describe(ia, NUDAPL_ATTR_HEARS_OF_FAILURE, "FALSE");
 	dapl_ia_describe(ia, "DAT_IB_DEVICE_NAME", "%s", name);

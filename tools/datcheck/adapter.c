@@ -84,6 +84,7 @@ static void read_features(void)
 	claim_named(HAS_REMOTE_ERRORS, NUDAPL_ATTR_REMOTE_ERRORS, true);
 	claim_named(HAS_WINDOW_BOUNDS, NUDAPL_ATTR_WINDOW_BOUNDS, true);
 	claim_named(HAS_FAILURE_NOTICE, NUDAPL_ATTR_HEARS_OF_FAILURE, true);
+	claim_named(HAS_CONFIRMED_ACCEPT, NUDAPL_ATTR_CONFIRMS_ACCEPT, true);
 	claim_named(HAS_LAST_WORD_LAST, NUDAPL_ATTR_LAST_WORD_LAST, false);
 }
 

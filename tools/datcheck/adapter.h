@@ -42,6 +42,7 @@ enum feature {
 	HAS_DATAGRAMS = 1 << 27,
 	HAS_DEATH_NOTICE = 1 << 28,
 	HAS_FAILURE_NOTICE = 1 << 29,
+	HAS_CONFIRMED_ACCEPT = 1 << 30,
 	/* A send that the target may still refuse cannot complete before it has found a receive. */
 	HAS_HELD_SENDS = HAS_SEND_WAITS | HAS_REMOTE_ERRORS,
 };

@@ -17,6 +17,19 @@ static void open_with_receives(void)
 	post_recvs(client, 2);
 }
 
+static void accept_too_late(DAT_CR_HANDLE request)
+{
+	OK(dat_cr_accept(request, server->ep, 0, NULL));
+
+	const DAT_EVENT event = next_event(server->conn_evd);
+
+	CHECK(event.event_data.connect_event_data.ep_handle == server->ep);
+	if (!has(HAS_CONFIRMED_ACCEPT) && event.event_number == DAT_CONNECTION_EVENT_ESTABLISHED)
+		expect_loss(server);
+	else
+		EQUAL(event.event_number, DAT_CONNECTION_EVENT_ACCEPT_COMPLETION_ERROR);
+}
+
 static void expect_reusable(void)
 {
 	rejoin(client, server);
@@ -117,8 +130,7 @@ CASE(no_answer_times_out_and_a_late_accept_fails)
 
 	EVENTUALLY(state_of(client) == DAT_EP_STATE_DISCONNECTED);
 	CHECK(now() - start >= timeout);
-	OK(dat_cr_accept(request, server->ep, 0, NULL));
-	expect_connection(server, DAT_CONNECTION_EVENT_ACCEPT_COMPLETION_ERROR);
+	accept_too_late(request);
 	expect_failure(DAT_CONNECTION_EVENT_TIMED_OUT);
 	expect_reusable();
 
@@ -148,8 +160,7 @@ CASE(disconnect_gives_the_attempt_up)
 
 	OK(dat_ep_disconnect(client->ep, DAT_CLOSE_GRACEFUL_FLAG));
 	expect_failure(DAT_CONNECTION_EVENT_DISCONNECTED);
-	OK(dat_cr_accept(request, server->ep, 0, NULL));
-	expect_connection(server, DAT_CONNECTION_EVENT_ACCEPT_COMPLETION_ERROR);
+	accept_too_late(request);
 	expect_reusable();
 }
 
