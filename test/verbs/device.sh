@@ -74,7 +74,8 @@ finds_no_fault() {
 }
 
 check discovery is_discovered
-suite valgrind valgrind --quiet --error-exitcode=9 "$build/test/memcheck" "$cma"
+# In a guest, valgrind's own code is emulated: this takes two minutes on a busy host.
+suite valgrind valgrind --quiet --error-exitcode=9 "$build/test/memcheck" "$cma" --timeout 600
 behaves "$cma" soft-roce-cma
 if [[ $address6 ]]; then
 	check ipv6 over_ipv6
