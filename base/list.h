@@ -59,14 +59,4 @@ static inline struct list *list_pop(struct list *head)
 	return node;
 }
 
-static inline struct list *list_pop_last(struct list *head)
-{
-	struct list *node = head->prev;
-
-	head->prev = node->prev;
-	node->prev->next = head;
-	list_init(node);
-	return node;
-}
-
 #endif

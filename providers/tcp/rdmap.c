@@ -342,24 +342,26 @@ void rdmap_unpark(struct link *link)
 	}
 }
 
-static void drop_newest(struct input *input)
-{
-	struct parked *parked = container_of(list_pop_last(&input->backlog), struct parked, node);
-
-	input->backlog_size -= parked_size(&parked->frame);
-	free(parked);
-}
-
 size_t rdmap_trim_backlog(struct link *link)
 {
 	struct input *input = &link->input;
+	const struct list *last_whole = &input->backlog;
 	size_t sends = 0;
 
-	while (!list_empty(&input->backlog) &&
-	       !container_of(input->backlog.prev, struct parked, node)->frame.last)
-		drop_newest(input);
-	list_for_each (node, &input->backlog)
-		sends += container_of(node, struct parked, node)->frame.last;
+	list_for_each (node, &input->backlog) {
+		if (container_of(node, struct parked, node)->frame.last) {
+			last_whole = node;
+			sends++;
+		}
+	}
+	for (struct list *node = last_whole->next; node != &input->backlog;) {
+		struct parked *parked = container_of(node, struct parked, node);
+
+		node = node->next;
+		list_remove(&parked->node);
+		input->backlog_size -= parked_size(&parked->frame);
+		free(parked);
+	}
 	return sends;
 }
 
