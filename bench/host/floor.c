@@ -8,10 +8,13 @@
  *   socket   the same over loopback TCP, both ends polling
  *   call     one process_vm_writev of a word that nobody watches
  *   memcpy   one copy of 1 MiB
+ *   timer    no mean: the 99th percentile of the time until a thread that sleeps on a timerfd runs,
+ *            when that is set for half a millisecond and both CPUs are kept busy
  *   tick     the period of the scheduler's clock
  */
 #include <arpa/inet.h>
 #include <netinet/tcp.h>
+#include <pthread.h>
 #include <sched.h>
 #include <stdatomic.h>
 #include <stdbool.h>
@@ -19,6 +22,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/timerfd.h>
 #include <sys/uio.h>
 #include <sys/wait.h>
 
@@ -26,6 +30,9 @@
 
 #define DURATION_US 250e3
 #define STEPS_PER_CLOCK_READ 64
+#define TIMER_NS 500000
+#define TIMER_SAMPLES 300
+#define TIMER_PAUSE_US 5e3
 #define MIB ((size_t)1 << 20)
 
 static struct line {
@@ -139,6 +146,45 @@ static double measure(const struct test *test, uint64_t *value, double duration)
 	return (microseconds() - start) / (double)(*value - first) / (test->await ? 2 : 1);
 }
 
+static void *await_timer(void *timer)
+{
+	uint64_t expirations;
+
+	while (read(*(const int *)timer, &expirations, sizeof(expirations)) > 0)
+		mailbox.word++;
+	return NULL;
+}
+
+static int ascending(const void *one, const void *other)
+{
+	return (*(const double *)one > *(const double *)other) -
+	       (*(const double *)one < *(const double *)other);
+}
+
+/* The thread is free to run on either CPU, as an adapter's is. */
+static double time_timer(const char *cpu)
+{
+	static int timer;
+	double samples[TIMER_SAMPLES];
+	pthread_t thread;
+
+	MUST((timer = timerfd_create(CLOCK_MONOTONIC, 0)) >= 0);
+	MUST(pthread_create(&thread, NULL, await_timer, &timer) == 0);
+	pin(cpu);
+	for (size_t i = 0; i < TIMER_SAMPLES; i++) {
+		for (const double since = microseconds(); microseconds() - since < TIMER_PAUSE_US;)
+			continue;
+
+		const double start = microseconds();
+		MUST(!timerfd_settime(timer, 0,
+				      &(struct itimerspec){ .it_value.tv_nsec = TIMER_NS }, NULL));
+		await_mailbox(i + 1);
+		samples[i] = microseconds() - start;
+	}
+	qsort(samples, TIMER_SAMPLES, sizeof(*samples), ascending);
+	return samples[TIMER_SAMPLES * 99 / 100 - 1];
+}
+
 int main(int argc, char **argv)
 {
 	const struct test *test = NULL;
@@ -154,8 +200,16 @@ int main(int argc, char **argv)
 		printf("%ld\n", tick.tv_nsec / 1000);
 		return 0;
 	}
+	if (argc == 4 && !strcmp(argv[1], "timer")) {
+		if (!fork_follower()) {
+			pin(argv[3]);
+			await_mailbox(1);
+		}
+		printf("%g\n", time_timer(argv[2]));
+		return 0;
+	}
 	if (!test)
-		errx(2, "usage: floor line|writev|socket|call|memcpy|tick CPU OTHER_CPU");
+		errx(2, "usage: floor line|writev|socket|call|memcpy|timer|tick CPU OTHER_CPU");
 	lines = shared_memory(2 * sizeof(*lines));
 	connect_sockets();
 	peer = fork_follower();

@@ -15,7 +15,10 @@ die() {
 # datperf ADAPTER ITERATIONS EXPRESSION OPTIONS...: jq's, on the result and the idle costs.
 # Not a pipe: jq takes a core for tens of milliseconds as it starts.
 datperf() {
-	jq -e ".results[0] + .idle | $3" <<<"$("$build/bin/datperf" --loopback --json -d "$1" \
+	local ends=(--loopback)
+
+	[[ " $* " != *' --self '* ]] || ends=()
+	jq -e ".results[0] + .idle + { poller } | $3" <<<"$("$build/bin/datperf" "${ends[@]}" --json -d "$1" \
 		-c "$CLIENT_CPU" --server-cpu "$SERVER_CPU" -n "$2" --warmup $(($2 / 10)) "${@:4}")"
 }
 

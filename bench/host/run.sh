@@ -104,6 +104,60 @@ growth_rows() {
 		"time slice=echo $slice" "+our mean=crowd $1 mean_us" '+pipes=crowd pipes p99_us'
 }
 
+# thread_rows ADAPTER MESSAGES GAIN
+thread_rows() {
+	local stream="datperf $1 $2 $millions -s 8" latency="datperf $1 ${pings[$1]} .mean_us" count
+
+	row "$1: two threads on one adapter, million a second" ">=$3" "$stream --self -T 2" \
+		"one thread=$stream --self"
+	row "$1: 8-byte send beside a thread that is blocked, µs" '<=1.1' "$latency --beside sleeper" \
+		"alone=$latency"
+	row "$1: 8-byte send beside a CNO's descriptor, µs" '<=1.1' "$latency --beside descriptor" \
+		"alone=$latency"
+	row "$1: 8-byte send beside a stopped peer whose endpoint is being freed, µs" '<=1.1' \
+		"$latency --beside stopped" "alone=$latency"
+	row "$1: 8-byte send, two threads in turns of 100, µs" '<=1.5' "$latency --turns 100 -T 2" \
+		"one thread=$latency --turns 100"
+	for count in 64 1000; do
+		row "$1: 8-byte send within one thread that has $count EVDs, µs" '<=1.05' \
+			"$latency --self --own-evds --idle $((count / 2))" "no idle ones=$latency --self"
+	done
+	stream="datperf $1 1000 .poller.p99_us -m bandwidth --self --beside poller"
+	row "$1: dequeue on an idle EVD beside a stream of 1 MiB sends, 99th percentile, µs" '<=0.1' \
+		"$stream" "one of the sends=datperf $1 1000 '1e6 / .messages_per_s' -m bandwidth --self" \
+		"+the first dequeue=${stream/p99_us/first_us}"
+}
+
+# handover_row ADAPTER WHAT LIMIT OPTIONS
+handover_row() {
+	row "$1: $2, µs" '<=1' "datperf $1 5 .typical_us -m handover $4" "limit=echo $3"
+	row "$1: $2, 99th percentile, µs" '<=2' "datperf $1 300 .p99_us -m handover --poll-for 5 $4" \
+		'timerfd thread=floor timer'
+}
+
+handover_rows() {
+	heading 'computing after polling'
+	handover_row shm 'read by an initiator that polls' 100 '-o read'
+	handover_row shm 'read by an initiator that waits' 100 '-o read --wait block'
+	handover_row shm 'read by an initiator that makes no call' 2000 '-o read --wait memory'
+	handover_row tcp 'read' 1000 '-o read'
+	handover_row tcp 'four sends and their answer' 1000 ''
+}
+
+# pattern_rows ADAPTER MESSAGES
+pattern_rows() {
+	local stream="datperf $1 $2 $millions -s 8" latency="datperf $1 10000 .mean_us"
+
+	row "$1: sliding window, million a second" '>' "$stream --sliding" "in batches=$stream"
+	row "$1: both directions, million a second" '>' "$stream --duplex" "one direction=$stream"
+	row "$1: each on the next of 64 connections, million a second" '>' \
+		"datperf $1 $(($2 / 4)) $millions -s 8 -C 64" "on one=$stream"
+	row "$1: 20 µs of computing after each, million a second" '>' \
+		"datperf $1 10000 $millions -s 8 --compute 20" 'no calls=echo 0.05'
+	row "$1: 8-byte send, waiting on a CNO's descriptor, µs" '<' "$latency --wait descriptor" \
+		"in dat_evd_wait=NUDAPL_SPIN_US=0 $latency --wait block"
+}
+
 size_rows() {
 	local size n
 
@@ -131,6 +185,13 @@ tcp_rows
 heading growth
 growth_rows shm 32
 growth_rows tcp 8
+heading threads
+thread_rows shm 4000000 1.7
+thread_rows tcp 500000 1.5
+handover_rows
+heading 'other patterns'
+pattern_rows shm 2000000
+pattern_rows tcp 200000
 size_rows
 echo
 echo "Figures from runs that lost 2% or more to the hypervisor in each of $TRIES tries: $disturbed"

@@ -21,14 +21,15 @@ holds() {
 
 # The figures of each row agree with each other.
 consistent='def near(a; b): (a / b - 1 | fabs) < 0.001;
-	(if .operation == "send" or .operation == "write" then 2 else 1 end) as $legs |
+	(if .measure == "latency" and (.operation | IN("send", "write")) then 2 else 1 end) as $legs |
+	(if .duplex then 2 else 1 end) as $ways |
 	.measure as $measure | .results | length > 0 and all(
-		if $measure == "latency" then
+		if $measure != "bandwidth" then
 			0 < .min_us and .min_us <= .typical_us and .typical_us <= .p99_us and
 			.p99_us <= .p99_9_us and .min_us <= .mean_us * 1.001 and
 			near(.mean_us * $legs * .iterations; .seconds * 1e6)
 		else
-			near(.messages_per_s * .seconds; .iterations) and
+			near(.messages_per_s * .seconds; .iterations * $ways) and
 			near(.mb_per_s * 1e6; .messages_per_s * .bytes)
 		end)'
 
@@ -168,6 +169,12 @@ refuses() {
 	expect tool "$2"
 }
 
+within_one_process() {
+	run datperf 0 "$datperf" --self --adapter "$adapter" --json -T 2 -C 2 --idle 3 --own-evds \
+		--verify --iterations 100 --warmup 10
+	holds datperf '.threads == 2 and .results[0].verified == 220'
+}
+
 bad_options() {
 	local pattern options
 
@@ -283,6 +290,28 @@ for memory in malloc shared; do
 done
 check datperf-idle measures '.idle | .connections == 30 and .connect_us > 0 and
 	.client_resident_bytes > 0 and .server_resident_bytes > 0' --idle 30 -n 20 --warmup 1 --verify
+# shaped NAME VERIFIED OPTIONS...: 100 messages, and 10 untimed ones.
+shaped() {
+	check "datperf-$1" measures ".results[0] | .iterations == 100 and .verified == $2" \
+		--iterations 100 --warmup 10 --size 100 "${@:3}"
+}
+
+shaped threads 220 --verify --threads 3
+shaped turns 220 --verify --threads 2 --turns 7
+shaped connections 220 --verify --connections 7 --wait block
+shaped descriptor 220 --verify --wait descriptor
+shaped sliding 110 --verify -m bandwidth --sliding --window 3 --connections 3
+shaped duplex 220 --verify -m bandwidth --duplex --window 2 --connections 5 --threads 2
+shaped duplex-reads 0 -m bandwidth -o read --duplex --connections 3 --wait descriptor
+shaped computing-writes 0 -m bandwidth -o write --compute 10
+for what in sleeper descriptor poller stopped; do
+	shaped "beside-$what" 220 --verify --beside $what
+done
+for wait in poll block descriptor memory; do
+	shaped "handover-$wait" 0 -m handover -o read --poll-for 1 --wait $wait
+done
+shaped handover-sends 0 -m handover --poll-for 1
+check datperf-self within_one_process
 check datperf-latency-duration lasts latency
 check datperf-bandwidth-duration lasts bandwidth
 check datperf-busy-past-timeout measures '.results[0].seconds >= 3' \

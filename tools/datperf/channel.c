@@ -31,7 +31,7 @@ struct frame {
 
 _Static_assert(sizeof(struct frame) == 400, "the frame has no padding");
 
-_Alignas(64) atomic_uint channel_steps;
+_Alignas(64) atomic_bool channel_moved;
 
 static struct {
 	int fd, timer;
@@ -50,7 +50,7 @@ static struct {
 	/* The thread's own. */
 	struct frame partial;
 	size_t partial_size;
-	unsigned int seen_steps, quiet_ticks;
+	unsigned int quiet_ticks;
 } channel = {
 	.fd = -1,
 	.lock = PTHREAD_MUTEX_INITIALIZER,
@@ -160,14 +160,12 @@ static bool read_socket(void)
 /* The target of a write or read does nothing for a whole round, so either end's progress counts. */
 static void tick(void)
 {
-	const unsigned int steps = atomic_load_explicit(&channel_steps, memory_order_relaxed);
 	const unsigned int timeout_s = channel.timeout_s;
 	uint64_t expirations;
 
 	if (read(channel.timer, &expirations, sizeof(expirations)) < 0)
 		fail("cannot read the timer: %m");
-	if (steps != channel.seen_steps) {
-		channel.seen_steps = steps;
+	if (atomic_exchange(&channel_moved, false)) {
 		channel.quiet_ticks = 0;
 		/* A peer that has gone is for read_socket to report: it may have left a cause. */
 		transmit(MESSAGE_PROGRESS, &(struct message){ 0 });
@@ -228,6 +226,12 @@ void channel_start(int fd, const char *peer, bool shared_stderr, uint32_t timeou
 	errno = pthread_create(&channel.thread, NULL, watch, NULL);
 	if (errno)
 		fail("cannot start a thread: %m");
+}
+
+void channel_start_alone(uint32_t timeout_s)
+{
+	channel_start(-1, "other end", false, timeout_s);
+	pthread_detach(channel.thread);
 }
 
 void channel_finish(void)

@@ -22,6 +22,7 @@ enum message_type {
 	MESSAGE_PROGRESS,  /* both: this end has moved since the last tick */
 	MESSAGE_FAILED,	   /* both; bytes: the cause */
 	MESSAGE_BYE,	   /* both: nothing follows */
+	MESSAGE_SHAPE,	   /* client: more options */
 };
 
 struct message {
@@ -35,6 +36,8 @@ int channel_dial(const char *host, uint32_t port, uint32_t timeout_s);
 
 /* Takes over `fd`. With `shared_stderr` the peer's failure is not printed a second time. */
 void channel_start(int fd, const char *peer, bool shared_stderr, uint32_t timeout_s);
+/* Keeps only the timeout, for a test that has no peer. */
+void channel_start_alone(uint32_t timeout_s);
 void channel_set_timeout(uint32_t timeout_s);
 /* Returns once the peer has finished too. */
 void channel_finish(void);
@@ -45,14 +48,13 @@ struct message channel_receive(enum message_type type);
 /* Prints the cause, tells the peer and exits with status 1. */
 _Noreturn void fail(const char *format, ...) __attribute__((cold, format(printf, 1, 2)));
 
-extern atomic_uint channel_steps;
+extern atomic_bool channel_moved;
 
-/* Puts off the timeout. Only the main thread writes the counter, so no atomic add is needed. */
+/* Puts off the timeout. Threads share the flag, so it is seldom written. */
 static inline void note_progress(void)
 {
-	atomic_store_explicit(&channel_steps,
-			      atomic_load_explicit(&channel_steps, memory_order_relaxed) + 1,
-			      memory_order_relaxed);
+	if (!atomic_load_explicit(&channel_moved, memory_order_relaxed))
+		atomic_store_explicit(&channel_moved, true, memory_order_relaxed);
 }
 
 #endif

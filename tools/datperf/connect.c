@@ -1,4 +1,4 @@
-/* An end's EVDs and connections: the one that is measured, and the idle ones beside it. */
+/* An end's EVDs and connections: those that are measured, and the idle ones beside them. */
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -11,14 +11,6 @@
 
 #define SPARE_EVENTS 8
 
-/* Where connections are made: the server's service point, as each end knows it. */
-struct service {
-	DAT_CONN_QUAL qualifier;
-	DAT_PSP_HANDLE psp;
-	DAT_EVD_HANDLE evd;
-	struct sockaddr_storage address;
-};
-
 static void check_limits(const struct end *end)
 {
 	const struct options *options = end->options;
@@ -30,7 +22,8 @@ static void check_limits(const struct end *end)
 		     largest);
 	if (end->receive_depth > (uint32_t)end->limits.max_dto_per_ep)
 		fail("--window is too large: %s allows at most %d", options->adapter,
-		     end->limits.max_dto_per_ep / 2);
+		     (end->limits.max_dto_per_ep - (int)(end->request_depth - options->window)) /
+			     2);
 }
 
 static DAT_EVD_HANDLE make_evd(const struct end *end, uint32_t length, DAT_EVD_FLAGS flags)
@@ -41,7 +34,8 @@ static DAT_EVD_HANDLE make_evd(const struct end *end, uint32_t length, DAT_EVD_F
 	return evd;
 }
 
-static DAT_EP_HANDLE make_ep(const struct end *end, uint32_t requests, uint32_t receives)
+static DAT_EP_HANDLE make_ep(const struct end *end, uint32_t requests, uint32_t receives,
+			     DAT_EVD_HANDLE own_evd)
 {
 	const DAT_EP_ATTR attr = {
 		.service_type = DAT_SERVICE_TYPE_RC,
@@ -59,8 +53,8 @@ static DAT_EP_HANDLE make_ep(const struct end *end, uint32_t requests, uint32_t 
 	};
 	DAT_EP_HANDLE ep;
 
-	CHECK(dat_ep_create, end->ia, end->pz, end->receive_evd, end->request_evd,
-	      end->connection_evd, &attr, &ep);
+	CHECK(dat_ep_create, end->ia, end->pz, own_evd ? own_evd : end->receive_evd,
+	      own_evd ? own_evd : end->request_evd, end->connection_evd, &attr, &ep);
 	return ep;
 }
 
@@ -77,43 +71,58 @@ static DAT_EVENT expect(DAT_EVD_HANDLE evd, DAT_EVENT_NUMBER number)
 	return event;
 }
 
-static void offer_service(const struct end *end, struct service *service)
+struct service service_open(const struct end *server)
 {
-	const struct sockaddr *address = end->limits.ia_address_ptr;
-	struct message message = { 0 };
+	const struct sockaddr *address = server->limits.ia_address_ptr;
+	struct service service = { .evd = make_evd(server, SPARE_EVENTS, DAT_EVD_CR_FLAG) };
 
-	service->evd = make_evd(end, SPARE_EVENTS, DAT_EVD_CR_FLAG);
-	CHECK(dat_psp_create_any, end->ia, &service->qualifier, service->evd, DAT_PSP_CONSUMER_FLAG,
-	      &service->psp);
-	message.words[0] = service->qualifier;
-	message.words[1] = address->sa_family;
-	memcpy(message.bytes, address, tool_address_size(address));
+	CHECK(dat_psp_create_any, server->ia, &service.qualifier, service.evd,
+	      DAT_PSP_CONSUMER_FLAG, &service.psp);
+	memcpy(&service.address, address, tool_address_size(address));
+	return service;
+}
+
+void service_close(const struct service *service)
+{
+	CHECK(dat_psp_free, service->psp);
+	CHECK(dat_evd_free, service->evd);
+}
+
+static void offer_service(const struct service *service)
+{
+	struct message message = { .words = { service->qualifier, service->address.ss_family } };
+
+	memcpy(message.bytes, &service->address, sizeof(service->address));
 	channel_send(MESSAGE_LISTENING, &message);
 }
 
-static void learn_service(struct service *service)
+static struct service learn_service(void)
 {
 	const struct message message = channel_receive(MESSAGE_LISTENING);
+	struct service service = { .qualifier = message.words[0] };
 
-	service->qualifier = message.words[0];
-	memcpy(&service->address, message.bytes, sizeof(service->address));
+	memcpy(&service.address, message.bytes, sizeof(service.address));
 	/* The one field of an address that is in its host's byte order. */
-	service->address.ss_family = (sa_family_t)message.words[1];
+	service.address.ss_family = (sa_family_t)message.words[1];
+	return service;
 }
 
-static void establish(const struct end *end, struct service *service, DAT_EP_HANDLE ep)
+void establish(const struct end *client, const struct end *server, struct service *service,
+	       uint32_t index)
 {
-	if (end->server) {
+	if (client)
+		CHECK(dat_ep_connect, client->eps[index], (DAT_IA_ADDRESS_PTR)&service->address,
+		      service->qualifier, client->options->timeout_s * 1000000, 0, NULL,
+		      DAT_QOS_BEST_EFFORT, DAT_CONNECT_DEFAULT_FLAG);
+	if (server) {
 		const DAT_EVENT request = expect(service->evd, DAT_CONNECTION_REQUEST_EVENT);
 
-		CHECK(dat_cr_accept, request.event_data.cr_arrival_event_data.cr_handle, ep, 0,
-		      NULL);
-	} else {
-		CHECK(dat_ep_connect, ep, (DAT_IA_ADDRESS_PTR)&service->address, service->qualifier,
-		      end->options->timeout_s * 1000000, 0, NULL, DAT_QOS_BEST_EFFORT,
-		      DAT_CONNECT_DEFAULT_FLAG);
+		CHECK(dat_cr_accept, request.event_data.cr_arrival_event_data.cr_handle,
+		      server->eps[index], 0, NULL);
+		expect(server->connection_evd, DAT_CONNECTION_EVENT_ESTABLISHED);
 	}
-	expect(end->connection_evd, DAT_CONNECTION_EVENT_ESTABLISHED);
+	if (client)
+		expect(client->connection_evd, DAT_CONNECTION_EVENT_ESTABLISHED);
 }
 
 /* Counted from the page tables: the figure in /proc/self/statm lags. */
@@ -132,25 +141,34 @@ static int64_t resident_bytes(void)
 	fail("cannot read the resident size from %s: %m", path);
 }
 
-/* These follow the measured connection, which has paid for whatever an adapter sets up once. */
-static void add_idle_connections(struct end *end, struct service *service)
+static void add_idle_ep(struct end *end, uint32_t index)
 {
-	struct rlimit files;
+	DAT_EVENT event;
 
-	if (getrlimit(RLIMIT_NOFILE, &files) == 0)
-		setrlimit(RLIMIT_NOFILE, &(struct rlimit){ files.rlim_max, files.rlim_max });
-	end->idle_eps = calloc(end->options->idle, sizeof(*end->idle_eps));
-	if (!end->idle_eps)
-		fail("cannot allocate the idle endpoints: %m");
+	if (end->options->own_evds) {
+		end->idle_evds[index] = make_evd(end, 2, DAT_EVD_DTO_FLAG);
+		/* As a program would, which goes round its EVDs. */
+		poll_completion(end, end->idle_evds[index], &event);
+	}
+	end->eps[end->options->connections + index] = make_ep(end, 1, 1, end->idle_evds[index]);
+}
 
+/* These follow the measured connections, which have paid for whatever an adapter sets up once. */
+static void add_idle_connections(struct end *client, struct end *server, struct service *service)
+{
+	struct end *own = client ? client : server;
 	const int64_t resident = resident_bytes();
 	const uint64_t start = monotonic_ns();
-	for (uint32_t i = 0; i < end->options->idle; i++) {
-		end->idle_eps[i] = make_ep(end, 1, 1);
-		establish(end, service, end->idle_eps[i]);
+
+	for (uint32_t i = 0; i < own->idle; i++) {
+		if (client)
+			add_idle_ep(client, i);
+		if (server)
+			add_idle_ep(server, i);
+		establish(client, server, service, own->options->connections + i);
 	}
-	end->idle_cost.seconds = (double)(monotonic_ns() - start) / 1e9;
-	end->idle_cost.own_bytes = resident_bytes() - resident;
+	own->idle_cost.seconds = (double)(monotonic_ns() - start) / 1e9;
+	own->idle_cost.own_bytes = resident_bytes() - resident;
 }
 
 static void exchange_keys(struct end *end)
@@ -167,46 +185,112 @@ static void exchange_keys(struct end *end)
 	end->idle_cost.peer_bytes = (int64_t)message.words[2];
 }
 
-void end_connect(struct end *end)
+static void learn_keys(struct end *end, const struct end *other)
 {
-	const struct options *options = end->options;
-	struct service service = { 0 };
-
-	check_limits(end);
-	end_register(end, 0, end->memory_size);
-	end->request_evd = make_evd(end, options->window, DAT_EVD_DTO_FLAG);
-	end->receive_evd = make_evd(end, end->receive_depth, DAT_EVD_DTO_FLAG);
-	end->connection_evd = make_evd(end, options->idle + SPARE_EVENTS, DAT_EVD_CONNECTION_FLAG);
-	end->ep = make_ep(end, options->window, end->receive_depth);
-	if (end->server)
-		offer_service(end, &service);
-	else
-		learn_service(&service);
-	establish(end, &service, end->ep);
-	if (options->idle)
-		add_idle_connections(end, &service);
-	if (end->server) {
-		CHECK(dat_psp_free, service.psp);
-		CHECK(dat_evd_free, service.evd);
-	}
-	exchange_keys(end);
+	end->peer_memory = (uintptr_t)other->memory;
+	end->peer_context = other->rmr_context;
 }
 
-void end_disconnect(struct end *end)
+static void add_cno(struct end *end)
 {
-	const uint32_t idle = end->options->idle;
+	if (end->options->wait == WAIT_DESCRIPTOR)
+		CHECK(dat_cno_fd_create, end->ia, &end->cno_fd, &end->cno);
+	else
+		CHECK(dat_cno_create, end->ia, DAT_OS_WAIT_PROXY_AGENT_NULL, &end->cno);
+	CHECK(dat_evd_modify_cno, end->request_evd, end->cno);
+	CHECK(dat_evd_modify_cno, end->receive_evd, end->cno);
+}
 
-	for (uint32_t i = 0; i <= idle; i++) {
-		if (!end->server)
-			CHECK(dat_ep_disconnect, i < idle ? end->idle_eps[i] : end->ep,
-			      DAT_CLOSE_GRACEFUL_FLAG);
-		const DAT_EVENT event =
-			expect(end->connection_evd, DAT_CONNECTION_EVENT_DISCONNECTED);
-		CHECK(dat_ep_free, event.event_data.connect_event_data.ep_handle);
+void end_prepare(struct end *end)
+{
+	const struct options *options = end->options;
+	const uint32_t count = options->connections;
+
+	check_limits(end);
+	if ((uint64_t)count * end->receive_depth > (uint64_t)end->limits.max_evd_qlen)
+		fail("an EVD of %s holds at most %d events: lower --window or --connections",
+		     options->adapter, end->limits.max_evd_qlen);
+	end_register(end, 0, end->memory_size);
+	end->request_evd = make_evd(end, count * end->request_depth, DAT_EVD_DTO_FLAG);
+	end->receive_evd = make_evd(end, count * end->receive_depth, DAT_EVD_DTO_FLAG);
+	end->connection_evd =
+		make_evd(end, count + end->idle + SPARE_EVENTS, DAT_EVD_CONNECTION_FLAG);
+	if (options->wait == WAIT_DESCRIPTOR ||
+	    (options->wait == WAIT_BLOCK && options_need_flows(options)))
+		add_cno(end);
+	end->eps = calloc(count + end->idle, sizeof(*end->eps));
+	end->idle_evds = calloc(end->idle + 1, sizeof(*end->idle_evds));
+	if (!end->eps || !end->idle_evds)
+		fail("cannot allocate the endpoints: %m");
+	for (uint32_t i = 0; i < count; i++)
+		end->eps[i] = make_ep(end, end->request_depth, end->receive_depth, NULL);
+	end->ep = end->eps[0];
+}
+
+void ends_connect(struct end *client, struct end *server)
+{
+	struct end *own = client ? client : server;
+	struct rlimit files;
+
+	if (getrlimit(RLIMIT_NOFILE, &files) == 0)
+		setrlimit(RLIMIT_NOFILE, &(struct rlimit){ files.rlim_max, files.rlim_max });
+	if (client)
+		end_prepare(client);
+	if (server)
+		end_prepare(server);
+
+	struct service service = server ? service_open(server) : learn_service();
+	if (!client)
+		offer_service(&service);
+	for (uint32_t i = 0; i < own->options->connections; i++)
+		establish(client, server, &service, i);
+	if (own->idle)
+		add_idle_connections(client, server, &service);
+	if (server)
+		service_close(&service);
+	if (client && server) {
+		learn_keys(client, server);
+		learn_keys(server, client);
+	} else {
+		exchange_keys(own);
 	}
-	free(end->idle_eps);
+}
+
+void end_release(const struct end *end)
+{
+	for (size_t i = 0; end->idle_evds[i]; i++)
+		CHECK(dat_evd_free, end->idle_evds[i]);
+	free(end->idle_evds);
+	free(end->eps);
 	CHECK(dat_evd_free, end->connection_evd);
 	CHECK(dat_evd_free, end->receive_evd);
 	CHECK(dat_evd_free, end->request_evd);
+	if (end->cno)
+		CHECK(dat_cno_free, end->cno);
 	CHECK(dat_lmr_free, end->lmr);
+}
+
+static void free_disconnected(const struct end *end)
+{
+	const DAT_EVENT event = expect(end->connection_evd, DAT_CONNECTION_EVENT_DISCONNECTED);
+
+	CHECK(dat_ep_free, event.event_data.connect_event_data.ep_handle);
+}
+
+void ends_disconnect(struct end *client, struct end *server)
+{
+	const struct end *own = client ? client : server;
+
+	for (uint32_t i = own->options->connections + own->idle; i--;) {
+		if (client) {
+			CHECK(dat_ep_disconnect, client->eps[i], DAT_CLOSE_GRACEFUL_FLAG);
+			free_disconnected(client);
+		}
+		if (server)
+			free_disconnected(server);
+	}
+	if (client)
+		end_release(client);
+	if (server)
+		end_release(server);
 }

@@ -2,6 +2,7 @@
 #include "tools/datperf/end.h"
 
 #include <inttypes.h>
+#include <poll.h>
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -16,12 +17,18 @@
 #define ASYNC_EVENTS 8
 #define MEMORY_LIMIT UINT32_MAX
 
-static void pin(uint32_t cpu)
+void pin(uint32_t cpu)
 {
+	static cpu_set_t anywhere;
 	cpu_set_t set;
 
-	if (cpu == UNSET)
+	/* The first call is the main thread's, before it has started another that pins. */
+	if (!CPU_COUNT(&anywhere))
+		sched_getaffinity(0, sizeof(anywhere), &anywhere);
+	if (cpu == UNSET) {
+		sched_setaffinity(0, sizeof(anywhere), &anywhere);
 		return;
+	}
 	CPU_ZERO(&set);
 	CPU_SET(cpu, &set);
 	if (sched_setaffinity(0, sizeof(set), &set))
@@ -29,14 +36,14 @@ static void pin(uint32_t cpu)
 }
 
 /* Returns the offset that follows the row. */
-static size_t lay_out(struct slots *slots, size_t offset, uint32_t count, uint32_t size)
+static size_t lay_out(struct slots *slots, size_t offset, uint64_t count, uint32_t size)
 {
 	const uint64_t stride = roundup((uint64_t)size + SLOT_SLACK, DAT_OPTIMAL_ALIGNMENT);
 	const uint64_t next = roundup(offset + count * stride, PAGE);
 
 	if (next > MEMORY_LIMIT)
 		fail("the buffers would take more than 4 GiB: lower --window or --size");
-	*slots = (struct slots){ offset, (size_t)stride, count };
+	*slots = (struct slots){ offset, (size_t)stride, (uint32_t)count };
 	return (size_t)next;
 }
 
@@ -55,11 +62,18 @@ static void *map_shared(struct end *end)
 static void allocate(struct end *end)
 {
 	const struct options *options = end->options;
-	const size_t sinks =
-		lay_out(&end->sources, PAGE, options->verify ? options->window : 1, options->size);
+	const uint64_t connections = options->connections;
+	const uint32_t notes = options_need_flows(options) ? FLOW_NOTES : 0;
 
-	end->memory_size = lay_out(&end->sinks, sinks, options->verify ? end->receive_depth : 1,
-				   options->size);
+	end->request_depth = options->window + notes;
+	end->receive_depth = 2 * options->window + notes;
+
+	const size_t sinks =
+		lay_out(&end->sources, PAGE, options->verify ? connections * options->window : 1,
+			options->size);
+	end->memory_size =
+		lay_out(&end->sinks, sinks, options->verify ? connections * end->receive_depth : 1,
+			options->size);
 	end->memory = options->memory == MEMORY_SHARED ? map_shared(end)
 						       : aligned_alloc(PAGE, end->memory_size);
 	if (!end->memory)
@@ -72,9 +86,7 @@ void end_open(struct end *end, const struct options *options, bool server)
 {
 	DAT_EVD_HANDLE async_evd = DAT_HANDLE_NULL;
 
-	*end = (struct end){ .options = options,
-			     .server = server,
-			     .receive_depth = 2 * options->window };
+	*end = (struct end){ .options = options, .server = server, .idle = options->idle };
 	const DAT_RETURN status =
 		dat_ia_open((char *)options->adapter, ASYNC_EVENTS, &async_evd, &end->ia);
 	if (status != DAT_SUCCESS)
@@ -88,16 +100,52 @@ void end_open(struct end *end, const struct options *options, bool server)
 	note_progress();
 }
 
-void end_close(struct end *end)
+void end_share(struct end *end, const struct end *first, const struct options *options, bool server)
 {
-	CHECK(dat_pz_free, end->pz);
-	CHECK(dat_ia_close, end->ia, DAT_CLOSE_GRACEFUL_FLAG);
+	*end = (struct end){ .options = options,
+			     .server = server,
+			     .ia = first->ia,
+			     .limits = first->limits,
+			     .pz = first->pz };
+	allocate(end);
+}
+
+void end_free_memory(const struct end *end)
+{
 	if (end->options->memory == MEMORY_SHARED) {
 		munmap(end->memory, end->memory_size);
 		close(end->memory_fd);
 	} else {
 		free(end->memory);
 	}
+}
+
+void end_close(struct end *end)
+{
+	CHECK(dat_pz_free, end->pz);
+	CHECK(dat_ia_close, end->ia, DAT_CLOSE_GRACEFUL_FLAG);
+	end_free_memory(end);
+}
+
+void fail_transfer(const struct end *end, const DAT_EVENT *event)
+{
+	const char *queue = event->evd_handle == end->receive_evd ? "receive" : "request";
+
+	if (event->event_number != DAT_DTO_COMPLETION_EVENT)
+		fail("got %s instead of a completion", tool_event(event->event_number).text);
+	fail("the connection to the %s is lost: a %s completed with %s",
+	     end->server ? "client" : "server", queue,
+	     tool_dto_status(event->event_data.dto_completion_event_data.status).text);
+}
+
+void end_sleep(const struct end *end)
+{
+	DAT_EVD_HANDLE triggered;
+
+	if (end->options->wait == WAIT_DESCRIPTOR)
+		poll(&(struct pollfd){ .fd = end->cno_fd, .events = POLLIN }, 1, -1);
+	else if (end->cno)
+		CHECK(dat_cno_wait, end->cno, DAT_TIMEOUT_INFINITE, &triggered);
 }
 
 void end_register(struct end *end, size_t offset, size_t size)

@@ -15,6 +15,8 @@
 /* Offsets in the memory of the one-byte notes that pace a test, a cache line pair apart. */
 #define NOTE_OUT 0
 #define NOTE_IN 128
+/* The notes that a flow can have on their way, each way, on one connection. */
+#define FLOW_NOTES 8
 
 /* A row of buffers, at the same offset in both ends' memory. */
 struct slots {
@@ -30,13 +32,17 @@ struct idle_cost {
 struct end {
 	const struct options *options;
 	bool server;
-	uint32_t receive_depth;
+	uint32_t request_depth, receive_depth; /* of each connection */
 
 	DAT_IA_HANDLE ia;
 	DAT_IA_ATTR limits;
 	DAT_PZ_HANDLE pz;
 	DAT_EVD_HANDLE request_evd, receive_evd, connection_evd;
-	DAT_EP_HANDLE ep, *idle_eps;
+	DAT_CNO_HANDLE cno; /* of the first two, if the end waits on both at once */
+	DAT_FD cno_fd;
+	DAT_EP_HANDLE ep, *eps; /* the first; and all, with the idle ones last */
+	uint32_t idle;
+	DAT_EVD_HANDLE *idle_evds; /* with --own-evds */
 	struct idle_cost idle_cost;
 
 	uint8_t *memory;
@@ -61,12 +67,63 @@ static inline void check(DAT_RETURN status, const char *call)
 /* Opens the adapter, pins the calling thread and allocates the memory. */
 void end_open(struct end *end, const struct options *options, bool server);
 void end_close(struct end *end);
+/* Another end on the same open adapter, with its own memory. */
+void end_share(struct end *end, const struct end *first, const struct options *options,
+	       bool server);
+void end_free_memory(const struct end *end);
+
+/* Pins the calling thread. UNSET lets it run wherever the process could at first. */
+void pin(uint32_t cpu);
 
 /* Registers `size` bytes at `offset` in the memory, as end->lmr. */
 void end_register(struct end *end, size_t offset, size_t size);
 
-/* Registers all the memory and makes the connections, together with the peer. */
-void end_connect(struct end *end);
-void end_disconnect(struct end *end);
+/* Registers all the memory, and creates the EVDs and the endpoints that are measured. */
+void end_prepare(struct end *end);
+
+/* Where connections are made: the server's service point, as each end knows it. */
+struct service {
+	DAT_CONN_QUAL qualifier;
+	DAT_PSP_HANDLE psp;
+	DAT_EVD_HANDLE evd;
+	struct sockaddr_storage address;
+};
+
+/* In these, an end is NULL if it is in another process. */
+struct service service_open(const struct end *server);
+void service_close(const struct service *service);
+void establish(const struct end *client, const struct end *server, struct service *service,
+	       uint32_t index);
+/* Prepares the ends and makes all their connections. */
+void ends_connect(struct end *client, struct end *server);
+void ends_disconnect(struct end *client, struct end *server);
+/* Undoes end_prepare(), once the endpoints are gone. */
+void end_release(const struct end *end);
+
+/* Reports an event that is not a successful completion. */
+_Noreturn void fail_transfer(const struct end *end, const DAT_EVENT *event);
+
+static inline __attribute__((always_inline)) void check_completion(const struct end *end,
+								   const DAT_EVENT *event)
+{
+	if (event->event_number != DAT_DTO_COMPLETION_EVENT ||
+	    event->event_data.dto_completion_event_data.status != DAT_DTO_SUCCESS)
+		fail_transfer(end, event);
+}
+
+static inline __attribute__((always_inline)) bool
+poll_completion(const struct end *end, DAT_EVD_HANDLE evd, DAT_EVENT *event)
+{
+	const DAT_RETURN status = dat_evd_dequeue(evd, event);
+
+	if (DAT_GET_TYPE(status) == DAT_QUEUE_EMPTY)
+		return false;
+	check(status, "dat_evd_dequeue");
+	check_completion(end, event);
+	return true;
+}
+
+/* Sleeps until either EVD has an event, if the end has a CNO. */
+void end_sleep(const struct end *end);
 
 #endif

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "tools/datperf/report.h"
+#include "tools/datperf/team.h"
 
 #define DEFAULT_ADAPTER "shm"
 #define WARMUP_MESSAGES 1000u
@@ -19,28 +20,27 @@
 
 static bool has_peer(const struct options *options)
 {
-	return options->operation != OPERATION_REGISTER;
+	return options->operation != OPERATION_REGISTER && !options->self;
 }
 
-static void lead_round(struct traffic *traffic, const struct round *round, struct result *result)
+static void lead_round(struct team *team, const struct round *round, struct result *result)
 {
-	const bool peer = has_peer(&traffic->options);
+	const bool peer = has_peer(team->options);
 
-	traffic_prepare(traffic, round);
+	team_prepare(team, round);
 	if (peer) {
 		channel_send(MESSAGE_ROUND,
 			     &(struct message){
 				     .words = { round->size, round->untimed, round->timed } });
 		channel_receive(MESSAGE_READY);
 	}
-	traffic_run(traffic, round, result);
+	result->verified += team_run(team, round, result);
 	result->iterations += round->timed;
-	result->verified += traffic->verified;
 	if (peer)
 		result->verified += channel_receive(MESSAGE_DONE).words[0];
 }
 
-static void follow_rounds(struct traffic *traffic)
+static void follow_rounds(struct team *team)
 {
 	for (;;) {
 		const struct message order = channel_receive(MESSAGE_ROUND);
@@ -49,13 +49,13 @@ static void follow_rounds(struct traffic *traffic)
 
 		if (order.words[0] == 0)
 			return;
-		if (order.words[0] > traffic->options.size || round.untimed > ROUND_MAX ||
+		if (order.words[0] > team->options->size || round.untimed > ROUND_MAX ||
 		    round.timed > ROUND_MAX)
 			fail("the client asked for a round that is out of range");
-		traffic_prepare(traffic, &round);
+		team_prepare(team, &round);
 		channel_send(MESSAGE_READY, &(struct message){ 0 });
-		traffic_run(traffic, &round, NULL);
-		channel_send(MESSAGE_DONE, &(struct message){ .words = { traffic->verified } });
+		channel_send(MESSAGE_DONE,
+			     &(struct message){ .words = { team_run(team, &round, NULL) } });
 	}
 }
 
@@ -71,10 +71,10 @@ static uint64_t messages_left(const struct options *options, const struct result
 	return (uint64_t)MIN(done * MIN(1.01 * left / spent, ROUND_GROWTH) + 1, ROUND_MAX);
 }
 
-static void measure_size(struct traffic *traffic, uint32_t size, struct report *report)
+static void measure_size(struct team *team, uint32_t size, struct report *report)
 {
 	static struct result result;
-	const struct options *options = &traffic->options;
+	const struct options *options = team->options;
 	struct round round = {
 		.size = size,
 		.untimed = options->warmup != UNSET
@@ -83,77 +83,72 @@ static void measure_size(struct traffic *traffic, uint32_t size, struct report *
 		.timed = options->iterations ? options->iterations : ROUND_GROWTH,
 	};
 
+	if (options->measure == MEASURE_HANDOVER && options->warmup == UNSET)
+		round.untimed = 0;
 	memset(&result, 0, sizeof(result));
 	result.size = size;
 	while (round.timed) {
 		if (options->measure == MEASURE_LATENCY)
 			round.untimed = MAX(round.untimed, 1);
-		lead_round(traffic, &round, &result);
+		lead_round(team, &round, &result);
 		round.untimed = 0;
 		round.timed = messages_left(options, &result);
 	}
 	report_result(report, &result);
 }
 
-static void measure(struct end *end, struct report *report)
-{
-	const struct options *options = end->options;
-	struct traffic traffic;
-
-	traffic_init(&traffic, end);
-	report_begin(report, end);
-	for (uint32_t size = options->all_sizes ? 1 : options->size; size <= options->size;
-	     size *= 2)
-		measure_size(&traffic, size, report);
-}
-
-static void run_alone(const struct options *options, struct report *report)
-{
-	struct end end;
-
-	end_open(&end, options, false);
-	measure(&end, report);
-	end_close(&end);
-}
-
+/* `fd` is the channel to the server, if there is one. */
 static void run_client(const struct options *options, int fd, struct report *report)
 {
-	struct message hello = { 0 };
-	struct end end;
+	static struct beside_result beside;
+	struct team team;
 
-	channel_start(fd, "server", options->loopback, options->timeout_s);
-	end_open(&end, options, false);
-	options_encode(options, hello.words);
-	snprintf(hello.bytes, sizeof(hello.bytes), "%s", options->adapter);
-	channel_send(MESSAGE_OPTIONS, &hello);
-	end_connect(&end);
-	measure(&end, report);
-	channel_send(MESSAGE_ROUND, &(struct message){ 0 });
-	end_disconnect(&end);
-	end_close(&end);
-	channel_finish();
+	if (options->beside == BESIDE_STOPPED)
+		stopped_fork(options, fd);
+	if (has_peer(options))
+		channel_start(fd, "server", options->loopback, options->timeout_s);
+	else if (options->self)
+		channel_start_alone(options->timeout_s);
+	team_open(&team, options, false);
+	if (has_peer(options))
+		options_send(options);
+	team_start(&team);
+	beside_start(&team.first, &beside);
+	report_begin(report, &team.first);
+	for (uint32_t size = options->all_sizes ? 1 : options->size; size <= options->size;
+	     size *= 2)
+		measure_size(&team, size, report);
+	beside_stop();
+	report_beside(report, &beside);
+	if (has_peer(options))
+		channel_send(MESSAGE_ROUND, &(struct message){ 0 });
+	team_close(&team);
+	if (has_peer(options))
+		channel_finish();
 }
 
 static void run_server(struct options options, int fd)
 {
-	struct traffic traffic;
-	struct end end;
+	static struct beside_result beside;
+	char adapter[MESSAGE_BYTES];
+	struct team team;
 
 	channel_start(fd, "client", options.loopback, options.timeout_s);
-	const struct message hello = channel_receive(MESSAGE_OPTIONS);
-	options_decode(&options, hello.words);
+	options_receive(&options, adapter);
 	channel_set_timeout(options.timeout_s);
 	if (!options.adapter)
-		options.adapter = hello.bytes;
+		options.adapter = adapter;
 	if (options.cpu == UNSET || options.loopback)
 		options.cpu = options.server_cpu;
+	if (options.beside == BESIDE_STOPPED)
+		options.beside = BESIDE_NOTHING;
 
-	end_open(&end, &options, true);
-	end_connect(&end);
-	traffic_init(&traffic, &end);
-	follow_rounds(&traffic);
-	end_disconnect(&end);
-	end_close(&end);
+	team_open(&team, &options, true);
+	team_start(&team);
+	beside_start(&team.first, &beside);
+	follow_rounds(&team);
+	beside_stop();
+	team_close(&team);
 	channel_finish();
 }
 
@@ -193,7 +188,7 @@ int main(int argc, char **argv)
 	if (!options.adapter)
 		options.adapter = DEFAULT_ADAPTER;
 	if (!has_peer(&options))
-		run_alone(&options, &report);
+		run_client(&options, -1, &report);
 	else if (options.loopback)
 		run_loopback(&options, &report);
 	else

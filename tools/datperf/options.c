@@ -14,6 +14,7 @@
 #include <dat2/udat.h>
 
 #include "tools/datperf/channel.h"
+#include "tools/datperf/handover.h"
 
 #define EXIT_USAGE 2
 #define MIB (1u << 20)
@@ -23,10 +24,13 @@
 #define LONG_ONLY 256
 
 const char *const operation_names[] = { "send", "write", "read", "register", NULL };
-const char *const measure_names[] = { "latency", "bandwidth", NULL };
-const char *const wait_names[] = { "poll", "block", NULL };
+const char *const measure_names[] = { "latency", "bandwidth", "handover", NULL };
+const char *const wait_names[] = { "poll", "block", "descriptor", "memory", NULL };
 const char *const target_names[] = { "memory", "evd", NULL };
 const char *const memory_names[] = { "malloc", "shared", NULL };
+const char *const beside_names[] = {
+	"nothing", "sleeper", "descriptor", "poller", "stopped", NULL
+};
 
 enum syntax {
 	FLAG,
@@ -51,13 +55,17 @@ struct spec {
 
 #define AT(field) offsetof(struct options, field)
 
-/* The first SENT_SPECS go to the server, in this order: a change needs a new CHANNEL_VERSION. */
-#define SENT_SPECS 13
+/*
+ * The first BASIC_SPECS go to the server, in this order: a change needs a new CHANNEL_VERSION. The
+ * SHAPE_SPECS after them follow only if one is used, so that an older server can run other tests.
+ */
+#define BASIC_SPECS 13
+#define SHAPE_SPECS 9
 static const struct spec specs[] = {
 	{ "operation", 'o', CHOICE, "OP", AT(operation), 0, OPERATION_REGISTER,
 	  "send (default), write, read or register", operation_names },
-	{ "measure", 'm', CHOICE, "WHAT", AT(measure), 0, MEASURE_BANDWIDTH,
-	  "latency (default) or bandwidth", measure_names },
+	{ "measure", 'm', CHOICE, "WHAT", AT(measure), 0, MEASURE_HANDOVER,
+	  "latency (default), bandwidth or handover", measure_names },
 	{ "size", 's', NUMBER, "BYTES", AT(size), 1, 1024 * MIB,
 	  "message size; K, M and G are powers of 1024", NULL },
 	{ "all", 'a', FLAG, NULL, AT(all_sizes), 0, 1,
@@ -66,8 +74,8 @@ static const struct spec specs[] = {
 	  NULL },
 	{ "signal", 0, NUMBER, "N", AT(signal), 1, 65536,
 	  "ask for one completion in N requests (default 1)", NULL },
-	{ "wait", 0, CHOICE, "HOW", AT(wait), 0, WAIT_BLOCK, "poll (default) or block",
-	  wait_names },
+	{ "wait", 0, CHOICE, "HOW", AT(wait), 0, WAIT_MEMORY,
+	  "poll (default), block, descriptor or memory", wait_names },
 	{ "target", 0, CHOICE, "HOW", AT(target), 0, TARGET_EVD,
 	  "a target watches memory (default), or also polls an evd", target_names },
 	{ "memory", 0, CHOICE, "KIND", AT(memory), 0, MEMORY_SHARED, "malloc (default) or shared",
@@ -80,6 +88,24 @@ static const struct spec specs[] = {
 	{ "timeout", 't', NUMBER, "SECONDS", AT(timeout_s), 1, 3600,
 	  "fail after this long without progress (default 30)", NULL },
 
+	{ "threads", 'T', NUMBER, "N", AT(threads), 1, 256,
+	  "threads, each with its own EVDs, memory and connections", NULL },
+	{ "turns", 0, NUMBER, "N", AT(turns), 0, 1000000000,
+	  "the threads share all that, and take turns of N messages", NULL },
+	{ "connections", 'C', NUMBER, "N", AT(connections), 1, 65536,
+	  "of each thread; every message takes the next", NULL },
+	{ "duplex", 0, FLAG, NULL, AT(duplex), 0, 1, "stream in both directions at once", NULL },
+	{ "sliding", 0, FLAG, NULL, AT(sliding), 0, 1, "reap one completion, and post one request",
+	  NULL },
+	{ "compute", 0, NUMBER, "US", AT(compute_us), 0, 1000000,
+	  "compute for this many microseconds after each message", NULL },
+	{ "own-evds", 0, FLAG, NULL, AT(own_evds), 0, 1, "give each idle connection its own EVD",
+	  NULL },
+	{ "beside", 0, CHOICE, "WHAT", AT(beside), 0, BESIDE_STOPPED,
+	  "nothing (default), a sleeper, descriptor, poller or stopped", beside_names },
+	{ "poll-for", 0, NUMBER, "MS", AT(poll_ms), 1, 10000,
+	  "milliseconds of polling before a handover (default 300)", NULL },
+
 	{ "iterations", 'n', NUMBER, "N", AT(iterations), 1, 1000000000,
 	  "timed messages of each size", NULL },
 	{ "duration", 'D', SECONDS, "SECONDS", AT(duration_ms), 1, 86400000,
@@ -90,6 +116,8 @@ static const struct spec specs[] = {
 	  "default: shm, and on the server the client's", NULL },
 	{ "cpu", 'c', NUMBER, "CPU", AT(cpu), 0, CPU_SETSIZE - 1, "pin this end", NULL },
 	{ "loopback", 'l', FLAG, NULL, AT(loopback), 0, 1, "start both ends here", NULL },
+	{ "self", 0, FLAG, NULL, AT(self), 0, 1, "each thread works both ends, on one open adapter",
+	  NULL },
 	{ "port", 'p', NUMBER, "PORT", AT(port), 0, 65535,
 	  "the server's TCP port (default 18516; 0 picks one)", NULL },
 	{ "bind", 'b', TEXT, "ADDRESS", AT(bind), 0, 0,
@@ -100,7 +128,7 @@ static const struct spec specs[] = {
 };
 #define SPECS (sizeof(specs) / sizeof(*specs))
 
-_Static_assert(SENT_SPECS <= MESSAGE_WORDS, "the options fit in one message");
+_Static_assert(BASIC_SPECS < MESSAGE_WORDS, "a word is left to say that the shape follows");
 _Static_assert(sizeof(enum operation) == sizeof(uint32_t), "enums are stored as the numbers are");
 
 static void store(struct options *options, const struct spec *spec, uint32_t value)
@@ -112,7 +140,8 @@ static void print_help(void)
 {
 	puts("usage: datperf [OPTIONS]             wait for one client\n"
 	     "       datperf [OPTIONS] HOST        measure against the server on HOST\n"
-	     "       datperf [OPTIONS] --loopback  measure between two processes here\n");
+	     "       datperf [OPTIONS] --loopback  measure between two processes here\n"
+	     "       datperf [OPTIONS] --self      measure within this process\n");
 	for (const struct spec *spec = specs; spec < specs + SPECS; spec++) {
 		const char letter[] = { '-', spec->letter, ',', '\0' };
 
@@ -216,9 +245,69 @@ static void read_arguments(struct options *options, int argc, char **argv)
 	options->host = argv[optind];
 }
 
+static const struct options defaults = {
+	.bind = "0.0.0.0",
+	.port = 18516,
+	.cpu = UNSET,
+	.server_cpu = UNSET,
+	.timeout_s = 30,
+	.size = UNSET,
+	.warmup = UNSET,
+	.window = UNSET,
+	.signal = 1,
+	.threads = 1,
+	.connections = 1,
+	.poll_ms = 300,
+};
+
+static bool has_pattern(const struct options *options)
+{
+	return options->threads > 1 || options->turns || options->connections > 1 ||
+	       options->duplex || options->sliding || options->compute_us || options->self;
+}
+
+bool options_need_flows(const struct options *options)
+{
+	return options->measure != MEASURE_HANDOVER &&
+	       (has_pattern(options) || options->wait == WAIT_DESCRIPTOR);
+}
+
+static const char *handover_conflict(const struct options *options)
+{
+	if (options->operation != OPERATION_SEND && options->operation != OPERATION_READ)
+		return "--measure handover takes --operation send or read";
+	if (has_pattern(options) || options->verify || options->signal > 1 ||
+	    options->window < HANDOVER_SENDS)
+		return "--measure handover has a pattern of its own, with a window of at least 4";
+	if (options->wait == WAIT_MEMORY && options->operation != OPERATION_READ)
+		return "--wait memory is for the handover of a read";
+	return NULL;
+}
+
+static const char *flow_conflict(const struct options *options)
+{
+	const bool streams = options->measure == MEASURE_BANDWIDTH;
+
+	if (options->operation == OPERATION_REGISTER ||
+	    (options->operation != OPERATION_SEND && (!streams || options->verify)))
+		return "in this shape only sends have a latency test and --verify, and nothing "
+		       "registers";
+	if (options->self && options->wait != WAIT_POLL)
+		return "--self polls, since each thread has two ends to look after";
+	if (!streams && (options->duplex || options->sliding))
+		return "--duplex and --sliding need --measure bandwidth";
+	return options->signal > 1 ? "in this shape every request is signalled" : NULL;
+}
+
 /* What is wrong with the test that the options describe, or NULL. */
 static const char *conflict(const struct options *options)
 {
+	if (options->measure == MEASURE_HANDOVER)
+		return handover_conflict(options);
+	if (options->wait == WAIT_MEMORY)
+		return "--wait memory is for the handover of a read";
+	if (options_need_flows(options))
+		return flow_conflict(options);
 	if (options->signal > options->window)
 		return "--signal is larger than the window, so no completion would come";
 	if (options->wait == WAIT_BLOCK && options->operation == OPERATION_WRITE &&
@@ -226,9 +315,9 @@ static const char *conflict(const struct options *options)
 		return "write latency cannot use --wait block: a write gives its target no event";
 	if (options->operation == OPERATION_REGISTER &&
 	    (options->host || options->measure != MEASURE_LATENCY || options->verify ||
-	     options->idle))
+	     options->idle || options->beside))
 		return "--operation register has no peer: it takes no host, --measure bandwidth, "
-		       "--verify or --idle";
+		       "--verify, --idle or --beside";
 	return NULL;
 }
 
@@ -247,26 +336,26 @@ static void fill_defaults(struct options *options)
 		       options->size > VERIFIED_WINDOW_BYTES / options->window)
 			options->window /= 2;
 	}
+	if (!options->iterations && !options->duration_ms && options->measure == MEASURE_HANDOVER)
+		options->iterations = 10;
 	if (!options->iterations && !options->duration_ms)
 		options->duration_ms = 250;
+	if (options->beside && options->beside != BESIDE_STOPPED) {
+		options->own_evds = true;
+		options->idle += !options->idle;
+	}
 }
 
 void options_parse(struct options *options, int argc, char **argv)
 {
-	*options = (struct options){
-		.bind = "0.0.0.0",
-		.port = 18516,
-		.cpu = UNSET,
-		.server_cpu = UNSET,
-		.timeout_s = 30,
-		.size = UNSET,
-		.warmup = UNSET,
-		.window = UNSET,
-		.signal = 1,
-	};
+	*options = defaults;
 	read_arguments(options, argc, argv);
 	if (options->host && options->loopback)
 		errx(EXIT_USAGE, "--loopback takes no host");
+	if (options->self && (options->host || options->loopback))
+		errx(EXIT_USAGE, "--self takes neither a host nor --loopback");
+	if (options->measure == MEASURE_HANDOVER && options->duration_ms)
+		errx(EXIT_USAGE, "--measure handover takes --iterations, and no --duration");
 	if (options->iterations && options->duration_ms)
 		errx(EXIT_USAGE, "give either --iterations or --duration");
 	if (options->adapter && strlen(options->adapter) >= DAT_NAME_MAX_LENGTH)
@@ -277,26 +366,56 @@ void options_parse(struct options *options, int argc, char **argv)
 		errx(EXIT_USAGE, "%s", conflict(options));
 }
 
-void options_encode(const struct options *options, uint64_t *words)
+static struct message encode(const struct options *options, size_t first, size_t count)
 {
-	for (size_t i = 0; i < SENT_SPECS; i++) {
+	struct message message = { 0 };
+
+	for (size_t i = 0; i < count; i++) {
 		uint32_t value;
 
-		memcpy(&value, (const char *)options + specs[i].offset, sizeof(value));
-		words[i] = value;
+		memcpy(&value, (const char *)options + specs[first + i].offset, sizeof(value));
+		message.words[i] = value;
 	}
+	return message;
 }
 
-void options_decode(struct options *options, const uint64_t *words)
+static void decode(struct options *options, size_t first, size_t count, const uint64_t *words)
 {
-	for (size_t i = 0; i < SENT_SPECS; i++) {
-		const struct spec *spec = &specs[i];
+	for (size_t i = 0; i < count; i++) {
+		const struct spec *spec = &specs[first + i];
 		const bool unpinned = spec->offset == AT(server_cpu) && words[i] == UNSET;
 
 		if (!unpinned && (words[i] < spec->min || words[i] > spec->max))
 			fail("the client's --%s is out of range", spec->name);
 		store(options, spec, (uint32_t)words[i]);
 	}
-	if (options->operation == OPERATION_REGISTER || conflict(options))
+}
+
+void options_send(const struct options *options)
+{
+	const struct message usual = encode(&defaults, BASIC_SPECS, SHAPE_SPECS);
+	const struct message shape = encode(options, BASIC_SPECS, SHAPE_SPECS);
+	struct message basics = encode(options, 0, BASIC_SPECS);
+
+	basics.words[BASIC_SPECS] = memcmp(shape.words, usual.words, sizeof(shape.words)) != 0;
+	snprintf(basics.bytes, sizeof(basics.bytes), "%s", options->adapter);
+	channel_send(MESSAGE_OPTIONS, &basics);
+	if (basics.words[BASIC_SPECS])
+		channel_send(MESSAGE_SHAPE, &shape);
+}
+
+void options_receive(struct options *options, char *name)
+{
+	const struct message basics = channel_receive(MESSAGE_OPTIONS);
+	const struct message shape = basics.words[BASIC_SPECS]
+					     ? channel_receive(MESSAGE_SHAPE)
+					     : encode(&defaults, BASIC_SPECS, SHAPE_SPECS);
+
+	decode(options, 0, BASIC_SPECS, basics.words);
+	decode(options, BASIC_SPECS, SHAPE_SPECS, shape.words);
+	memcpy(name, basics.bytes, sizeof(basics.bytes));
+	if (options->operation == OPERATION_REGISTER || conflict(options) ||
+	    (options->beside && options->beside != BESIDE_STOPPED &&
+	     !(options->idle && options->own_evds)))
 		fail("the client asked for a test that cannot run");
 }

@@ -2,6 +2,7 @@
 #ifndef DATPERF_OPTIONS_H
 #define DATPERF_OPTIONS_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -15,11 +16,14 @@ enum operation {
 };
 enum measure {
 	MEASURE_LATENCY,
-	MEASURE_BANDWIDTH
+	MEASURE_BANDWIDTH,
+	MEASURE_HANDOVER
 };
 enum wait_mode {
 	WAIT_POLL,
-	WAIT_BLOCK
+	WAIT_BLOCK,
+	WAIT_DESCRIPTOR,
+	WAIT_MEMORY
 };
 /* What the target of a write or read does meanwhile. */
 enum target_mode {
@@ -30,9 +34,19 @@ enum memory_kind {
 	MEMORY_MALLOC,
 	MEMORY_SHARED
 };
+/* What else goes on in the process, on a connection and an EVD of its own. */
+enum beside {
+	BESIDE_NOTHING,
+	BESIDE_SLEEPER,
+	BESIDE_DESCRIPTOR,
+	BESIDE_POLLER,
+	BESIDE_STOPPED
+};
 
 extern const char *const operation_names[],
-	*const measure_names[], *const wait_names[], *const target_names[], *const memory_names[];
+	*const measure_names[], *const wait_names[], *const target_names[],
+							     *const memory_names[],
+								     *const beside_names[];
 
 /* Every field but the texts has 32 bits, so that one table can parse, send and check them. */
 struct options {
@@ -46,13 +60,19 @@ struct options {
 	enum memory_kind memory;
 	uint32_t size; /* the largest, with all_sizes */
 	uint32_t all_sizes, iterations, duration_ms, warmup, window, signal, verify, idle;
+
+	uint32_t threads, turns, connections, duplex, sliding, compute_us, own_evds, poll_ms, self;
+	enum beside beside;
 };
+
+/* Whether the test needs the loops of flow.c, which do more than those of traffic.c. */
+bool options_need_flows(const struct options *options);
 
 /* Exits with status 2 on a bad command line. */
 void options_parse(struct options *options, int argc, char **argv);
 
-/* `words` has MESSAGE_WORDS elements. Decoding checks them as parsing does. */
-void options_encode(const struct options *options, uint64_t *words);
-void options_decode(struct options *options, const uint64_t *words);
+void options_send(const struct options *options);
+/* Checks them as parsing does. `name` gets the client's adapter, and has MESSAGE_BYTES. */
+void options_receive(struct options *options, char *name);
 
 #endif

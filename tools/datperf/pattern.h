@@ -11,6 +11,17 @@
  */
 #define WATCHED_MEMORY __attribute__((no_sanitize_thread))
 
+static inline WATCHED_MEMORY uint8_t peek(const uint8_t *byte)
+{
+	/* Acquire: the adapter stores a message's last byte after the others. */
+	return __atomic_load_n(byte, __ATOMIC_ACQUIRE);
+}
+
+static inline WATCHED_MEMORY void clear(uint8_t *byte)
+{
+	*byte = 0;
+}
+
 /* The last byte is never 0, and differs between two numbers that are less than 255 apart. */
 void pattern_fill(uint8_t *data, size_t size, uint64_t number);
 

@@ -24,6 +24,11 @@ static const struct column columns[][COLUMNS_MAX + 1] = {
 	},
 };
 
+static const struct column *columns_of(const struct options *options)
+{
+	return columns[options->measure == MEASURE_BANDWIDTH ? MEASURE_BANDWIDTH : MEASURE_LATENCY];
+}
+
 static bool halves_round_trip(const struct options *options)
 {
 	return options->measure == MEASURE_LATENCY &&
@@ -37,8 +42,8 @@ static void evaluate(const struct options *options, const struct result *result,
 	const double to_us = halves_round_trip(options) ? 0.5e6 : 1e6;
 
 	if (options->measure == MEASURE_BANDWIDTH) {
-		values[0] = result->size / seconds / 1e6;
-		values[1] = 1 / seconds;
+		values[1] = (options->duplex ? 2 : 1) / seconds;
+		values[0] = result->size * values[1] / 1e6;
 		return;
 	}
 	values[0] = to_us * ticks_to_seconds(histogram_quantile(&result->intervals, 0));
@@ -80,7 +85,7 @@ static void print_heading(const struct options *options)
 	if (options->measure == MEASURE_BANDWIDTH)
 		printf(", window %" PRIu32, options->window);
 	printf("\n%10s %12s", "bytes", "iterations");
-	for (const struct column *column = columns[options->measure]; column->key; column++)
+	for (const struct column *column = columns_of(options); column->key; column++)
 		printf(" %12s", column->title);
 	if (options->verify)
 		printf(" %12s", "verified");
@@ -102,6 +107,13 @@ void report_begin(struct report *report, const struct end *end)
 	put_integer(root, "window", options->window);
 	put_integer(root, "signal", options->signal);
 	put_boolean(root, "verify", options->verify);
+	put_integer(root, "threads", options->threads);
+	put_integer(root, "turns", options->turns);
+	put_integer(root, "connections", options->connections);
+	put_boolean(root, "duplex", options->duplex);
+	put_boolean(root, "sliding", options->sliding);
+	put_integer(root, "compute_us", options->compute_us);
+	put_text(root, "beside", beside_names[options->beside]);
 	if (options->idle)
 		report_idle(report, &end->idle_cost);
 	report->results = put_child(root, "results", json_object_new_array());
@@ -114,7 +126,7 @@ static void print_row(const struct options *options, const struct result *result
 		      const double *value)
 {
 	printf("%10" PRIu32 " %12" PRIu64, result->size, result->iterations);
-	for (const struct column *column = columns[options->measure]; column->key; column++)
+	for (const struct column *column = columns_of(options); column->key; column++)
 		printf(" %12.*f", column->decimals, *value++);
 	if (options->verify)
 		printf(" %12" PRIu64, result->verified);
@@ -124,7 +136,7 @@ static void print_row(const struct options *options, const struct result *result
 
 void report_result(struct report *report, const struct result *result)
 {
-	const struct column *column = columns[report->options->measure];
+	const struct column *column = columns_of(report->options);
 	json_object *row = json_object_new_object();
 	double values[COLUMNS_MAX] = { 0 };
 
@@ -138,6 +150,27 @@ void report_result(struct report *report, const struct result *result)
 	json_object_array_add(report->results, row);
 	if (!report->options->json)
 		print_row(report->options, result, values);
+}
+
+void report_beside(struct report *report, const struct beside_result *beside)
+{
+	if (report->options->beside != BESIDE_POLLER)
+		return;
+
+	const double first = 1e6 * ticks_to_seconds(beside->first);
+	const double typical = 1e6 * ticks_to_seconds(histogram_quantile(&beside->later, 500));
+	const double p99 = 1e6 * ticks_to_seconds(histogram_quantile(&beside->later, 990));
+	const double most = 1e6 * ticks_to_seconds(histogram_quantile(&beside->later, 1000));
+	json_object *poller = put_child(report->root, "poller", json_object_new_object());
+
+	put_real(poller, "first_us", first);
+	put_real(poller, "typical_us", typical);
+	put_real(poller, "p99_us", p99);
+	put_real(poller, "max_us", most);
+	if (!report->options->json)
+		printf("a dequeue on an idle EVD, us: first %.3f; then typical %.3f, p99 %.3f, max "
+		       "%.3f\n",
+		       first, typical, p99, most);
 }
 
 void report_finish(struct report *report)

@@ -3,6 +3,7 @@
 #define DATPERF_REPORT_H
 
 #include "tools/common/json.h"
+#include "tools/datperf/beside.h"
 #include "tools/datperf/traffic.h"
 
 struct report {
@@ -12,6 +13,7 @@ struct report {
 
 void report_begin(struct report *report, const struct end *end);
 void report_result(struct report *report, const struct result *result);
+void report_beside(struct report *report, const struct beside_result *beside);
 void report_finish(struct report *report);
 
 #endif

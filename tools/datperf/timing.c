@@ -58,6 +58,18 @@ static uint64_t bucket_start(size_t bucket)
 	return (uint64_t)(bucket - (shift << HISTOGRAM_BITS)) << shift;
 }
 
+void histogram_merge(struct histogram *into, const struct histogram *from)
+{
+	for (size_t i = 0; i < BUCKETS; i++)
+		into->counts[i] += from->counts[i];
+}
+
+void compute(uint64_t microseconds)
+{
+	for (const uint64_t end = monotonic_ns() + 1000 * microseconds; monotonic_ns() < end;)
+		continue;
+}
+
 uint64_t histogram_quantile(const struct histogram *histogram, unsigned int per_mille)
 {
 	uint64_t total = 0, seen = 0;

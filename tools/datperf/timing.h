@@ -38,6 +38,11 @@ static inline void histogram_add(struct histogram *histogram, uint64_t ticks)
 	histogram->counts[((size_t)shift << HISTOGRAM_BITS) + (ticks >> shift)]++;
 }
 
+void histogram_merge(struct histogram *into, const struct histogram *from);
+
+/* Makes no call for that long. */
+void compute(uint64_t microseconds);
+
 /* The smallest interval that at least `per_mille` thousandths of all do not exceed. */
 uint64_t histogram_quantile(const struct histogram *histogram, unsigned int per_mille);
 

@@ -52,46 +52,17 @@ static void verify(struct traffic *t, const uint8_t *data, uint64_t message)
 	t->verified++;
 }
 
-static _Noreturn void fail_transfer(const struct traffic *t, const DAT_EVENT *event)
-{
-	const char *queue = event->evd_handle == t->end->receive_evd ? "receive" : "request";
-
-	if (event->event_number != DAT_DTO_COMPLETION_EVENT)
-		fail("got %s instead of a completion", tool_event(event->event_number).text);
-	fail("the connection to the %s is lost: a %s completed with %s",
-	     t->end->server ? "client" : "server", queue,
-	     tool_dto_status(event->event_data.dto_completion_event_data.status).text);
-}
-
-INLINE void check_completion(const struct traffic *t, const DAT_EVENT *event)
-{
-	if (event->event_number != DAT_DTO_COMPLETION_EVENT ||
-	    event->event_data.dto_completion_event_data.status != DAT_DTO_SUCCESS)
-		fail_transfer(t, event);
-}
-
-INLINE bool poll_completion(const struct traffic *t, DAT_EVD_HANDLE evd, DAT_EVENT *event)
-{
-	const DAT_RETURN status = dat_evd_dequeue(evd, event);
-
-	if (DAT_GET_TYPE(status) == DAT_QUEUE_EMPTY)
-		return false;
-	check(status, "dat_evd_dequeue");
-	check_completion(t, event);
-	return true;
-}
-
 INLINE void await_completion(const struct traffic *t, DAT_EVD_HANDLE evd, DAT_EVENT *event)
 {
 	DAT_COUNT more;
 
 	if (t->options.wait == WAIT_POLL) {
-		while (!poll_completion(t, evd, event))
+		while (!poll_completion(t->end, evd, event))
 			;
 		return;
 	}
 	CHECK(dat_evd_wait, evd, DAT_TIMEOUT_INFINITE, 1, event, &more);
-	check_completion(t, event);
+	check_completion(t->end, event);
 }
 
 /* A completion also stands for the suppressed requests before it. */
@@ -123,7 +94,7 @@ INLINE void reap(struct traffic *t)
 
 	reap_until(t, t->options.window - 1);
 	while (t->posted - t->completed > t->options.signal &&
-	       poll_completion(t, t->end->request_evd, &event))
+	       poll_completion(t->end, t->end->request_evd, &event))
 		retire(t, &event);
 }
 
@@ -189,17 +160,6 @@ INLINE void await_send(struct traffic *t)
 		verify(t, slot(t, &t->end->sinks, t->message), t->message);
 }
 
-static inline WATCHED_MEMORY uint8_t peek(const uint8_t *byte)
-{
-	/* Acquire: the adapter stores a message's last byte after the others. */
-	return __atomic_load_n(byte, __ATOMIC_ACQUIRE);
-}
-
-static inline WATCHED_MEMORY void clear(uint8_t *byte)
-{
-	*byte = 0;
-}
-
 /* Spins until the byte is no longer `old`, and returns it. */
 INLINE uint8_t watch(const struct traffic *t, const uint8_t *byte, uint8_t old)
 {
@@ -208,7 +168,7 @@ INLINE uint8_t watch(const struct traffic *t, const uint8_t *byte, uint8_t old)
 	uint8_t now;
 
 	while ((now = peek(byte)) == old) {
-		if (polls && poll_completion(t, t->end->receive_evd, &event))
+		if (polls && poll_completion(t->end, t->end->receive_evd, &event))
 			fail("a send arrived in a test of writes");
 	}
 	return now;

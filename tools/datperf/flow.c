@@ -1,0 +1,329 @@
+/*
+ * Message N of a run takes connection N, modulo their number. In a stream the receiver confirms
+ * each batch with an empty send, a note, so no send lacks a receive and the clock stops only when
+ * all has arrived. Writes and reads end with one short send on each connection, for it to confirm.
+ */
+#include "tools/datperf/flow.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <sys/param.h>
+
+#include "tools/datperf/pattern.h"
+
+/* A cookie is a strand's index, with this bit on a send that is no message of the test. */
+#define COOKIE_NOTE (UINT64_C(1) << 32)
+#define LINE_PAIR 128
+
+static uint64_t index_of(const struct flow *flow, const struct strand *strand)
+{
+	return (uint64_t)(strand - flow->strands);
+}
+
+/* Without --verify a row has one slot. */
+static uint8_t *slot(const struct flow *flow, const struct slots *slots,
+		     const struct strand *strand, uint64_t number)
+{
+	uint8_t *first = flow->end->memory + slots->offset;
+
+	if (!flow->options.verify)
+		return first;
+
+	const uint32_t each = slots->count / flow->options.connections;
+	return first + (index_of(flow, strand) * each + number % each) * slots->stride;
+}
+
+static uint64_t pattern_number(const struct flow *flow, const struct strand *strand,
+			       uint64_t message, bool from_server)
+{
+	return 2 * (message * flow->options.connections + index_of(flow, strand)) + from_server;
+}
+
+static uint64_t batch_size(const struct flow *flow)
+{
+	return howmany(flow->options.window, 2);
+}
+
+static void post_receive(const struct flow *flow, const struct strand *strand, uint64_t number)
+{
+	DAT_LMR_TRIPLET local = { (uintptr_t)slot(flow, &flow->end->sinks, strand, number),
+				  flow->options.size, flow->end->lmr_context };
+
+	CHECK(dat_ep_post_recv, strand->ep, 1, &local,
+	      (DAT_DTO_COOKIE){ .as_64 = index_of(flow, strand) }, 0);
+}
+
+static bool reap_request(struct flow *flow)
+{
+	DAT_EVENT event;
+
+	if (!flow->unreaped || !poll_completion(flow->end, flow->end->request_evd, &event))
+		return false;
+
+	const uint64_t cookie = event.event_data.dto_completion_event_data.user_cookie.as_64;
+	struct strand *strand = &flow->strands[(uint32_t)cookie];
+	--*(cookie & COOKIE_NOTE ? &strand->notes : &strand->in_flight);
+	flow->unreaped--;
+	note_progress();
+	return true;
+}
+
+static void post_note(struct flow *flow, struct strand *strand, DAT_COUNT bytes)
+{
+	DAT_LMR_TRIPLET local = { (uintptr_t)flow->end->memory + NOTE_OUT, 1,
+				  flow->end->lmr_context };
+
+	while (strand->notes == FLOW_NOTES)
+		reap_request(flow);
+	strand->notes++;
+	flow->unreaped++;
+	CHECK(dat_ep_post_send, strand->ep, bytes, &local,
+	      (DAT_DTO_COOKIE){ .as_64 = COOKIE_NOTE | index_of(flow, strand) }, 0);
+}
+
+static void post_one_sided(const struct flow *flow, const struct strand *strand)
+{
+	const struct end *end = flow->end;
+	const bool writes = flow->options.operation == OPERATION_WRITE;
+	const DAT_DTO_COOKIE cookie = { .as_64 = index_of(flow, strand) };
+	DAT_LMR_TRIPLET local = { (uintptr_t)end->memory +
+					  (writes ? end->sources : end->sinks).offset,
+				  flow->size, end->lmr_context };
+	const DAT_RMR_TRIPLET remote = { end->peer_memory +
+						 (writes ? end->sinks : end->sources).offset,
+					 flow->size, end->peer_context };
+
+	if (writes)
+		CHECK(dat_ep_post_rdma_write, strand->ep, 1, &local, cookie, &remote, 0);
+	else
+		CHECK(dat_ep_post_rdma_read, strand->ep, 1, &local, cookie, &remote, 0);
+}
+
+static void post_message(struct flow *flow, struct strand *strand)
+{
+	uint8_t *data = slot(flow, &flow->end->sources, strand, strand->sent);
+	DAT_LMR_TRIPLET local = { (uintptr_t)data, flow->size, flow->end->lmr_context };
+
+	if (flow->options.verify)
+		pattern_fill(data, flow->size,
+			     pattern_number(flow, strand, strand->sent, flow->end->server));
+	if (flow->options.operation == OPERATION_SEND)
+		CHECK(dat_ep_post_send, strand->ep, 1, &local,
+		      (DAT_DTO_COOKIE){ .as_64 = index_of(flow, strand) }, 0);
+	else
+		post_one_sided(flow, strand);
+	strand->sent++;
+	strand->in_flight++;
+	flow->unreaped++;
+	flow->to_send--;
+	if (++flow->next == flow->options.connections)
+		flow->next = 0;
+	if (flow->options.compute_us)
+		compute(flow->options.compute_us);
+}
+
+static void check_message(struct flow *flow, const struct strand *strand, uint32_t length)
+{
+	const struct end *end = flow->end;
+
+	if (flow->options.operation == OPERATION_SEND && length != flow->size)
+		fail("a send of %" PRIu32 " bytes arrived with %" PRIu32, flow->size, length);
+	if (!flow->options.verify)
+		return;
+
+	const size_t offset =
+		pattern_mismatch(slot(flow, &end->sinks, strand, strand->receives), length,
+				 pattern_number(flow, strand, strand->received, !end->server));
+	if (offset < length)
+		fail("verification failed: byte %zu of message %" PRIu64 " on connection %" PRIu64
+		     " is wrong on the %s",
+		     offset, strand->received, index_of(flow, strand),
+		     end->server ? "server" : "client");
+	flow->verified++;
+}
+
+static void take_note(struct flow *flow, struct strand *strand)
+{
+	const uint64_t count = MIN(strand->unconfirmed, batch_size(flow));
+
+	strand->unconfirmed -= count;
+	flow->unconfirmed -= count;
+}
+
+static void take_message(struct flow *flow, struct strand *strand)
+{
+	if (!strand->expected) {
+		strand->early++;
+		return;
+	}
+	strand->expected--;
+	flow->expected--;
+	if (flow->options.measure != MEASURE_BANDWIDTH)
+		return;
+	if (++strand->untold == batch_size(flow) || !strand->expected) {
+		strand->untold = 0;
+		post_note(flow, strand, 0);
+	}
+	if (flow->options.compute_us)
+		compute(flow->options.compute_us);
+}
+
+static bool reap_receive(struct flow *flow)
+{
+	DAT_EVENT event;
+
+	if (!poll_completion(flow->end, flow->end->receive_evd, &event))
+		return false;
+
+	const DAT_DTO_COMPLETION_EVENT_DATA *done = &event.event_data.dto_completion_event_data;
+	struct strand *strand = &flow->strands[done->user_cookie.as_64];
+	if (done->transfered_length)
+		check_message(flow, strand, done->transfered_length);
+	post_receive(flow, strand, strand->receives++);
+	strand->received += done->transfered_length > 0;
+	(done->transfered_length ? take_message : take_note)(flow, strand);
+	note_progress();
+	return true;
+}
+
+static bool stream_next(struct flow *flow)
+{
+	struct strand *strand = &flow->strands[flow->next];
+	const bool sends = flow->options.operation == OPERATION_SEND;
+
+	if (!flow->to_send || strand->in_flight == flow->options.window ||
+	    strand->unconfirmed == 2 * (uint64_t)flow->options.window)
+		return false;
+	post_message(flow, strand);
+	if (!sends && flow->to_send >= flow->options.connections)
+		return true;
+	if (!sends)
+		post_note(flow, strand, 1);
+	strand->unconfirmed++;
+	flow->unconfirmed++;
+	return true;
+}
+
+/* The receives are looked at only when one is needed, as long as there is something to send. */
+static bool needs_receive(const struct flow *flow)
+{
+	return flow->expected ||
+	       (flow->to_send ? flow->strands[flow->next].unconfirmed > flow->options.window
+			      : flow->unconfirmed);
+}
+
+/* Each of the steps returns whether it has done anything. */
+static bool step_stream(struct flow *flow)
+{
+	bool busy = false;
+
+	while (stream_next(flow))
+		busy = true;
+	while (reap_request(flow)) {
+		busy = true;
+		if (flow->options.sliding)
+			break;
+	}
+	/* A sleeper would be woken again at once by a note that it had left. */
+	while ((needs_receive(flow) || (flow->end->cno && flow->unconfirmed)) &&
+	       reap_receive(flow)) {
+		busy = true;
+		if (flow->options.sliding)
+			break;
+	}
+	return busy;
+}
+
+/* The client sends when it has had every answer, and the server when it owes one. */
+static bool step_exchange(struct flow *flow)
+{
+	struct strand *strand = &flow->strands[flow->next];
+	const bool in_turn = flow->to_send + !flow->end->server > flow->expected;
+
+	if (flow->to_send && in_turn && strand->in_flight < flow->options.window) {
+		post_message(flow, strand);
+		reap_request(flow);
+		return true;
+	}
+	return (flow->expected && reap_receive(flow)) || reap_request(flow);
+}
+
+static void begin(struct flow *flow, uint32_t size, uint64_t count)
+{
+	const struct options *options = &flow->options;
+	const bool both_ways = options->duplex || options->measure == MEASURE_LATENCY;
+	const uint64_t coming = both_ways || flow->end->server ? count : 0;
+
+	flow->size = size;
+	flow->next = 0;
+	flow->to_send = both_ways || !flow->end->server ? count : 0;
+	for (uint32_t i = 0; i < MIN(coming, options->connections); i++) {
+		flow->strands[i].expected = options->operation == OPERATION_SEND
+						    ? howmany(coming - i, options->connections)
+						    : 1;
+		flow->expected += flow->strands[i].expected;
+		for (; flow->strands[i].early; flow->strands[i].early--)
+			take_message(flow, &flow->strands[i]);
+	}
+}
+
+static bool is_over(const struct flow *flow)
+{
+	return !flow || !(flow->to_send || flow->unconfirmed || flow->expected || flow->unreaped);
+}
+
+static bool step(struct flow *flow)
+{
+	if (!flow)
+		return false;
+	return flow->options.measure == MEASURE_LATENCY ? step_exchange(flow) : step_stream(flow);
+}
+
+void flows_run(struct flow *client, struct flow *server, uint32_t size, uint64_t count,
+	       struct histogram *intervals)
+{
+	uint64_t unanswered = count;
+	uint64_t last = intervals ? ticks_now() : 0;
+
+	if (client)
+		begin(client, size, count);
+	if (server)
+		begin(server, size, count);
+	while (!is_over(client) || !is_over(server)) {
+		const bool busy = step(client);
+
+		if (intervals && client && client->expected != unanswered) {
+			const uint64_t now = ticks_now();
+
+			histogram_add(intervals, now > last ? now - last : 0);
+			last = now;
+			unanswered = client->expected;
+		}
+		if (!step(server) && !busy)
+			end_sleep((client ? client : server)->end);
+	}
+}
+
+void flow_init(struct flow *flow, const struct end *end)
+{
+	const uint32_t count = end->options->connections;
+
+	*flow = (struct flow){
+		.end = end,
+		.options = *end->options,
+		.strands =
+			aligned_alloc(LINE_PAIR, roundup(count * sizeof(struct strand), LINE_PAIR)),
+	};
+	if (!flow->strands)
+		fail("cannot allocate the connections: %m");
+	for (uint32_t i = 0; i < count; i++) {
+		flow->strands[i] = (struct strand){ .ep = end->eps[i] };
+		for (uint32_t number = 0; number < end->receive_depth; number++)
+			post_receive(flow, &flow->strands[i], number);
+	}
+}
+
+void flow_finish(const struct flow *flow)
+{
+	free(flow->strands);
+}
