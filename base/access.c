@@ -2,7 +2,7 @@
  * The kernel tries the access on one word of each page. Futex operations do that in every kernel
  * and sandbox: one compares a word, and another adds 0 to it atomically.
  */
-#include "base/access.h"
+#include <dapl/kit/access.h>
 
 #include <errno.h>
 #include <linux/futex.h>
@@ -10,7 +10,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "base/valgrind.h"
+#include <dapl/kit/valgrind.h>
 
 static bool word_allows(uintptr_t word, enum access access)
 {

@@ -1,8 +1,8 @@
-#include "base/heap.h"
+#include <dapl/kit/heap.h>
 
 #include <errno.h>
 
-#include "base/log.h"
+#include <dapl/kit/log.h>
 
 static void *checked(void *bytes)
 {

@@ -1,5 +1,5 @@
 /* Nothing here needs the heap, which may be what has run out. */
-#include "base/limit.h"
+#include <dapl/kit/limit.h>
 
 #include <errno.h>
 #include <fcntl.h>

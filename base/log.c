@@ -1,4 +1,4 @@
-#include "base/log.h"
+#include <dapl/kit/log.h>
 
 #include <errno.h>
 #include <pthread.h>
@@ -10,8 +10,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "base/limit.h"
-#include "base/settings.h"
+#include <dapl/kit/limit.h>
+#include <dapl/kit/settings.h>
 
 #define MESSAGE_MAX 900
 

@@ -1,10 +1,10 @@
-#include "base/settings.h"
+#include <dapl/kit/settings.h>
 
 #include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "base/log.h"
+#include <dapl/kit/log.h>
 
 #define TEXT(name, scope, help)                                                                    \
 	{                                                                                          \

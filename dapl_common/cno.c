@@ -3,7 +3,8 @@
 #include <sys/eventfd.h>
 #include <sys/param.h>
 
-#include "base/log.h"
+#include <dapl/kit/log.h>
+
 #include "dapl_common/calls.h"
 
 /*

@@ -3,8 +3,9 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "base/heap.h"
-#include "base/log.h"
+#include <dapl/kit/heap.h>
+#include <dapl/kit/log.h>
+
 #include "dapl_common/calls.h"
 #include "dapl_common/ep.h"
 

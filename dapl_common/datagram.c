@@ -2,7 +2,8 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-#include "base/heap.h"
+#include <dapl/kit/heap.h>
+
 #include "dapl_common/ep.h"
 
 /* Its event's context. It holds the private data until the consumer frees it or the endpoint. */

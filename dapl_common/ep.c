@@ -8,7 +8,8 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "base/heap.h"
+#include <dapl/kit/heap.h>
+
 #include "dapl_common/calls.h"
 
 #define MODIFIABLE                                                                                 \

@@ -2,7 +2,8 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "base/log.h"
+#include <dapl/kit/log.h>
+
 #include "dapl_common/ep.h"
 
 #define DEFAULT_DEPTH 128

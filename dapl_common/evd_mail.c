@@ -4,7 +4,8 @@
  */
 #include <stdlib.h>
 
-#include "base/log.h"
+#include <dapl/kit/log.h>
+
 #include "dapl_common/evd.h"
 #include "dapl_common/process.h"
 

@@ -6,8 +6,9 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "base/log.h"
-#include "base/settings.h"
+#include <dapl/kit/log.h>
+#include <dapl/kit/settings.h>
+
 #include "dapl_common/calls.h"
 #include "dapl_common/cno.h"
 #include "dapl_common/process.h"

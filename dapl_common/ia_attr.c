@@ -3,7 +3,8 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "base/settings.h"
+#include <dapl/kit/settings.h>
+
 #include "dapl_common/calls.h"
 #include "dapl_common/evd.h"
 

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "base/heap.h"
+#include <dapl/kit/heap.h>
 
 void keys_insert(struct key_table *table, uint32_t key, struct dapl_region *region)
 {

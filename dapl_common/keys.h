@@ -2,9 +2,8 @@
 #ifndef DAPL_COMMON_KEYS_H
 #define DAPL_COMMON_KEYS_H
 
+#include <dapl/kit/compiler.h>
 #include <dapl/transport.h>
-
-#include "base/compiler.h"
 
 struct key_slot {
 	uint32_t key;

@@ -1,8 +1,9 @@
 /* Local memory regions. Registering is on the data path of an MPI. */
 #include <inttypes.h>
 
-#include "base/access.h"
-#include "base/log.h"
+#include <dapl/kit/access.h>
+#include <dapl/kit/log.h>
+
 #include "dapl_common/calls.h"
 #include "dapl_common/memory.h"
 

@@ -7,7 +7,8 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "base/log.h"
+#include <dapl/kit/log.h>
+
 #include "dapl_common/process.h"
 
 #if HAVE_MEMBARRIER

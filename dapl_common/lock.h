@@ -16,7 +16,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "base/compiler.h"
+#include <dapl/kit/compiler.h>
 
 /* Never freed, so that a lock can point at it after its thread has gone. */
 struct lock_thread {

@@ -5,12 +5,13 @@
 #ifndef DAPL_COMMON_OBJECT_H
 #define DAPL_COMMON_OBJECT_H
 
-#include <dapl/transport.h>
 #include <dat2/dat_registry.h>
 
-#include "base/compiler.h"
+#include <dapl/kit/compiler.h>
+#include <dapl/kit/list.h>
+#include <dapl/transport.h>
+
 #include "base/handle.h"
-#include "base/list.h"
 
 #define KIND_COUNT (DAT_HANDLE_TYPE_CSP + 1)
 

@@ -4,7 +4,8 @@
 
 #include <pthread.h>
 
-#include "base/list.h"
+#include <dapl/kit/list.h>
+
 #include "dapl_common/lock.h"
 
 /* Guards this library's globals. It may be taken under an adapter's lock, never the reverse. */

@@ -4,8 +4,9 @@
 #include <sys/eventfd.h>
 #include <sys/param.h>
 
-#include "base/log.h"
-#include "base/settings.h"
+#include <dapl/kit/log.h>
+#include <dapl/kit/settings.h>
+
 #include "dapl_common/ia.h"
 
 /* A tick takes the consumer's core for a moment, so it grows to this share of the time polled. */

@@ -8,8 +8,9 @@
 #include <sys/param.h>
 #include <sys/timerfd.h>
 
-#include "base/heap.h"
-#include "base/log.h"
+#include <dapl/kit/heap.h>
+#include <dapl/kit/log.h>
+
 #include "dapl_common/cno.h"
 #include "dapl_common/evd.h"
 #include "dapl_common/ia.h"

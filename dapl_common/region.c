@@ -1,7 +1,8 @@
 /* What LMRs and windows share: the provider's object, the keys, and checks against them. */
 
-#include "base/log.h"
-#include "base/system.h"
+#include <dapl/kit/log.h>
+
+#include "base/compat.h"
 #include "dapl_common/memory.h"
 
 DAT_RETURN region_open(struct ia *ia, struct dapl_region *region)

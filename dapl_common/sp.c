@@ -1,6 +1,7 @@
 #include "dapl_common/sp.h"
 
-#include "base/log.h"
+#include <dapl/kit/log.h>
+
 #include "dapl_common/calls.h"
 
 /* dat_psp_create_any picks from these, which every transport can use, scm's offset included. */

@@ -1,7 +1,8 @@
 /* Shared receive queues. Entries never move, because a device holds their addresses. */
 #include <stdlib.h>
 
-#include "base/heap.h"
+#include <dapl/kit/heap.h>
+
 #include "dapl_common/calls.h"
 #include "dapl_common/post.h"
 

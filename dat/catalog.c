@@ -9,9 +9,10 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "base/compiler.h"
-#include "base/log.h"
-#include "base/settings.h"
+#include <dapl/kit/compiler.h>
+#include <dapl/kit/log.h>
+#include <dapl/kit/settings.h>
+
 #include "dat/conf.h"
 #include "dat/library.h"
 #include "dat/lock.h"

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/heap.h"
+#include <dapl/kit/heap.h>
 
 static bool make_room(struct entries *entries)
 {

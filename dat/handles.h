@@ -2,11 +2,11 @@
 #ifndef DAT_HANDLES_H
 #define DAT_HANDLES_H
 
+#include <dat2/dat.h>
 #include <stdbool.h>
 
-#include <dat2/dat.h>
+#include <dapl/kit/compiler.h>
 
-#include "base/compiler.h"
 #include "base/handle.h"
 
 #define HANDLE_LIMIT 4096 /* IA handles lie below this, and 0 is not one */

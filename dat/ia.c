@@ -5,7 +5,8 @@
 #include <pthread.h>
 #include <string.h>
 
-#include "base/log.h"
+#include <dapl/kit/log.h>
+
 #include "dat/catalog.h"
 #include "dat/handles.h"
 #include "dat/lock.h"

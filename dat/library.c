@@ -6,7 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "base/valgrind.h"
+#include <dapl/kit/valgrind.h>
 
 static char own_path[PATH_MAX];
 

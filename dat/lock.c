@@ -3,7 +3,8 @@
 
 #include <pthread.h>
 
-#include "base/log.h"
+#include <dapl/kit/log.h>
+
 #include "dat/handles.h"
 
 static pthread_mutex_t registry = PTHREAD_MUTEX_INITIALIZER;

@@ -9,9 +9,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/heap.h"
-#include "base/list.h"
-#include "base/log.h"
+#include <dapl/kit/heap.h>
+#include <dapl/kit/list.h>
+#include <dapl/kit/log.h>
+
 #include "dat/library.h"
 #include "dat/lock.h"
 #include "dat/status.h"

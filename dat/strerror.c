@@ -1,7 +1,8 @@
 /* The names of return codes. */
 #include <dat2/udat.h>
 
-#include "base/compiler.h"
+#include <dapl/kit/compiler.h>
+
 #include "dat/status.h"
 
 struct name {

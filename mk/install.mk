@@ -1,7 +1,7 @@
 # make install and make uninstall. docs/install.md lists the variables.
 
 INSTALL ?= install
-HEADERS := $(wildcard include/*/*.h)
+HEADERS := $(wildcard include/*/*.h include/*/*/*.h)
 # An earlier build may have installed these, even if this one leaves them out.
 OPTIONAL_LIBRARIES := libdaplofa.so.2 libdaploscm.so.2 libdaploucm.so.2
 LINK_NAMES := libdat2.so:libdat2.so.2 libdat.so:libdat2.so.2 libdaplcommon.so:libdaplcommon.so.1
@@ -27,6 +27,6 @@ uninstall:
 	rm -f $(foreach library,$(sort $(notdir $(LIBRARIES)) $(OPTIONAL_LIBRARIES) $(subst :, ,$(LINK_NAMES))), \
 		'$(DESTDIR)$(libdir)/$(library)')
 	rm -f $(foreach header,$(HEADERS:include/%=%),'$(DESTDIR)$(includedir)/$(header)')
-	for directory in $(sort $(dir $(HEADERS:include/%=%))); do \
+	for directory in dapl/kit $(sort $(dir $(HEADERS:include/%=%))); do \
 		rmdir '$(DESTDIR)$(includedir)'/$$directory 2>/dev/null || :; done
 	! cmp -s dat.conf '$(DESTDIR)$(sysconfdir)/dat.conf' || rm '$(DESTDIR)$(sysconfdir)/dat.conf'

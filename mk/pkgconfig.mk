@@ -4,7 +4,7 @@ pkgconfigdir ?= $(libdir)/pkgconfig
 
 # A provider is loaded from anywhere, also by programs that know no path to our libraries.
 PROVIDER_RUNPATH = -Wl,-rpath,$${libdir}
-PROVIDER_LIBS = $(if $(filter no,$(RUNPATH)),,$(PROVIDER_RUNPATH) )-ldaplcommon
+PROVIDER_LIBS = $(if $(filter no,$(RUNPATH)),,$(PROVIDER_RUNPATH) )-ldaplkit -Wl$(comma)--exclude-libs$(comma)libdaplkit.a -ldaplcommon
 
 # $(call write_pc,NAME,DESCRIPTION,REQUIRES,LIBS)
 write_pc = printf '%s\n' 'prefix=$(PREFIX)' \

@@ -1,13 +1,9 @@
-PROVIDER_BASE := $(BASE) providers/provider.map $(LIBCOMMON)
-SOCKET_COMMON := $(wildcard providers/socket_common/*.c)
-SOFT_COMMON := $(wildcard providers/soft_common/*.c) $(SOCKET_COMMON)
+PROVIDER_BASE := $(LIBKIT) providers/provider.map $(LIBCOMMON)
 
-$(call library,libdaplshm.so.2,$(wildcard providers/shm/*.c) $(SOFT_COMMON) $(PROVIDER_BASE))
-$(call library,libdapltcp.so.2,$(wildcard providers/tcp/*.c) $(SOFT_COMMON) $(PROVIDER_BASE))
+$(call library,libdaplshm.so.2,$(wildcard providers/shm/*.c) $(PROVIDER_BASE))
+$(call library,libdapltcp.so.2,$(wildcard providers/tcp/*.c) $(PROVIDER_BASE))
 
-OPENIB_COMMON := $(wildcard providers/openib_common/*.c) \
-	$(addprefix providers/socket_common/,address.c backoff.c route.c)
-
+OPENIB_COMMON := $(wildcard providers/openib_common/*.c)
 OPENIB_DIRECT := $(wildcard providers/openib_direct/*.c) $(OPENIB_COMMON)
 
 ifeq ($(HAVE_VERBS)$(HAVE_RDMACM),11)
@@ -21,8 +17,8 @@ endif
 ifeq ($(HAVE_VERBS)$(HAVE_RDMACM)$(HAVE_GID_TABLE),111)
 $(call library,libdaploucm.so.2,$(wildcard providers/ucm/*.c) $(OPENIB_DIRECT) \
 	$(PROVIDER_BASE),-lrdmacm -libverbs)
-$(call library,libdaploscm.so.2,$(sort $(wildcard providers/scm/*.c) $(OPENIB_DIRECT) \
-	$(SOCKET_COMMON)) $(PROVIDER_BASE),-libverbs)
+$(call library,libdaploscm.so.2,$(wildcard providers/scm/*.c) $(OPENIB_DIRECT) \
+	$(PROVIDER_BASE),-libverbs)
 else
 LEFT_OUT ?= the ucm and scm providers. They need libibverbs of rdma-core 32 or later.
 endif

@@ -8,9 +8,10 @@
 
 #include <rdma/rdma_cma.h>
 
+#include <dapl/kit/backoff.h>
+#include <dapl/kit/reject.h>
+
 #include "providers/openib_common/openib.h"
-#include "providers/socket_common/backoff.h"
-#include "providers/socket_common/reject.h"
 
 struct resolving {
 	int timeout_ms, tries;

@@ -3,9 +3,10 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-#include "base/log.h"
+#include <dapl/kit/address.h>
+#include <dapl/kit/log.h>
+
 #include "providers/openib_cma/cma.h"
-#include "providers/socket_common/address.h"
 
 /* The reason that InfiniBand's CM gives for a reject from above it. */
 #define REJECTED_BY_CONSUMER 28

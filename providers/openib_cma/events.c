@@ -1,7 +1,8 @@
 /* Reading librdmacm's events. Only this file gets one, and it acknowledges it at once. */
 #include <errno.h>
 
-#include "base/log.h"
+#include <dapl/kit/log.h>
+
 #include "providers/openib_cma/cma.h"
 
 #define EVENTS_PER_TURN 16

@@ -1,8 +1,9 @@
 /* Listening, and requests up to their answer. */
 #include <stdlib.h>
 
+#include <dapl/kit/address.h>
+
 #include "providers/openib_cma/cma.h"
-#include "providers/socket_common/address.h"
 
 /* The kernel drops a request that finds this many unread, and the peer sends it again. */
 #define BACKLOG 1024

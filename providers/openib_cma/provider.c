@@ -4,11 +4,12 @@
 #include <stdlib.h>
 #include <sys/epoll.h>
 
-#include "base/heap.h"
-#include "base/log.h"
-#include "base/settings.h"
+#include <dapl/kit/address.h>
+#include <dapl/kit/heap.h>
+#include <dapl/kit/log.h>
+#include <dapl/kit/settings.h>
+
 #include "providers/openib_cma/cma.h"
-#include "providers/socket_common/address.h"
 
 /* What InfiniBand's CM messages have room for after librdmacm's header. */
 #define IB_REQUEST_DATA 56

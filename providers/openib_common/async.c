@@ -1,7 +1,8 @@
 /* A device's asynchronous events. Each is acknowledged before anything is reported. */
 #include <errno.h>
 
-#include "base/log.h"
+#include <dapl/kit/log.h>
+
 #include "providers/openib_common/openib.h"
 
 /* Breaks the connections that use the CQ, or all if it is NULL. */

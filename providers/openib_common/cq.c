@@ -7,8 +7,9 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-#include "base/heap.h"
-#include "base/log.h"
+#include <dapl/kit/heap.h>
+#include <dapl/kit/log.h>
+
 #include "providers/openib_common/openib.h"
 
 #define SMALLEST_CQ 256U

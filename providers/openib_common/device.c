@@ -11,10 +11,11 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "base/limit.h"
-#include "base/log.h"
-#include "base/settings.h"
-#include "base/valgrind.h"
+#include <dapl/kit/limit.h>
+#include <dapl/kit/log.h>
+#include <dapl/kit/settings.h>
+#include <dapl/kit/valgrind.h>
+
 #include "providers/openib_common/openib.h"
 
 #define FIRST_BUCKETS 64

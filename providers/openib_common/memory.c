@@ -5,7 +5,8 @@
 #include <stdlib.h>
 #include <time.h>
 
-#include "base/valgrind.h"
+#include <dapl/kit/valgrind.h>
+
 #include "providers/openib_common/openib.h"
 
 /* An unbind that is still in a send queue keeps its region for a moment. */

@@ -6,12 +6,12 @@
 #ifndef PROVIDERS_OPENIB_COMMON_OPENIB_H
 #define PROVIDERS_OPENIB_COMMON_OPENIB_H
 
-#include <dapl/transport.h>
 #include <errno.h>
 #include <infiniband/verbs.h>
 
-#include "base/compiler.h"
-#include "base/list.h"
+#include <dapl/kit/compiler.h>
+#include <dapl/kit/list.h>
+#include <dapl/transport.h>
 
 /* Room in each send queue for what we post besides the consumer's requests. */
 #define MARKERS_MAX 2

@@ -2,7 +2,8 @@
 #include <errno.h>
 #include <pthread.h>
 
-#include "base/valgrind.h"
+#include <dapl/kit/valgrind.h>
+
 #include "providers/openib_common/openib.h"
 
 _Static_assert(sizeof(struct dapl_segment) == sizeof(struct ibv_sge) &&

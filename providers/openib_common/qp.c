@@ -4,8 +4,9 @@
 #include <sys/param.h>
 #include <time.h>
 
-#include "base/heap.h"
-#include "base/log.h"
+#include <dapl/kit/heap.h>
+#include <dapl/kit/log.h>
+
 #include "providers/openib_common/openib.h"
 
 /* Every so many suppressed requests one is signalled all the same, to free their places. */

@@ -2,8 +2,9 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "base/heap.h"
-#include "base/log.h"
+#include <dapl/kit/heap.h>
+#include <dapl/kit/log.h>
+
 #include "providers/openib_common/openib.h"
 
 DAT_RETURN openib_srq_open(struct dapl_ia *ia, struct dapl_srq *pub)

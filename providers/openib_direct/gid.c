@@ -1,6 +1,6 @@
 #include "providers/openib_direct/gid.h"
 
-#include "providers/socket_common/address.h"
+#include <dapl/kit/address.h>
 
 enum gid_class gid_class_of(const uint8_t *gid)
 {

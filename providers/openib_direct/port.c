@@ -4,10 +4,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "base/heap.h"
-#include "base/log.h"
-#include "base/settings.h"
-#include "base/system.h"
+#include <dapl/kit/heap.h>
+#include <dapl/kit/log.h>
+#include <dapl/kit/settings.h>
+#include <dapl/kit/system.h>
+
 #include "providers/openib_direct/direct.h"
 
 /* The top bit of a partition key only says whether the port is a full member. */
@@ -94,7 +95,7 @@ static DAT_RETURN find_addresses(struct port *port)
 		return NOT_THERE;
 	}
 	if (ibv_query_gid(device->context, device->port, 0, &first) != 0 ||
-	    getrandom(&self->incarnation, sizeof(self->incarnation), 0) < 0)
+	    !random_fill(&self->incarnation, sizeof(self->incarnation)))
 		return device_error(device, "read the port's address");
 	device_describe_gid(device, &first);
 	memcpy(self->address.gid, first.raw, CM_GID_SIZE);

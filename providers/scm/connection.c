@@ -3,12 +3,13 @@
 #include <stdlib.h>
 #include <sys/epoll.h>
 
-#include "base/heap.h"
-#include "base/log.h"
+#include <dapl/kit/address.h>
+#include <dapl/kit/dialer.h>
+#include <dapl/kit/heap.h>
+#include <dapl/kit/listener.h>
+#include <dapl/kit/log.h>
+
 #include "providers/scm/scm.h"
-#include "providers/socket_common/address.h"
-#include "providers/socket_common/dialer.h"
-#include "providers/socket_common/listener.h"
 
 #define PORT_OFFSET 1000
 

@@ -1,12 +1,13 @@
 /* The scm provider: its adapters and its table of operations. */
 #include <stdlib.h>
 
-#include "base/heap.h"
-#include "base/log.h"
-#include "base/settings.h"
+#include <dapl/kit/address.h>
+#include <dapl/kit/heap.h>
+#include <dapl/kit/listener.h>
+#include <dapl/kit/log.h>
+#include <dapl/kit/settings.h>
+
 #include "providers/scm/scm.h"
-#include "providers/socket_common/address.h"
-#include "providers/socket_common/listener.h"
 
 struct choice {
 	const char *wanted;

@@ -13,7 +13,8 @@
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
-#include "base/log.h"
+#include <dapl/kit/log.h>
+
 #include "providers/shm/shm.h"
 
 struct area {

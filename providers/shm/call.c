@@ -4,13 +4,14 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "base/heap.h"
-#include "base/log.h"
+#include <dapl/kit/address.h>
+#include <dapl/kit/heap.h>
+#include <dapl/kit/listener.h>
+#include <dapl/kit/log.h>
+#include <dapl/kit/socket.h>
+#include <dapl/kit/soft.h>
+
 #include "providers/shm/line.h"
-#include "providers/socket_common/address.h"
-#include "providers/socket_common/listener.h"
-#include "providers/socket_common/socket.h"
-#include "providers/soft_common/soft.h"
 
 enum call_stage {
 	CALL_DOWN, /* the timer will dial */
@@ -211,7 +212,8 @@ static void take_accept(struct attempt *attempt, const struct envelope *envelope
 	const struct shm_message *accept = &envelope->message;
 	struct link *link = attempt->link;
 	struct peer *peer = attempt->call->line.peer;
-	struct shm_segment *segment = memory_map(envelope->fds[0], sizeof(*segment));
+	struct shm_segment *segment =
+		memory_map(envelope->fds[0], sizeof(*segment), SHARED_READ_WRITE);
 
 	if (!segment) {
 		log_error("%s: cannot share memory with the listener: %m", link->ep->ia->name);

@@ -6,10 +6,11 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "base/heap.h"
-#include "base/log.h"
+#include <dapl/kit/heap.h>
+#include <dapl/kit/listener.h>
+#include <dapl/kit/log.h>
+
 #include "providers/shm/line.h"
-#include "providers/socket_common/listener.h"
 
 /* The accepts that a caller may have unread. Each counts against the user's descriptors in flight.
  */
@@ -137,8 +138,9 @@ static bool send_accept(struct request *request)
 
 	spare_release(shm);
 
-	int fd = memory_create("nudapl-link", sizeof(struct shm_segment));
-	struct shm_segment *segment = fd >= 0 ? memory_map(fd, sizeof(*segment)) : NULL;
+	int fd;
+	struct shm_segment *segment =
+		memory_create("nudapl-link", sizeof(*segment), SHARED_READ_WRITE, &fd);
 	if (!segment) {
 		log_error("%s: cannot create a connection's shared memory: %m", shm->ia->name);
 		dapl_connection_report(request->link->ep, DAPL_FAILED, NULL);

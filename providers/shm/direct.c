@@ -7,7 +7,8 @@
  */
 #include <errno.h>
 
-#include "base/log.h"
+#include <dapl/kit/log.h>
+
 #include "providers/shm/shm.h"
 
 #define SPINS_BEFORE_SLEEP 2000

@@ -6,7 +6,7 @@
 #ifndef PROVIDERS_SHM_FORMAT_H
 #define PROVIDERS_SHM_FORMAT_H
 
-#include "providers/soft_common/place.h"
+#include <dapl/kit/place.h>
 
 #define SHM_MAGIC 0x6d687344U
 #define SHM_VERSION 2

@@ -1,5 +1,6 @@
 /* Writing requests into the ring, and completing them as the target acknowledges their records. */
-#include "base/valgrind.h"
+#include <dapl/kit/valgrind.h>
+
 #include "providers/shm/shm.h"
 
 /* Data goes through the ring in pieces, so that the target copies out while we copy in. */

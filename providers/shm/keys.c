@@ -4,7 +4,8 @@
  */
 #include <stdlib.h>
 
-#include "base/heap.h"
+#include <dapl/kit/heap.h>
+
 #include "providers/shm/shm.h"
 
 #define GENERATIONS (1U << (32 - SHM_KEY_BITS))

@@ -8,7 +8,7 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-#include "base/log.h"
+#include <dapl/kit/log.h>
 
 #define PAUSE_MIN DAPL_MILLISECONDS(1)
 #define PAUSE_MAX DAPL_MILLISECONDS(250)

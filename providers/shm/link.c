@@ -6,8 +6,9 @@
 #include <sys/mman.h>
 #include <sys/param.h>
 
-#include "base/heap.h"
-#include "base/log.h"
+#include <dapl/kit/heap.h>
+#include <dapl/kit/log.h>
+
 #include "providers/shm/shm.h"
 
 /* How long a peer that began to leave has to finish. */

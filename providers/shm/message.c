@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <sys/socket.h>
 
-#include "base/log.h"
+#include <dapl/kit/log.h>
 
 #define HEADER_SIZE offsetof(struct shm_message, data)
 

@@ -8,7 +8,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "base/log.h"
+#include <dapl/kit/log.h>
+
 #include "providers/shm/shm.h"
 
 #define BELL_RETRY DAPL_MILLISECONDS(1)
@@ -124,7 +125,7 @@ static struct peer *peer_new(struct shm *shm, int *fds, pid_t pid, uint64_t iden
 		return NULL;
 	*peer = (struct peer){
 		.shm = shm,
-		.home = memory_map(fds[SHM_FD_HOME], sizeof(*peer->home)),
+		.home = memory_map(fds[SHM_FD_HOME], sizeof(*peer->home), SHARED_READ_WRITE),
 		.pid = pid,
 		.bell = { .ready = bell_hung_up, .fd = take(&fds[SHM_FD_BELL]) },
 		.process = { .ready = process_ended, .fd = take(&fds[SHM_FD_PROCESS]) },

@@ -6,13 +6,14 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "base/heap.h"
-#include "base/log.h"
-#include "base/settings.h"
-#include "base/system.h"
-#include "base/valgrind.h"
+#include <dapl/kit/heap.h>
+#include <dapl/kit/log.h>
+#include <dapl/kit/settings.h>
+#include <dapl/kit/soft.h>
+#include <dapl/kit/system.h>
+#include <dapl/kit/valgrind.h>
+
 #include "providers/shm/line.h"
-#include "providers/soft_common/soft.h"
 
 static void shm_close(struct dapl_ia *ia)
 {
@@ -46,8 +47,9 @@ static bool open_descriptors(struct shm *shm)
 	struct stat home;
 	int pair[2];
 
-	fds[SHM_FD_HOME] = memory_create("nudapl-home", sizeof(*shm->home));
-	if (fds[SHM_FD_HOME] < 0 || fstat(fds[SHM_FD_HOME], &home) != 0 ||
+	shm->home = memory_create("nudapl-home", sizeof(*shm->home), SHARED_READ_WRITE,
+				  &fds[SHM_FD_HOME]);
+	if (!shm->home || fstat(fds[SHM_FD_HOME], &home) != 0 ||
 	    socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, pair) != 0)
 		return false;
 	shm->identity = home.st_ino;
@@ -79,9 +81,7 @@ static DAT_RETURN shm_open_adapter(struct dapl_ia *ia)
 	list_init(&shm->calls);
 	list_init(&shm->desks);
 	ia->provider = shm;
-	if (open_descriptors(shm) && getrandom(&shm->proof, sizeof(shm->proof), 0) > 0)
-		shm->home = memory_map(shm->fds[SHM_FD_HOME], sizeof(*shm->home));
-	if (!shm->home) {
+	if (!open_descriptors(shm) || !random_fill(&shm->proof, sizeof(shm->proof))) {
 		log_error("%s: cannot create the adapter's shared memory and descriptors: %m",
 			  ia->name);
 		shm_close(ia);

@@ -4,7 +4,9 @@
 
 #include <sys/types.h>
 
-#include "base/list.h"
+#include <dapl/kit/list.h>
+#include <dapl/kit/system.h>
+
 #include "providers/shm/format.h"
 
 #define MAPPINGS_PER_PEER 16
@@ -164,10 +166,6 @@ static inline enum access access_at_target(uint8_t op)
 {
 	return op == DAPL_OP_READ ? ACCESS_READ : ACCESS_WRITE;
 }
-
-/* memory.c: sealed shared memory. Mapping checks that the peer cannot shrink it under us. */
-int memory_create(const char *name, size_t size);
-void *memory_map(int fd, size_t size);
 
 /* peer.c */
 

@@ -1,7 +1,8 @@
 /* Taking the peer's records: checking each, placing its data, and acknowledging it. */
-#include "base/valgrind.h"
+#include <dapl/kit/soft.h>
+#include <dapl/kit/valgrind.h>
+
 #include "providers/shm/shm.h"
-#include "providers/soft_common/soft.h"
 
 static COLD enum outcome refuse(struct link *link, DAT_DTO_COMPLETION_STATUS status)
 {

@@ -1,9 +1,10 @@
 #include <errno.h>
 #include <sys/prctl.h>
 
-#include "base/limit.h"
-#include "base/log.h"
-#include "base/settings.h"
+#include <dapl/kit/limit.h>
+#include <dapl/kit/log.h>
+#include <dapl/kit/settings.h>
+
 #include "providers/shm/shm.h"
 
 enum ptrace_scope {

@@ -5,7 +5,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "base/log.h"
+#include <dapl/kit/log.h>
+
 #include "providers/tcp/crc32c.h"
 #include "providers/tcp/tcp.h"
 

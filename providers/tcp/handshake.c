@@ -3,13 +3,14 @@
 #include <sys/epoll.h>
 #include <sys/param.h>
 
-#include "base/heap.h"
-#include "base/log.h"
-#include "providers/socket_common/address.h"
-#include "providers/socket_common/dialer.h"
-#include "providers/socket_common/listener.h"
-#include "providers/socket_common/reject.h"
-#include "providers/soft_common/soft.h"
+#include <dapl/kit/address.h>
+#include <dapl/kit/dialer.h>
+#include <dapl/kit/heap.h>
+#include <dapl/kit/listener.h>
+#include <dapl/kit/log.h>
+#include <dapl/kit/reject.h>
+#include <dapl/kit/soft.h>
+
 #include "providers/tcp/mpa.h"
 #include "providers/tcp/tcp.h"
 

@@ -5,10 +5,11 @@
 #include <sys/epoll.h>
 #include <sys/param.h>
 
-#include "base/heap.h"
-#include "base/log.h"
-#include "base/valgrind.h"
-#include "providers/socket_common/address.h"
+#include <dapl/kit/address.h>
+#include <dapl/kit/heap.h>
+#include <dapl/kit/log.h>
+#include <dapl/kit/valgrind.h>
+
 #include "providers/tcp/tcp.h"
 
 /* The watchdog looks this many times in each timeout, and idle peers are asked as often. */

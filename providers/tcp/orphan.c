@@ -11,8 +11,9 @@
 #include <sys/epoll.h>
 #include <sys/param.h>
 
-#include "base/heap.h"
-#include "base/log.h"
+#include <dapl/kit/heap.h>
+#include <dapl/kit/log.h>
+
 #include "providers/tcp/tcp.h"
 
 #define GOODBYE_TIME DAPL_MILLISECONDS(10000)

@@ -10,9 +10,9 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "base/compiler.h"
-#include "base/heap.h"
-#include "base/valgrind.h"
+#include <dapl/kit/compiler.h>
+#include <dapl/kit/heap.h>
+#include <dapl/kit/valgrind.h>
 
 /* What waits long in a socket has left the cache by the time that it is sent. */
 #define UNSENT_MAX (64 * 1024)

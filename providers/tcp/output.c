@@ -7,8 +7,9 @@
 #include <sys/param.h>
 #include <sys/socket.h>
 
-#include "base/log.h"
-#include "base/valgrind.h"
+#include <dapl/kit/log.h>
+#include <dapl/kit/valgrind.h>
+
 #include "providers/tcp/crc32c.h"
 #include "providers/tcp/tcp.h"
 

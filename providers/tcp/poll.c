@@ -4,7 +4,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "base/log.h"
+#include <dapl/kit/log.h>
+
 #include "providers/tcp/tcp.h"
 
 #define EVENTS_PER_POLL 64

@@ -8,12 +8,13 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-#include "base/log.h"
-#include "base/settings.h"
-#include "providers/socket_common/address.h"
-#include "providers/socket_common/listener.h"
-#include "providers/socket_common/reject.h"
-#include "providers/soft_common/soft.h"
+#include <dapl/kit/address.h>
+#include <dapl/kit/listener.h>
+#include <dapl/kit/log.h>
+#include <dapl/kit/reject.h>
+#include <dapl/kit/settings.h>
+#include <dapl/kit/soft.h>
+
 #include "providers/tcp/mpa.h"
 #include "providers/tcp/tcp.h"
 

@@ -2,10 +2,11 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-#include "base/heap.h"
-#include "base/log.h"
-#include "base/valgrind.h"
-#include "providers/soft_common/soft.h"
+#include <dapl/kit/heap.h>
+#include <dapl/kit/log.h>
+#include <dapl/kit/soft.h>
+#include <dapl/kit/valgrind.h>
+
 #include "providers/tcp/tcp.h"
 
 static bool is_immediate(enum opcode opcode)

@@ -2,8 +2,9 @@
 #ifndef PROVIDERS_TCP_TCP_H
 #define PROVIDERS_TCP_TCP_H
 
-#include "base/list.h"
-#include "providers/soft_common/place.h"
+#include <dapl/kit/list.h>
+#include <dapl/kit/place.h>
+
 #include "providers/tcp/outlet.h"
 #include "providers/tcp/wire.h"
 

@@ -1,6 +1,7 @@
 /* The Terminate message, in both directions (RFC 5040, sections 4.8 and 7). */
-#include "base/log.h"
-#include "providers/soft_common/soft.h"
+#include <dapl/kit/log.h>
+#include <dapl/kit/soft.h>
+
 #include "providers/tcp/tcp.h"
 
 _Static_assert(TERMINATE_SIZE_MAX <= CONTROL_SIZE_MAX, "all of one that arrives is kept");

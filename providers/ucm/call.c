@@ -1,9 +1,10 @@
 /* Between the common layer's operations and the protocol. */
 #include <stdlib.h>
 
-#include "base/heap.h"
-#include "base/log.h"
-#include "providers/socket_common/address.h"
+#include <dapl/kit/address.h>
+#include <dapl/kit/heap.h>
+#include <dapl/kit/log.h>
+
 #include "providers/ucm/ucm.h"
 
 static struct ucm *ucm_of_exchange(const struct exchange *exchange)

@@ -6,10 +6,11 @@
 #include <stdlib.h>
 #include <sys/epoll.h>
 
-#include "base/heap.h"
-#include "base/log.h"
-#include "providers/socket_common/address.h"
-#include "providers/socket_common/listener.h"
+#include <dapl/kit/address.h>
+#include <dapl/kit/heap.h>
+#include <dapl/kit/listener.h>
+#include <dapl/kit/log.h>
+
 #include "providers/ucm/ucm.h"
 
 #define RESOLVE_MS 4000

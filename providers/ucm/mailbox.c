@@ -4,8 +4,9 @@
 #include <sys/epoll.h>
 #include <sys/param.h>
 
-#include "base/log.h"
-#include "base/settings.h"
+#include <dapl/kit/log.h>
+#include <dapl/kit/settings.h>
+
 #include "providers/ucm/ucm.h"
 
 #define GRH_SIZE 40

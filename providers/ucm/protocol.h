@@ -8,7 +8,8 @@
 #ifndef PROVIDERS_UCM_PROTOCOL_H
 #define PROVIDERS_UCM_PROTOCOL_H
 
-#include "base/list.h"
+#include <dapl/kit/list.h>
+
 #include "providers/openib_direct/message.h"
 
 /* Finished exchanges that are remembered. Beyond that, the oldest is forgotten early. */

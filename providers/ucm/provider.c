@@ -3,8 +3,9 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-#include "base/heap.h"
-#include "base/settings.h"
+#include <dapl/kit/heap.h>
+#include <dapl/kit/settings.h>
+
 #include "providers/ucm/ucm.h"
 
 static void ucm_close(struct dapl_ia *ia)

@@ -4,8 +4,9 @@
 
 #include <rdma/rdma_cma.h>
 
+#include <dapl/kit/backoff.h>
+
 #include "providers/openib_direct/direct.h"
-#include "providers/socket_common/backoff.h"
 #include "providers/ucm/protocol.h"
 
 #define ROUTES 256

@@ -3,10 +3,10 @@ fuzzer = $(call executable,$(BUILD)/test/$(1)fuzz,test/fuzz/$(1).c $(2),-fsaniti
 
 $(call fuzzer,conf,dat/conf.c dat/entries.c $(BASE))
 $(call fuzzer,message,providers/openib_direct/message.c)
-$(call fuzzer,shm,test/shm/caller.c providers/shm/message.c providers/shm/memory.c $(BASE) \
+$(call fuzzer,shm,test/shm/caller.c providers/shm/message.c kit/system.c $(BASE) \
 	$(addprefix tools/datcheck/,adapter.c connection.c event.c memory.c peer.c side.c transfer.c) \
 	$(TOOL_COMMON) $(LIBCOMMON) $(LIBDAT))
 $(BUILD)/test/shmfuzz: | $(LIB)/libdaplshm.so.2
-$(call fuzzer,tcp,test/fuzz/world.c $(addprefix providers/socket_common/,address.c route.c) $(BASE) \
+$(call fuzzer,tcp,test/fuzz/world.c $(addprefix kit/,address.c route.c) $(BASE) \
 	$(addprefix providers/tcp/,crc32c.c framing.c link.c mpa.c outlet.c output.c rdmap.c terminate.c) \
-	$(addprefix providers/soft_common/,atomic.c place.c))
+	$(addprefix kit/,atomic.c place.c))

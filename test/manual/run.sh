@@ -98,7 +98,7 @@ settings_agree() {
 
 # A name such as dat_evd_wait or DAPL_WR_MAX is in the source. Debian's own are on one page.
 names_exist() {
-	cat "$top"/{include/*,base,dat,dapl_common,providers/*}/*.[ch] "$top"/tools/datcheck/*.h |
+	cat "$top"/{include/dat*,include/dapl{,/kit},base,dat,dapl_common/*,kit,providers/*}/*.[ch] "$top"/tools/datcheck/*.h |
 		grep -oE '\w+' | sort -u >source
 	sed '/DAPL_NETWORK_/d' "$docs"/*.md | grep -oE '`(dats?|dapl|DAT|DAPL|NUDAPL)_\w*[^_*`]`' |
 		tr -d '`' | sort -u | all_in source "not in the source"
@@ -134,7 +134,7 @@ first_program_runs() {
 messages_exist() {
 	local message
 
-	cat "$top"/{base,dat,dapl_common,providers/*}/*.c | sed -zE 's/"\s*\n\s*"//g' |
+	cat "$top"/{base,dat,dapl_common/*,kit,providers/*}/*.c | sed -zE 's/"\s*\n\s*"//g' |
 		grep -oE '"([^"\\]|\\.)*"' | sed 's/\\"/"/g' >literals
 	sed '/^## Without a message/,$d' "$docs/troubleshooting.md" | cut -s -d '|' -f 2 |
 		grep -oE '`[^`]+`' | tr -d '`' >messages || die "found no message"

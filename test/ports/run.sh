@@ -86,7 +86,7 @@ aarch64() {
 	cp "$libraries"/lib{cunit,json-c}.a "$libraries/static"
 	builds aarch64 CC=aarch64-linux-gnu-gcc LDFLAGS="-L$libraries/static -Wl,--no-undefined"
 	# QEMU keeps the host's order of stores, so only the code can show the barrier.
-	aarch64-linux-gnu-objdump -d --disassemble=place_in_parts "$ports/aarch64/obj/providers/soft_common/place.o" >parts.out
+	aarch64-linux-gnu-objdump -d --disassemble=place_in_parts "$ports/aarch64/obj/kit/place.o" >parts.out
 	expect parts '\bdmb\b'
 	works aarch64 qemu-aarch64 -L /usr/aarch64-linux-gnu
 }

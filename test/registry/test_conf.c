@@ -1,7 +1,8 @@
 /* The syntax of dat.conf, through the parser alone. */
 #include <stdlib.h>
 
-#include "base/compiler.h"
+#include <dapl/kit/compiler.h>
+
 #include "dat/conf.h"
 #include "test/registry/fixture.h"
 

@@ -4,7 +4,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/compiler.h"
+#include <dapl/kit/compiler.h>
+
 #include "test/registry/fixture.h"
 
 #define MOST_OPEN 4095

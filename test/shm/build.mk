@@ -1,2 +1,2 @@
 $(call check_program,shmcheck,$(wildcard test/shm/*.c) $(BASE) \
-	providers/shm/message.c providers/shm/memory.c $(LIBCOMMON))
+	providers/shm/message.c kit/system.c $(LIBCOMMON))

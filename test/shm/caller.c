@@ -20,7 +20,9 @@ struct stranger call(void)
 
 	EQUAL(socketpair(AF_UNIX, SOCK_STREAM, 0, bell), 0);
 	self.bell = bell[0];
-	self.fds[SHM_FD_HOME] = memory_create("home", sizeof(struct shm_home));
+	munmap(memory_create("home", sizeof(struct shm_home), SHARED_READ_WRITE,
+			     &self.fds[SHM_FD_HOME]),
+	       sizeof(struct shm_home));
 	self.fds[SHM_FD_BELL] = bell[1];
 	self.fds[SHM_FD_PROCESS] = bell[1];
 	self.request.ticket = 1;
@@ -44,7 +46,7 @@ void say_hello(struct stranger *self)
 	CHECK(message_send(self->socket, &self->hello, self->fds));
 
 	struct envelope hello = expect_message(self, SHM_HELLO);
-	self->home = memory_map(hello.fds[SHM_FD_HOME], sizeof(*self->home));
+	self->home = memory_map(hello.fds[SHM_FD_HOME], sizeof(*self->home), SHARED_READ_WRITE);
 	CHECK(self->home);
 	envelope_close(&hello);
 }
@@ -55,7 +57,7 @@ void be_accepted(struct stranger *self, DAT_EP_HANDLE ep)
 	OK(dat_cr_accept(next_request(server).cr_handle, ep, 0, NULL));
 
 	struct envelope accept = expect_message(self, SHM_ACCEPT);
-	self->segment = memory_map(accept.fds[0], sizeof(*self->segment));
+	self->segment = memory_map(accept.fds[0], sizeof(*self->segment), SHARED_READ_WRITE);
 	self->link_id = accept.message.link_id;
 	CHECK(self->segment);
 	envelope_close(&accept);

@@ -4,7 +4,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "base/system.h"
+#include "base/compat.h"
 #include "test/shm/caller.h"
 
 static void expect_hang_up(const struct stranger *self)

@@ -8,7 +8,8 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "providers/socket_common/listener.h"
+#include <dapl/kit/listener.h>
+
 #include "test/tcp/stranger.h"
 
 #define DEPTH 4

@@ -6,7 +6,8 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "base/settings.h"
+#include <dapl/kit/settings.h>
+
 #include "dapl_common/timers.h"
 
 #define LATENCY DAPL_MICROSECONDS(10)

@@ -1,5 +1,6 @@
+#include <dapl/kit/compiler.h>
+
 #include "dapl_common/keys.h"
-#include "base/compiler.h"
 #include "test/unit/unit.h"
 
 static void a_key_is_found_just_while_it_is_in_the_table(void)

@@ -1,4 +1,5 @@
-#include "providers/soft_common/place.h"
+#include <dapl/kit/place.h>
+
 #include "test/unit/unit.h"
 
 #define SEGMENT_MAX 40

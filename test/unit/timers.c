@@ -1,5 +1,6 @@
+#include <dapl/kit/compiler.h>
+
 #include "dapl_common/timers.h"
-#include "base/compiler.h"
 #include "test/unit/unit.h"
 
 static void the_earliest_is_first_whatever_starts_and_stops(void)

@@ -2,7 +2,7 @@
 #define FIXTURE_SOURCE
 #include <string.h>
 
-#include "base/system.h"
+#include "base/compat.h"
 #include "tools/datcheck/fixture.h"
 
 /* Below Linux's ephemeral ports, also for a provider that adds 1000. */

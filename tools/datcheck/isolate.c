@@ -13,7 +13,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "base/system.h"
+#include "base/compat.h"
 #include "tools/datcheck/fixture.h"
 
 #define MAX_CAPTURE (64 * 1024)

@@ -7,7 +7,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "base/system.h"
+#include "base/compat.h"
 #include "tools/datcheck/fixture.h"
 
 static int log_file = -1;

@@ -7,8 +7,9 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "base/settings.h"
-#include "base/system.h"
+#include <dapl/kit/settings.h>
+
+#include "base/compat.h"
 #include "tools/common/tool.h"
 #include "tools/datinfo/datinfo.h"
 

@@ -5,7 +5,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "base/settings.h"
+#include <dapl/kit/settings.h>
+
 #include "tools/datinfo/datinfo.h"
 
 #define EXIT_USAGE 2

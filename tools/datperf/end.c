@@ -11,7 +11,7 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-#include "base/system.h"
+#include "base/compat.h"
 
 #define PAGE ((size_t)4096)
 #define ASYNC_EVENTS 8

@@ -8,7 +8,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "base/system.h"
+#include "base/compat.h"
 #include "tools/datcheck/fixture.h"
 
 static int inheritable_descriptors(void)

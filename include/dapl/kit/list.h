@@ -1,6 +1,6 @@
 /* Intrusive doubly linked lists. A node that is on no list points at itself. */
-#ifndef BASE_LIST_H
-#define BASE_LIST_H
+#ifndef DAPL_KIT_LIST_H
+#define DAPL_KIT_LIST_H
 
 #include <stdbool.h>
 #include <stddef.h>

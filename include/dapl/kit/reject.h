@@ -1,9 +1,10 @@
 /* A consumer's reject, as Debian's cma sends it: DAT's and the provider's versions come first. */
-#ifndef PROVIDERS_SOCKET_COMMON_REJECT_H
-#define PROVIDERS_SOCKET_COMMON_REJECT_H
+#ifndef DAPL_KIT_REJECT_H
+#define DAPL_KIT_REJECT_H
+
+#include <string.h>
 
 #include <dapl/transport.h>
-#include <string.h>
 
 #define REJECT_HEADER ((const uint8_t[]){ 2, 0, 2, 0 })
 #define REJECT_HEADER_SIZE 4

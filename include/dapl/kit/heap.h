@@ -1,6 +1,6 @@
 /* Allocations that log their failure, so that the message names the limit that was reached. */
-#ifndef BASE_HEAP_H
-#define BASE_HEAP_H
+#ifndef DAPL_KIT_HEAP_H
+#define DAPL_KIT_HEAP_H
 
 #include <stdlib.h>
 

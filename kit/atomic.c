@@ -1,4 +1,4 @@
-#include "providers/soft_common/soft.h"
+#include <dapl/kit/soft.h>
 
 _Atomic uint64_t *soft_atomic_target(const struct dapl_ep *ep, uint32_t key, uint64_t address)
 {

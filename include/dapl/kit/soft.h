@@ -1,6 +1,6 @@
 /* What the providers without a device have in common, beyond placing bytes. */
-#ifndef PROVIDERS_SOFT_COMMON_SOFT_H
-#define PROVIDERS_SOFT_COMMON_SOFT_H
+#ifndef DAPL_KIT_SOFT_H
+#define DAPL_KIT_SOFT_H
 
 #include <dapl/transport.h>
 

@@ -1,6 +1,6 @@
 /* The log: one line on stderr per message. Whoever detects an error logs it, and nobody else. */
-#ifndef BASE_LOG_H
-#define BASE_LOG_H
+#ifndef DAPL_KIT_LOG_H
+#define DAPL_KIT_LOG_H
 
 #include <stdarg.h>
 

@@ -1,14 +1,14 @@
-#include "providers/socket_common/dialer.h"
+#include <dapl/kit/dialer.h>
 
 #include <errno.h>
 #include <netinet/tcp.h>
 #include <string.h>
 #include <sys/epoll.h>
 
-#include "base/log.h"
-#include "providers/socket_common/address.h"
-#include "providers/socket_common/listener.h"
-#include "providers/socket_common/socket.h"
+#include <dapl/kit/address.h>
+#include <dapl/kit/listener.h>
+#include <dapl/kit/log.h>
+#include <dapl/kit/socket.h>
 
 #ifndef IP_LOCAL_PORT_RANGE
 #define IP_LOCAL_PORT_RANGE 51

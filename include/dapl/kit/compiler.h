@@ -1,6 +1,6 @@
 /* Hints to the compiler and the processor, and the few macros that every layer needs. */
-#ifndef BASE_COMPILER_H
-#define BASE_COMPILER_H
+#ifndef DAPL_KIT_COMPILER_H
+#define DAPL_KIT_COMPILER_H
 
 #include <stdatomic.h>
 

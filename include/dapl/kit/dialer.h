@@ -1,6 +1,6 @@
 /* Making a TCP connection from the adapter's address without blocking. */
-#ifndef PROVIDERS_SOCKET_COMMON_DIALER_H
-#define PROVIDERS_SOCKET_COMMON_DIALER_H
+#ifndef DAPL_KIT_DIALER_H
+#define DAPL_KIT_DIALER_H
 
 #include <dapl/transport.h>
 

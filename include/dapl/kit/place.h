@@ -3,15 +3,15 @@
  * overwrite it, so the last 8 bytes of a transfer are stored last and only once: together where the
  * processor can do that, and otherwise in ascending order.
  */
-#ifndef PROVIDERS_SOFT_COMMON_PLACE_H
-#define PROVIDERS_SOFT_COMMON_PLACE_H
+#ifndef DAPL_KIT_PLACE_H
+#define DAPL_KIT_PLACE_H
 
-#include <dapl/transport.h>
 #include <string.h>
 #include <sys/uio.h>
 
-#include "base/access.h"
-#include "base/compiler.h"
+#include <dapl/kit/access.h>
+#include <dapl/kit/compiler.h>
+#include <dapl/transport.h>
 
 #define LAST_WORD 8U
 

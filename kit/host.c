@@ -3,7 +3,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "providers/soft_common/soft.h"
+#include <dapl/kit/soft.h>
 
 struct mark {
 	uint32_t host, check;

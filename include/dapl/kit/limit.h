@@ -1,6 +1,6 @@
 /* Which of the system's limits is behind an errno. */
-#ifndef BASE_LIMIT_H
-#define BASE_LIMIT_H
+#ifndef DAPL_KIT_LIMIT_H
+#define DAPL_KIT_LIMIT_H
 
 #include <stddef.h>
 

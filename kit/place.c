@@ -1,4 +1,4 @@
-#include "providers/soft_common/place.h"
+#include <dapl/kit/place.h>
 
 #include <sys/param.h>
 

@@ -1,4 +1,4 @@
-#include "providers/socket_common/route.h"
+#include <dapl/kit/route.h>
 
 #include <arpa/inet.h>
 #include <linux/rtnetlink.h>
@@ -6,7 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "providers/socket_common/address.h"
+#include <dapl/kit/address.h>
 
 /* Global addresses that are assigned to nobody, and so follow the default route. */
 #define DISTANT_IPV4 "192.88.99.1"

@@ -1,6 +1,6 @@
 /* Finding out whether memory can be read or written, without risking a signal. */
-#ifndef BASE_ACCESS_H
-#define BASE_ACCESS_H
+#ifndef DAPL_KIT_ACCESS_H
+#define DAPL_KIT_ACCESS_H
 
 #include <stdbool.h>
 #include <stddef.h>

@@ -1,6 +1,6 @@
 /* A descriptor that is ready but cannot be served would wake the adapter's thread without end. */
-#ifndef PROVIDERS_SOCKET_COMMON_BACKOFF_H
-#define PROVIDERS_SOCKET_COMMON_BACKOFF_H
+#ifndef DAPL_KIT_BACKOFF_H
+#define DAPL_KIT_BACKOFF_H
 
 #include <dapl/transport.h>
 

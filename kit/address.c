@@ -1,4 +1,4 @@
-#include "providers/socket_common/address.h"
+#include <dapl/kit/address.h>
 
 #include <arpa/inet.h>
 #include <errno.h>
@@ -12,8 +12,8 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-#include "base/log.h"
-#include "providers/socket_common/route.h"
+#include <dapl/kit/log.h>
+#include <dapl/kit/route.h>
 
 #define FOLDED_PORT_FIRST 33534
 #define FOLDED_PORT_COUNT 32001

@@ -1,6 +1,6 @@
 /* Calls that old C libraries lack, under their usual names. mk/probe.mk finds out which. */
-#ifndef BASE_SYSTEM_H
-#define BASE_SYSTEM_H
+#ifndef BASE_COMPAT_H
+#define BASE_COMPAT_H
 
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -23,6 +23,9 @@ static inline int memfd_create(const char *name, unsigned int flags)
 #define F_SEAL_SEAL 1
 #define F_SEAL_SHRINK 2
 #define F_SEAL_GROW 4
+#endif
+#ifndef F_SEAL_FUTURE_WRITE
+#define F_SEAL_FUTURE_WRITE 0x10
 #endif
 
 #if HAVE_GETRANDOM

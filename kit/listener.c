@@ -1,4 +1,4 @@
-#include "providers/socket_common/listener.h"
+#include <dapl/kit/listener.h>
 
 #include <errno.h>
 #include <limits.h>
@@ -9,10 +9,10 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-#include "base/heap.h"
-#include "base/log.h"
-#include "providers/socket_common/address.h"
-#include "providers/socket_common/socket.h"
+#include <dapl/kit/address.h>
+#include <dapl/kit/heap.h>
+#include <dapl/kit/log.h>
+#include <dapl/kit/socket.h>
 
 #define ACCEPTS_PER_TURN 32
 

@@ -1,5 +1,5 @@
-#ifndef PROVIDERS_SOCKET_COMMON_SOCKET_H
-#define PROVIDERS_SOCKET_COMMON_SOCKET_H
+#ifndef DAPL_KIT_SOCKET_H
+#define DAPL_KIT_SOCKET_H
 
 #include <dapl/transport.h>
 

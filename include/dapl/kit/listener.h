@@ -1,11 +1,10 @@
 /* A listening socket, and the connections it has taken whose request is not yet complete. */
-#ifndef PROVIDERS_SOCKET_COMMON_LISTENER_H
-#define PROVIDERS_SOCKET_COMMON_LISTENER_H
+#ifndef DAPL_KIT_LISTENER_H
+#define DAPL_KIT_LISTENER_H
 
+#include <dapl/kit/backoff.h>
+#include <dapl/kit/list.h>
 #include <dapl/transport.h>
-
-#include "base/list.h"
-#include "providers/socket_common/backoff.h"
 
 /* Debian's tools connect a moment before they listen, so a missing listener is tried again. */
 #define LISTENER_GRACE DAPL_MILLISECONDS(100)

@@ -1,6 +1,6 @@
 /* Every environment variable that NuDAPL reads, declared once in settings.c. */
-#ifndef BASE_SETTINGS_H
-#define BASE_SETTINGS_H
+#ifndef DAPL_KIT_SETTINGS_H
+#define DAPL_KIT_SETTINGS_H
 
 #include <stdbool.h>
 #include <stdint.h>

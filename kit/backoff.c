@@ -1,9 +1,9 @@
-#include "providers/socket_common/backoff.h"
+#include <dapl/kit/backoff.h>
 
 #include <sys/epoll.h>
 
-#include "base/list.h"
-#include "base/log.h"
+#include <dapl/kit/list.h>
+#include <dapl/kit/log.h>
 
 #define PAUSE DAPL_MILLISECONDS(10)
 

@@ -1,6 +1,6 @@
 /* Asking the kernel which of an interface's addresses it would use. Nothing is sent. */
-#ifndef PROVIDERS_SOCKET_COMMON_ROUTE_H
-#define PROVIDERS_SOCKET_COMMON_ROUTE_H
+#ifndef DAPL_KIT_ROUTE_H
+#define DAPL_KIT_ROUTE_H
 
 #include <dapl/transport.h>
 

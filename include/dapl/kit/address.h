@@ -1,6 +1,6 @@
 /* Socket addresses, and the interfaces that have them. */
-#ifndef PROVIDERS_SOCKET_COMMON_ADDRESS_H
-#define PROVIDERS_SOCKET_COMMON_ADDRESS_H
+#ifndef DAPL_KIT_ADDRESS_H
+#define DAPL_KIT_ADDRESS_H
 
 #include <dapl/transport.h>
 
