@@ -1,7 +1,10 @@
 #include <dapl/kit/heap.h>
 
 #include <errno.h>
+#include <string.h>
+#include <sys/param.h>
 
+#include <dapl/kit/compiler.h>
 #include <dapl/kit/log.h>
 
 static void *checked(void *bytes)
@@ -23,4 +26,16 @@ void *heap_array(void *old, size_t count, size_t size)
 	size_t total;
 
 	return checked(__builtin_mul_overflow(count, size, &total) ? NULL : realloc(old, total));
+}
+
+void *heap_lines(size_t size)
+{
+	return checked(aligned_alloc(LINE_PAIR, roundup(size, LINE_PAIR)));
+}
+
+void *heap_lines_zeroed(size_t size)
+{
+	void *bytes = heap_lines(size);
+
+	return bytes ? memset(bytes, 0, size) : NULL;
 }

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include <dapl/kit/log.h>
+#include <dapl/provider.h>
 
 #define TEXT(name, scope, help)                                                                    \
 	{                                                                                          \
@@ -27,6 +28,8 @@ const struct setting settings[SETTING_COUNT] = {
 				  "caps the queue depth that an adapter reports"),
 	[SETTING_SPIN_US] = NUMBER("NUDAPL_SPIN_US", "all", 30, 0, 1000000,
 				   "microseconds that a blocking wait may poll before it sleeps"),
+	[SETTING_LANES] = NUMBER("NUDAPL_LANES", "all", 16, 1, DAPL_LANES_MAX,
+				 "threads that can move data at the same time on one open adapter"),
 	[SETTING_CHECK_MEMORY] = NUMBER(
 		"NUDAPL_CHECK_MEMORY", "shm, tcp", 0, 0, 1,
 		"1 refuses to register memory that does not allow the access, as a device does"),
@@ -97,17 +100,26 @@ const struct setting settings[SETTING_COUNT] = {
 		       "messages in the connection manager's queues, rounded up to a power of 2"),
 };
 
-const char *setting_text(enum setting_id id)
+static const char *text_of(const struct setting *setting)
 {
-	const char *text = secure_getenv(settings[id].name);
+	const char *text = secure_getenv(setting->name);
 
 	return text && *text ? text : NULL;
 }
 
+const char *setting_text(enum setting_id id)
+{
+	return text_of(&settings[id]);
+}
+
 int64_t setting_number(enum setting_id id)
 {
-	const struct setting *setting = &settings[id];
-	const char *text = setting_text(id);
+	return setting_read(&settings[id]);
+}
+
+int64_t setting_read(const struct setting *setting)
+{
+	const char *text = text_of(setting);
 	char *end;
 
 	if (!text)

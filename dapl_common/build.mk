@@ -1,2 +1,2 @@
-$(call library,libdaplcommon.so.1,$(wildcard dapl_common/*.c) $(BASE) dapl_common/libdaplcommon.map \
+$(call library,libdaplcommon.so.1,$(wildcard dapl_common/*/*.c) $(BASE) dapl_common/libdaplcommon.map \
 	$(LIBDAT))

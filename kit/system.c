@@ -7,7 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <dapl/transport.h>
+#include <dapl/provider.h>
 
 #include "base/compat.h"
 

@@ -37,7 +37,7 @@ bench:
 	@bench/verbs/run.sh $(BUILD) $(DEBIAN)
 
 SOURCE_DIRS := $(wildcard base bench dapl_common dat examples include kit providers scripts test tools .ci)
-C_FILES = $(shell find $(SOURCE_DIRS) -name '*.[ch]')
+C_FILES = $(shell find $(SOURCE_DIRS) -name '*.[ch]' -not -path 'test/kit/version1/*')
 SCRIPTS = $(shell grep -rlE '^(\#!/.*sh$$|\# shellcheck shell)' $(SOURCE_DIRS))
 
 lint:

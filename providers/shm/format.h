@@ -7,6 +7,7 @@
 #define PROVIDERS_SHM_FORMAT_H
 
 #include <dapl/kit/place.h>
+#include <dapl/transport.h>
 
 #define SHM_MAGIC 0x6d687344U
 #define SHM_VERSION 2

@@ -4,6 +4,7 @@
 
 #include <dapl/kit/list.h>
 #include <dapl/kit/place.h>
+#include <dapl/transport.h>
 
 #include "providers/tcp/outlet.h"
 #include "providers/tcp/wire.h"

@@ -1,1 +1,2 @@
-$(call test_program,transitions,test/manual/transitions.c dapl_common/state.c)
+$(call test_program,transitions,test/manual/transitions.c dapl_common/connection/state.c \
+	dapl_common/transfer/phase.c)

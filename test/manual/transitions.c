@@ -1,7 +1,7 @@
 /* Prints "from to event" for each step of the state machine that a consumer can see. */
 #include <stdio.h>
 
-#include "dapl_common/state.h"
+#include "dapl_common/connection/state.h"
 
 #define STATE(name) [DAT_EP_STATE_##name] = #name
 #define EVENT(name) [DAT_CONNECTION_EVENT_##name & 0xff] = #name

@@ -1,13 +1,15 @@
 #include <dapl/kit/compiler.h>
 
-#include "dapl_common/keys.h"
+#include <dapl/provider.h>
+
+#include "base/keymap.h"
 #include "test/unit/unit.h"
 
 static void a_key_is_found_just_while_it_is_in_the_table(void)
 {
 	static struct dapl_region regions[500];
 	bool present[ARRAY_SIZE(regions)] = { false };
-	struct key_table table = { 0 };
+	struct keymap table = { 0 };
 
 	/* The first key is 0, which is also what an empty slot holds. */
 	for (uint32_t i = 0; i < ARRAY_SIZE(regions); i++)
@@ -15,20 +17,20 @@ static void a_key_is_found_just_while_it_is_in_the_table(void)
 	for (int turn = 0; turn < 5000; turn++) {
 		const uint32_t i = draw(ARRAY_SIZE(regions));
 
-		CU_ASSERT_FATAL(keys_reserve(&table, table.count + 1));
+		CU_ASSERT_FATAL(keymap_reserve(&table, table.count + 1));
 		if (present[i])
-			keys_remove(&table, regions[i].local_key, &regions[i]);
+			keymap_remove(&table, regions[i].local_key, &regions[i]);
 		else
-			keys_insert(&table, regions[i].local_key, &regions[i]);
+			keymap_insert(&table, regions[i].local_key, &regions[i]);
 		present[i] = !present[i];
 
 		size_t right = 0;
 		for (size_t j = 0; j < ARRAY_SIZE(regions); j++)
-			right += keys_find(&table, regions[j].local_key) ==
+			right += keymap_find(&table, regions[j].local_key) ==
 				 (present[j] ? &regions[j] : NULL);
 		CU_ASSERT_EQUAL_FATAL(right, ARRAY_SIZE(regions));
 	}
-	keys_free(&table);
+	keymap_free(&table);
 }
 
 CU_TestInfo key_tests[] = {

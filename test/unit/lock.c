@@ -1,11 +1,9 @@
 #include <unistd.h>
 
-#include "dapl_common/lock.h"
+#include "dapl_common/runtime/lock.h"
 #include "test/unit/unit.h"
 
 #define INTRUSIONS 300
-
-pthread_mutex_t process_mutex = PTHREAD_MUTEX_INITIALIZER;
 
 static struct lock lock;
 static volatile uint64_t counter;
@@ -18,13 +16,13 @@ struct tally {
 static void take_turn(struct tally *tally)
 {
 	lock_acquire(&lock);
-	tally->as_owner += load_relaxed(&lock_self->inside) != 0;
+	tally->as_owner += !this_thread->by_mutex;
 	tally->turns++;
 
 	const uint64_t before = counter;
 	cpu_relax();
 	counter = before + 1;
-	lock_release(&lock);
+	lock_release(DAT_SUCCESS);
 }
 
 static void *hammer(void *tally)

@@ -1,5 +1,5 @@
 /* The connection state machine, walked without a transport. */
-#include "dapl_common/state.h"
+#include "dapl_common/connection/state.h"
 #include "test/unit/unit.h"
 
 static bool under_way(enum phase phase)

@@ -2,7 +2,7 @@
 #ifndef DAPL_KIT_ADDRESS_H
 #define DAPL_KIT_ADDRESS_H
 
-#include <dapl/transport.h>
+#include <dapl/provider.h>
 
 #define ADDRESS_TEXT_SIZE INET6_ADDRSTRLEN
 #define IPV4_LINK_LOCAL_NET 0xa9fe /* 169.254 */

@@ -2,7 +2,7 @@
 #ifndef DAPL_KIT_BACKOFF_H
 #define DAPL_KIT_BACKOFF_H
 
-#include <dapl/transport.h>
+#include <dapl/provider.h>
 
 /* Zeroed at first. Its owner clears `warned` after a success, and stops the timer at the end. */
 struct backoff {

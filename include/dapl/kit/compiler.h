@@ -10,6 +10,9 @@
 #define NOINLINE __attribute__((noinline))
 #define COLD __attribute__((cold, noinline))
 
+/* Processors fetch cache lines in pairs, so what different threads write is this far apart. */
+#define LINE_PAIR 128
+
 #define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
 
 #define load_relaxed(object) atomic_load_explicit(object, memory_order_relaxed)

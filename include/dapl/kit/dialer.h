@@ -2,7 +2,7 @@
 #ifndef DAPL_KIT_DIALER_H
 #define DAPL_KIT_DIALER_H
 
-#include <dapl/transport.h>
+#include <dapl/provider.h>
 
 struct dialer;
 

@@ -8,4 +8,8 @@ void *heap_zeroed(size_t size);
 /* Resizes `old`, which may be NULL. What is added is not zeroed. */
 void *heap_array(void *old, size_t count, size_t size);
 
+/* For what one thread writes all the time: it shares no cache line with anything else. */
+void *heap_lines(size_t size);
+void *heap_lines_zeroed(size_t size);
+
 #endif

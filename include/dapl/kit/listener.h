@@ -4,7 +4,7 @@
 
 #include <dapl/kit/backoff.h>
 #include <dapl/kit/list.h>
-#include <dapl/transport.h>
+#include <dapl/provider.h>
 
 /* Debian's tools connect a moment before they listen, so a missing listener is tried again. */
 #define LISTENER_GRACE DAPL_MILLISECONDS(100)

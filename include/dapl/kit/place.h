@@ -11,7 +11,7 @@
 
 #include <dapl/kit/access.h>
 #include <dapl/kit/compiler.h>
-#include <dapl/transport.h>
+#include <dapl/provider.h>
 
 #define LAST_WORD 8U
 

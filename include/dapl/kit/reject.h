@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-#include <dapl/transport.h>
+#include <dapl/provider.h>
 
 #define REJECT_HEADER ((const uint8_t[]){ 2, 0, 2, 0 })
 #define REJECT_HEADER_SIZE 4

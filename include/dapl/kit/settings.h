@@ -11,6 +11,7 @@ enum setting_id {
 	SETTING_DBG_TYPE,
 	SETTING_WR_MAX,
 	SETTING_SPIN_US,
+	SETTING_LANES,
 	SETTING_CHECK_MEMORY,
 	SETTING_SHM_DIRECT,
 	SETTING_SHM_PTRACER,
@@ -65,5 +66,7 @@ const char *setting_text(enum setting_id id);
 
 /* The variable's value. One that is malformed or out of range is reported, and the default used. */
 int64_t setting_number(enum setting_id id);
+/* The same for a number that a provider declares itself. */
+int64_t setting_read(const struct setting *setting);
 
 #endif

@@ -1,7 +1,7 @@
 #ifndef DAPL_KIT_SOCKET_H
 #define DAPL_KIT_SOCKET_H
 
-#include <dapl/transport.h>
+#include <dapl/provider.h>
 
 /* A new socket that is the library's own and does not block, or -1. */
 static inline int socket_open(int family, int type)

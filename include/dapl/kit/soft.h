@@ -2,7 +2,7 @@
 #ifndef DAPL_KIT_SOFT_H
 #define DAPL_KIT_SOFT_H
 
-#include <dapl/transport.h>
+#include <dapl/provider.h>
 
 #define SOFT_FEATURES                                                                              \
 	(DAPL_FEATURE_ATOMICS | DAPL_FEATURE_IMMEDIATE | DAPL_FEATURE_SRQ |                        \

@@ -1,0 +1,200 @@
+/* Connection requests, from their arrival to their answer. */
+#include <string.h>
+#include <sys/param.h>
+
+#include "dapl_common/connection/sp.h"
+#include "dapl_common/object/calls.h"
+
+static bool find_endpoint(struct ia *ia, struct sp *sp, struct cr *cr)
+{
+	if (sp->flags == DAT_PSP_PROVIDER_FLAG && ep_new_unconfigured(ia, &cr->ep))
+		return false;
+	if (sp->ep) {
+		cr->ep = sp->ep;
+		sp->spent = true;
+	}
+	if (cr->ep)
+		connection_input(cr->ep, INPUT_OFFER);
+	return true;
+}
+
+static bool offer(struct ia *ia, struct sp *sp, struct transport *transport, void *request,
+		  const struct dapl_caller *caller)
+{
+	if (sp->spent)
+		return false;
+	lane_hold(sp->evd->object.lane);
+	if (sp->evd->count >= sp->evd->pub.length) {
+		ia->counters[DCNT_IA_CM_ERR_REQ_FULLQ]++;
+		evd_report_overflow(sp->evd);
+		return false;
+	}
+
+	struct cr *cr = object_new(ia, DAT_HANDLE_TYPE_CR, sizeof(*cr));
+	if (!cr)
+		return false;
+	if (!find_endpoint(ia, sp, cr)) {
+		object_free(&cr->object);
+		return false;
+	}
+	cr->transport = transport;
+	cr->request = request;
+	cr->qual = sp->qual;
+	cr->caller = *caller;
+	cr->caller.data.bytes = cr->private_data;
+	cr->caller.data.size = MIN(caller->data.size, sizeof(cr->private_data));
+	if (caller->data.size)
+		memcpy(cr->private_data, caller->data.bytes, cr->caller.data.size);
+
+	DAT_EVENT event = {
+		.event_number = caller->datagram ? (DAT_EVENT_NUMBER)DAT_IB_UD_CONNECTION_REQUEST_EVENT
+						 : DAT_CONNECTION_REQUEST_EVENT,
+		.event_data.cr_arrival_event_data = {
+			.sp_handle.psp_handle = sp,
+			.local_ia_address_ptr = &ia->info.address.any,
+			.conn_qual = sp->qual,
+			.cr_handle = cr,
+		},
+	};
+	if (caller->datagram)
+		event_extend(&event,
+			     &(DAT_IB_EXTENSION_EVENT_DATA){ .type = DAT_IB_UD_CONNECT_REQUEST });
+	evd_post(sp->evd, &event);
+	ia->counters[DCNT_IA_SP_CR]++;
+	return true;
+}
+
+bool dapl_request_arrived(struct dapl_sp *pub, void *request, const struct dapl_caller *caller)
+{
+	const struct listening *listening = container_of(pub, struct listening, pub);
+	struct sp *sp = listening->sp;
+	struct ia *ia = sp->object.ia;
+
+	ia->counters[DCNT_IA_CM_REQ_RX]++;
+	return offer(ia, sp, &ia->runtime.transports[listening - sp->on], request, caller);
+}
+
+/* Frees a request whose own endpoint, if it has one, was not the one accepted. */
+static void discard(struct cr *cr)
+{
+	if (cr->ep && !connection_input(cr->ep, INPUT_RELEASE))
+		ep_destroy(cr->ep);
+	object_free(&cr->object);
+}
+
+void cr_refuse(struct cr *cr)
+{
+	struct ia *ia = cr->object.ia;
+
+	cr->transport->ops.reject(&cr->transport->pub, cr->request, NULL);
+	ia->counters[DCNT_IA_CM_ERR_REJ_TX]++;
+	discard(cr);
+}
+
+DAT_RETURN cr_query(DAT_CR_HANDLE handle, DAT_CR_PARAM_MASK mask, DAT_CR_PARAM *param)
+{
+	struct cr *cr = handle;
+	struct ia *ia = enter(handle, DAT_HANDLE_TYPE_CR);
+
+	(void)mask;
+	if (!ia)
+		return BAD_HANDLE(_CR);
+	if (!param)
+		return leave(ia, BAD_ARGUMENT(3));
+	*param = (DAT_CR_PARAM){
+		.remote_ia_address_ptr = &cr->caller.address.any,
+		.remote_port_qual = cr->caller.port,
+		.private_data_size = (DAT_COUNT)cr->caller.data.size,
+		.private_data = cr->private_data,
+		.local_ep_handle = cr->ep,
+	};
+	return leave(ia, DAT_SUCCESS);
+}
+
+static DAT_RETURN check_acceptor(const struct cr *cr, struct ep *ep)
+{
+	if (!ep)
+		return BAD_HANDLE(_EP);
+	lane_hold(ep->object.lane);
+	if (ep != cr->ep && cr->ep && cr->ep->phase == PHASE_OFFERED)
+		return BAD_ARGUMENT(2);
+	if (ep->pub.datagram != cr->caller.datagram)
+		return BAD_ARGUMENT(2);
+	if (ep != cr->ep && ep->phase != PHASE_IDLE &&
+	    !(ep->pub.datagram && ep->phase == PHASE_CONNECTED))
+		return state_error(ep->phase);
+	return ep->pub.pz ? ep_open_transport(ep, cr->transport) : BAD_STATE(EP_UNCONFIGURED);
+}
+
+static DAT_RETURN accept_on(struct ep *ep, const struct cr *cr, struct dapl_private_data data)
+{
+	if (ep->pub.datagram)
+		return datagram_accept(ep, cr->request, cr->caller.data, data);
+	connection_input(ep, INPUT_ACCEPT);
+	ep->remote_address = cr->caller.address;
+	ep->remote_port = cr->caller.port;
+	ep->pub.local_port = cr->qual;
+	ep_ops(ep)->accept(&ep->pub, cr->request, data);
+	return DAT_SUCCESS;
+}
+
+DAT_RETURN cr_accept(DAT_CR_HANDLE handle, DAT_EP_HANDLE ep_handle, DAT_COUNT size, DAT_PVOID bytes)
+{
+	struct cr *cr = handle;
+	struct ia *ia = enter(handle, DAT_HANDLE_TYPE_CR);
+
+	if (!ia)
+		return BAD_HANDLE(_CR);
+
+	struct ep *ep = ep_handle ? object_of(ia, ep_handle, DAT_HANDLE_TYPE_EP) : cr->ep;
+	DAT_RETURN status = check_private_data(size, bytes, ia->info.max_accept_data, "an accept");
+	if (!status)
+		status = check_acceptor(cr, ep);
+	if (!status)
+		status = accept_on(ep, cr, (struct dapl_private_data){ bytes, (size_t)size });
+	if (status)
+		return leave(ia, status);
+	ia->counters[DCNT_IA_SP_CR_ACCEPTED]++;
+	ia->counters[DCNT_IA_CM_REP_TX]++;
+	if (cr->ep == ep)
+		cr->ep = NULL;
+	discard(cr);
+	return leave(ia, DAT_SUCCESS);
+}
+
+DAT_RETURN cr_reject(DAT_CR_HANDLE handle, DAT_COUNT size, DAT_PVOID bytes)
+{
+	struct cr *cr = handle;
+	struct ia *ia = enter(handle, DAT_HANDLE_TYPE_CR);
+
+	if (!ia)
+		return BAD_HANDLE(_CR);
+
+	const DAT_RETURN status =
+		check_private_data(size, bytes, ia->info.max_reject_data, "a reject");
+	if (status)
+		return leave(ia, status);
+	cr->transport->ops.reject(&cr->transport->pub, cr->request,
+				  &(struct dapl_private_data){ bytes, (size_t)size });
+	ia->counters[DCNT_IA_SP_CR_REJECTED]++;
+	ia->counters[DCNT_IA_CM_USER_REJ_TX]++;
+	discard(cr);
+	return leave(ia, DAT_SUCCESS);
+}
+
+DAT_RETURN cr_handoff(DAT_CR_HANDLE handle, DAT_CONN_QUAL qual)
+{
+	struct cr *cr = handle;
+	struct ia *ia = enter(handle, DAT_HANDLE_TYPE_CR);
+
+	if (!ia)
+		return BAD_HANDLE(_CR);
+
+	struct sp *sp = sp_find(ia, qual);
+	if (!sp || sp->spent)
+		return leave(ia, BAD_ARGUMENT(2));
+	if (!offer(ia, sp, cr->transport, cr->request, &cr->caller))
+		return leave(ia, DAPL_ERROR(DAT_INSUFFICIENT_RESOURCES, DAT_RESOURCE_TEVD));
+	discard(cr);
+	return leave(ia, DAT_SUCCESS);
+}

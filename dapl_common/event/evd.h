@@ -1,0 +1,149 @@
+/* Event dispatchers: a ring of events, its waiter and its CNO. Under its lane's lock. */
+#ifndef DAPL_COMMON_EVD_H
+#define DAPL_COMMON_EVD_H
+
+#include <string.h>
+
+#include "dapl_common/object/group.h"
+
+#define EVD_DATA_FLAGS (DAT_EVD_DTO_FLAG | DAT_EVD_RMR_BIND_FLAG)
+
+/* How a dequeue can end. The five counters of dequeues are sums of these. */
+enum dequeue_end {
+	DEQUEUE_QUEUED,
+	DEQUEUE_EMPTY,
+	DEQUEUE_POLLED,
+	DEQUEUE_POLLED_EMPTY,
+	DEQUEUE_ENDS
+};
+
+struct evd {
+	struct object object;
+	struct dapl_evd pub;
+
+	/* The ring holds pub.length events, and more once it has overflowed. */
+	DAT_EVENT *events;
+	uint32_t capacity, first, count;
+	uint32_t waking; /* the events up to and including the last one that wakes a waiter */
+	bool overflowed;
+	/* While a dequeue polls an empty ring: its caller's, which gets the first event. */
+	DAT_EVENT *sink;
+
+	bool carries_data;
+	bool enabled, waitable;
+	DAT_EVD_FLAGS flags;
+	struct waiter *waiter;
+	uint32_t threshold;
+
+	struct cno *cno;
+	struct list cno_node, triggered_node;
+	struct bond cno_bond;
+	/* Where it is while it carries no data and has no CNO, so that it disturbs no other. */
+	struct lane *bare_lane;
+
+	_Atomic unsigned int users;
+	/* Completion streams: all, those that can hold events back, and the solicited of those. */
+	unsigned int streams, quiet_streams, solicited_streams;
+	uint64_t dequeues[DEQUEUE_ENDS]; /* not yet in `counters` */
+	uint64_t counters[DCNT_EVD_ALL_COUNTERS];
+};
+
+/* An EVD of any adapter, which may be freed without notice if it is not the holder's. */
+struct evd_ref {
+	struct evd *evd;
+	uint32_t generation;
+	bool foreign;
+};
+
+static inline struct evd *evd_of(const struct dapl_evd *pub)
+{
+	return container_of(pub, struct evd, pub);
+}
+
+static inline DAT_EVENT *evd_event_at(const struct evd *evd, uint32_t position)
+{
+	return &evd->events[(evd->first + position) % evd->capacity];
+}
+
+DAT_RETURN evd_new(struct ia *ia, DAT_COUNT length, DAT_EVD_FLAGS flags, struct evd **out);
+void evd_destroy(struct evd *evd);
+
+/* The adapter's EVD behind a handle, if it takes events of this kind; otherwise NULL. */
+struct evd *evd_for(const struct ia *ia, DAT_EVD_HANDLE handle, DAT_EVD_FLAGS flags);
+
+/* Counts an endpoint's completion stream in (+1) or out (-1). */
+void evd_count_stream(struct evd *evd, DAT_COMPLETION_FLAGS flags, int change);
+
+bool evd_reallocate(struct evd *evd, uint32_t capacity);
+void evd_report_overflow(struct evd *evd);
+bool evd_make_room(struct evd *evd);
+void evd_announce(struct evd *evd);
+void evd_update_watched(struct evd *evd);
+
+/* Where the next event is to be written, before evd_commit(). There has to be room. */
+static ALWAYS_INLINE DAT_EVENT *evd_next(const struct evd *evd)
+{
+	if (evd->sink)
+		return evd->sink;
+
+	const uint32_t index = evd->first + evd->count;
+	return &evd->events[index < evd->capacity ? index : index - evd->capacity];
+}
+
+/* The same, making room. NULL if the event has to be dropped. */
+static ALWAYS_INLINE DAT_EVENT *evd_reserve(struct evd *evd)
+{
+	return likely(evd->count < evd->pub.length) || evd_make_room(evd) ? evd_next(evd) : NULL;
+}
+
+static ALWAYS_INLINE void evd_commit(struct evd *evd, bool waking)
+{
+	if (evd->sink) {
+		evd->sink = NULL;
+		return;
+	}
+	evd->count++;
+	if (waking)
+		evd->waking = evd->count;
+	if (evd->waiter || evd->cno)
+		evd_announce(evd);
+}
+
+/* The place of `count` events in a row, in an EVD that has no sink. NULL if there is none. */
+static ALWAYS_INLINE DAT_EVENT *evd_run(const struct evd *evd, uint32_t count)
+{
+	const uint32_t index = evd->first + evd->count;
+
+	return index + count <= evd->pub.length ? &evd->events[index] : NULL;
+}
+
+static ALWAYS_INLINE void evd_commit_run(struct evd *evd, uint32_t count)
+{
+	evd->count += count - 1;
+	evd_commit(evd, true);
+}
+
+static inline void event_extend(DAT_EVENT *event, const DAT_IB_EXTENSION_EVENT_DATA *extension)
+{
+	_Static_assert(sizeof(*extension) <= sizeof(event->event_extension_data), "it fits");
+	memcpy(event->event_extension_data, extension, sizeof(*extension));
+}
+
+/* With the EVD's lane, or the adapter's lock. */
+void evd_post(struct evd *evd, const DAT_EVENT *event);
+/* With the adapter's lock. */
+void evd_append_async(struct ia *ia, const DAT_EVENT *event);
+
+/* With the adapter's lock: removes the queued events for which `unwanted` returns true. */
+void evd_withdraw(struct evd *evd, bool (*unwanted)(const DAT_EVENT *event, void *context),
+		  void *context);
+
+/* evd_mail.c: connection EVDs, which may belong to another adapter. A null handle is accepted. */
+bool evd_ref_take(struct evd_ref *ref, const struct ia *holder, DAT_EVD_HANDLE handle);
+void evd_ref_drop(struct evd_ref *ref);
+void evd_ref_post(const struct evd_ref *ref, const DAT_EVENT *event);
+
+/* With any lock of the adapter. */
+void evd_post_async(struct ia *ia, DAT_EVENT_NUMBER number, DAT_HANDLE handle, int reason);
+
+#endif

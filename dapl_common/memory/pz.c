@@ -1,0 +1,64 @@
+/* Protection zones. */
+#include "dapl_common/memory/memory.h"
+#include "dapl_common/object/calls.h"
+
+DAT_RETURN pz_create(DAT_IA_HANDLE ia_handle, DAT_PZ_HANDLE *handle)
+{
+	struct ia *ia = enter(ia_handle, DAT_HANDLE_TYPE_IA);
+
+	if (!ia)
+		return BAD_HANDLE(_IA);
+	if (!handle)
+		return leave(ia, BAD_ARGUMENT(2));
+
+	struct pz *pz = object_new(ia, DAT_HANDLE_TYPE_PZ, sizeof(*pz));
+	if (!pz)
+		return leave(
+			ia, DAPL_ERROR(DAT_INSUFFICIENT_RESOURCES, DAT_RESOURCE_PROTECTION_DOMAIN));
+	ia->last_pz_id = ia->last_pz_id % UINT32_MAX + 1;
+	pz->pub.id = ia->last_pz_id;
+
+	const DAT_RETURN status = DEVICE_CALL(ia, pz_open, &pz->pub);
+	if (status) {
+		object_free(&pz->object);
+		return leave(ia, status);
+	}
+	ia->counters[DCNT_IA_PZ_CREATE]++;
+	*handle = pz;
+	return leave(ia, DAT_SUCCESS);
+}
+
+DAT_RETURN pz_query(DAT_PZ_HANDLE handle, DAT_PZ_PARAM_MASK mask, DAT_PZ_PARAM *param)
+{
+	struct ia *ia = enter(handle, DAT_HANDLE_TYPE_PZ);
+
+	(void)mask;
+	if (!ia)
+		return BAD_HANDLE(_PZ);
+	if (!param)
+		return leave(ia, BAD_ARGUMENT(3));
+	param->ia_handle = ia_consumer_handle(ia);
+	return leave(ia, DAT_SUCCESS);
+}
+
+void pz_destroy(struct pz *pz)
+{
+	struct ia *ia = pz->object.ia;
+
+	DEVICE_CALL(ia, pz_close, &pz->pub);
+	object_free(&pz->object);
+}
+
+DAT_RETURN pz_free(DAT_PZ_HANDLE handle)
+{
+	struct pz *pz = handle;
+	struct ia *ia = enter(handle, DAT_HANDLE_TYPE_PZ);
+
+	if (!ia)
+		return BAD_HANDLE(_PZ);
+	if (pz->users)
+		return leave(ia, BAD_STATE(PZ_IN_USE));
+	pz_destroy(pz);
+	ia->counters[DCNT_IA_PZ_FREE]++;
+	return leave(ia, DAT_SUCCESS);
+}

@@ -1,0 +1,39 @@
+/* The provider's side of each DAT call: the same signature, without the prefix. */
+#ifndef DAPL_COMMON_CALLS_H
+#define DAPL_COMMON_CALLS_H
+
+#include <stdarg.h>
+
+#include "dapl_common/object/object.h"
+
+/* clang-format off */
+#define EACH_CALL(X) \
+	X(ia_query) X(ia_close) X(set_consumer_context) X(get_consumer_context) X(get_handle_type) \
+	X(cno_create) X(cno_fd_create) X(cno_modify_agent) X(cno_query) X(cno_free) X(cno_wait) \
+	X(cno_trigger) \
+	X(cr_query) X(cr_accept) X(cr_reject) X(cr_handoff) \
+	X(evd_create) X(evd_query) X(evd_modify_cno) X(evd_enable) X(evd_disable) X(evd_wait) \
+	X(evd_resize) X(evd_post_se) X(evd_dequeue) X(evd_free) X(evd_set_unwaitable) \
+	X(evd_clear_unwaitable) \
+	X(ep_create) X(ep_create_with_srq) X(ep_query) X(ep_modify) X(ep_get_status) X(ep_free) \
+	X(ep_reset) X(ep_recv_query) X(ep_set_watermark) \
+	X(ep_connect) X(ep_dup_connect) X(ep_common_connect) X(ep_disconnect) \
+	X(ep_post_send) X(ep_post_send_with_invalidate) X(ep_post_recv) X(ep_post_rdma_read) \
+	X(ep_post_rdma_read_to_rmr) X(ep_post_rdma_write) \
+	X(lmr_create) X(lmr_query) X(lmr_free) X(lmr_sync_rdma_read) X(lmr_sync_rdma_write) \
+	X(rmr_create) X(rmr_create_for_ep) X(rmr_query) X(rmr_bind) X(rmr_free) \
+	X(psp_create) X(psp_create_any) X(psp_query) X(psp_free) \
+	X(rsp_create) X(rsp_query) X(rsp_free) X(csp_create) X(csp_query) X(csp_free) \
+	X(pz_create) X(pz_query) X(pz_free) \
+	X(srq_create) X(srq_free) X(srq_post_recv) X(srq_query) X(srq_resize) X(srq_set_lw)
+/* clang-format on */
+
+#define DECLARE_CALL(name) __typeof__(dat_##name)(name);
+EACH_CALL(DECLARE_CALL)
+
+DAT_RETURN ia_open(DAT_NAME_PTR name, DAT_COUNT async_length, DAT_EVD_HANDLE *async_handle,
+		   DAT_IA_HANDLE *ia_handle);
+DAT_RETURN ia_ha_related(DAT_IA_HANDLE ia_handle, DAT_NAME_PTR name, DAT_BOOLEAN *related);
+DAT_RETURN handle_extendedop(DAT_HANDLE handle, DAT_EXTENDED_OP op, va_list args);
+
+#endif

@@ -1,0 +1,66 @@
+/* How a call gets from a handle to its lock, and lets go of that again. */
+#ifndef DAPL_COMMON_ENTER_H
+#define DAPL_COMMON_ENTER_H
+
+#include "dapl_common/object/ia.h"
+
+/* ---- The data path, which takes the object's lane. It ends with lock_release(). */
+
+/* Makes no call, and only the lock's owner gets in. enter_lane_again() must follow a failure. */
+static ALWAYS_INLINE bool enter_as_owner(DAT_HANDLE handle, DAT_HANDLE_TYPE kind,
+					 struct lane **lane)
+{
+	const struct object *object = handle;
+
+	/* Pairs with the stores in object_new() and group_move(). A freed object still names a
+	 * lane. */
+	*lane = load_acquire(&object->lane);
+	return likely(lock_try_as_owner(&(*lane)->lock) && object_kind(object) == kind &&
+		      load_relaxed(&object->lane) == *lane);
+}
+
+/* NULL unless the handle, which is a pointer, is of a live object of this kind. */
+struct lane *enter_lane_again(DAT_HANDLE handle, DAT_HANDLE_TYPE kind);
+
+static ALWAYS_INLINE struct lane *enter_lane(DAT_HANDLE handle, DAT_HANDLE_TYPE kind)
+{
+	struct lane *lane;
+
+	return enter_as_owner(handle, kind, &lane) ? lane : enter_lane_again(handle, kind);
+}
+
+/* ---- Other calls. They take the adapter's lock and the object's lane, and cannot be cancelled. */
+
+struct ia *enter(DAT_HANDLE handle, DAT_HANDLE_TYPE kind);
+struct ia *enter_any(DAT_HANDLE handle);
+DAT_RETURN leave(struct ia *ia, DAT_RETURN status);
+/* The part of leave() that is left to do when the adapter is gone. */
+void allow_cancellation(void);
+
+/* Lets go of all locks for a while. The adapter stays open until ia_step_in(), which holds no lane.
+ */
+void ia_step_out(struct ia *ia);
+void ia_step_in(struct ia *ia);
+/* Whether this thread is between those two, as it is when a signal handler has interrupted it. */
+bool ia_is_visited_by_this_thread(const struct ia *ia);
+
+/*
+ * ---- For both. These let go of the caller's locks, and return with the same kind. If the result
+ * is false the object has been freed meanwhile, and on the data path the adapter may be gone too.
+ */
+
+/* Naps for that many nanoseconds, if any, and has the pending tasks run. */
+bool object_pause(struct object *object, uint64_t time);
+/* Calls `action` with the adapter's lock and the object's lane. */
+bool object_control(struct object *object, void (*action)(struct object *object));
+
+/* A wait for a peer to finish a copy that it has begun. It starts zeroed. */
+struct peer_wait {
+	uint64_t since;
+	bool logged;
+};
+
+/* Returns how long to pause before asking again. The log names a peer that takes long. */
+uint64_t peer_wait_next(struct peer_wait *wait, const struct ia *ia, pid_t peer, const char *what);
+
+#endif

@@ -1,0 +1,118 @@
+/* Making and closing lanes. */
+#include <string.h>
+
+#include <dapl/kit/heap.h>
+
+#include "dapl_common/runtime/process.h"
+#include "dapl_common/runtime/runtime.h"
+
+static struct lane *free_lanes; /* under process_mutex */
+
+static bool poll_nothing(struct dapl_lane *view, struct dapl_evd *evd)
+{
+	(void)view, (void)evd;
+	return false;
+}
+
+static bool poll_each(struct dapl_lane *first_view, struct dapl_evd *evd)
+{
+	bool any = false;
+
+	for_each_transport (transport, transport_of(first_view->ia)->runtime)
+		any |= transport->ops.poll(&first_view[transport->index], evd);
+	return any;
+}
+
+struct lane *lane_open_bare(struct runtime *runtime)
+{
+	const size_t kept = offsetof(struct lane, user);
+
+	mutex_lock(&process_mutex);
+	struct lane *lane = free_lanes;
+	if (lane)
+		free_lanes = lane->next_free;
+	mutex_unlock(&process_mutex);
+	if (!lane && !(lane = heap_lines_zeroed(sizeof(*lane))))
+		return NULL;
+
+	lock_init(&lane->lock);
+	memset((char *)lane + kept, 0, sizeof(*lane) - kept);
+	lane->runtime = runtime;
+	lane->bare = true;
+	lane->poll = poll_nothing;
+	for_each_transport (transport, runtime)
+		lane->views[transport->index] =
+			(struct dapl_lane){ .ia = &transport->pub,
+					    .index = runtime->lane_count,
+					    .key_epoch = runtime->lane_count,
+					    .wake_fd = -1 };
+	list_init(&lane->held_node);
+	lane_hold(lane);
+	return lane;
+}
+
+static void close_transports(struct lane *lane, size_t count)
+{
+	while (count--)
+		lane->runtime->transports[count].ops.lane_close(&lane->views[count]);
+	keymap_free(&lane->local_keys);
+	keymap_free(&lane->remote_keys);
+}
+
+struct lane *lane_open(struct runtime *runtime, uint32_t key_room)
+{
+	struct lane *lane = lane_open_bare(runtime);
+	size_t opened = 0;
+
+	if (!lane)
+		return NULL;
+	dapl_fd_guard_begin();
+	while (opened < runtime->transport_count &&
+	       runtime->transports[opened].ops.lane_open(&lane->views[opened]) == DAT_SUCCESS)
+		opened++;
+	lane->bare = opened < runtime->transport_count ||
+		     !keymap_reserve(&lane->local_keys, key_room) ||
+		     !keymap_reserve(&lane->remote_keys, key_room) || !progress_open(lane);
+	dapl_fd_guard_end();
+	if (lane->bare) {
+		close_transports(lane, opened);
+		lane_close(lane);
+		return NULL;
+	}
+	lane->poll = opened > 1 ? poll_each : runtime->transports[0].ops.poll;
+	runtime->lanes[runtime->lane_count++] = lane;
+	progress_update(lane);
+	return lane;
+}
+
+void lane_close(struct lane *lane)
+{
+	lane_hold(lane);
+	if (!lane->bare) {
+		progress_close(lane);
+		close_transports(lane, lane->runtime->transport_count);
+	}
+	runtime_give_back(lane);
+	mutex_lock(&process_mutex);
+	lane->next_free = free_lanes;
+	free_lanes = lane;
+	mutex_unlock(&process_mutex);
+}
+
+bool lanes_are_slept_on(const struct runtime *runtime)
+{
+	for (uint32_t i = 0; i < runtime->lane_count; i++) {
+		if (runtime->lanes[i]->progress.wakers->slept_on)
+			return true;
+	}
+	return false;
+}
+
+struct lane *lane_of_this_thread(const struct runtime *runtime)
+{
+	for (uint32_t i = 0; i < runtime->lane_count; i++) {
+		if (runtime->lanes[i]->user == this_thread)
+			return runtime->lanes[i];
+	}
+	return NULL;
+}

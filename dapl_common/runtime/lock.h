@@ -1,0 +1,104 @@
+/*
+ * A lane's lock: a mutex that a thread which takes it often enough comes to own.
+ *
+ * An atomic read-modify-write waits for every earlier store, and on the data path those go to cache
+ * lines that the peer is polling. So the owner enters with ordinary stores, and any other thread
+ * pays for both: it takes the mutex, clears `owner`, makes all threads pass a barrier
+ * (membarrier(2)), and waits until the owner is outside. test/model/lock.pml checks this.
+ */
+#ifndef DAPL_COMMON_LOCK_H
+#define DAPL_COMMON_LOCK_H
+
+#include <dapl/provider.h>
+
+#include "dapl_common/runtime/fair_mutex.h"
+#include "dapl_common/runtime/thread.h"
+
+struct lock {
+	struct thread *_Atomic owner;
+	uint32_t id;
+	uint32_t process; /* the process_generation in which it can be taken */
+	struct fair_mutex mutex;
+	const struct thread *last_taker;
+	uint32_t streak, streak_to_own;
+	uint64_t owned_since;
+};
+
+/* The lock is zeroed, or was used before: late callers with a stale handle may still take it. */
+void lock_init(struct lock *lock);
+
+/* For a thread that has entered, and may take several. They do not count towards owning. */
+void lock_take(struct lock *lock);
+
+static inline void lock_give(struct lock *lock)
+{
+	fair_mutex_unlock(&lock->mutex);
+}
+
+bool lock_acquire_by_mutex(struct lock *lock);
+/* Both return `status`, so that they can be tail calls. */
+DAT_RETURN lock_release_mutex(DAT_RETURN status);
+DAT_RETURN lock_wake_revokers(DAT_RETURN status);
+
+static ALWAYS_INLINE DAT_RETURN lock_release_as_owner(DAT_RETURN status)
+{
+	struct thread *self = this_thread;
+
+	/* Pairs with the load in revoke_ownership(), whose barrier orders the next load here. */
+	store_release(&self->inside, 0);
+	atomic_signal_fence(memory_order_seq_cst);
+	return unlikely(load_relaxed(&self->revokers)) ? lock_wake_revokers(status) : status;
+}
+
+/* Releases the one lock that this thread holds on the data path, however it took that. */
+static ALWAYS_INLINE DAT_RETURN lock_release(DAT_RETURN status)
+{
+	return unlikely(this_thread->by_mutex) ? lock_release_mutex(status)
+					       : lock_release_as_owner(status);
+}
+
+/* Makes no call, so its caller saves no registers. lock_retreat() must follow a failure. */
+static ALWAYS_INLINE bool lock_try_as_owner(struct lock *lock)
+{
+	struct thread *self = this_thread;
+
+	if (unlikely(load_relaxed(&self->inside))) {
+		self->reentered = true;
+		return false;
+	}
+	if (unlikely(load_relaxed(&lock->owner) != self))
+		return false;
+	store_relaxed(&self->inside, lock->id);
+	atomic_signal_fence(memory_order_seq_cst);
+	/* Either this sees the revoker's store, or its barrier shows it `inside`. */
+	return likely(load_acquire(&lock->owner) == self);
+}
+
+/* Undoes lock_try_as_owner(), whatever that returned. */
+static ALWAYS_INLINE void lock_retreat(void)
+{
+	if (unlikely(this_thread->reentered))
+		this_thread->reentered = false;
+	else if (load_relaxed(&this_thread->inside))
+		lock_release_as_owner(DAT_SUCCESS);
+}
+
+/* Fails only on a lock that was inherited through fork, and in a call that interrupts another. */
+static ALWAYS_INLINE bool lock_acquire(struct lock *lock)
+{
+	if (lock_try_as_owner(lock))
+		return true;
+	lock_retreat();
+	return lock_acquire_by_mutex(lock);
+}
+
+/* On the data path. */
+static inline bool lock_is_mine(const struct lock *lock)
+{
+	return this_thread->by_mutex == lock || load_relaxed(&this_thread->inside) == lock->id;
+}
+
+/* This thread will never own a lock. */
+void lock_shun_ownership(void);
+
+#endif

@@ -1,0 +1,376 @@
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <sys/param.h>
+#include <sys/timerfd.h>
+
+#include <dapl/kit/log.h>
+
+#include "dapl_common/runtime/os.h"
+#include "dapl_common/runtime/runtime.h"
+#include "dapl_common/runtime/waiter.h"
+
+/*
+ * A push costs about 3 us in a virtual machine. When the timer fires the poller is asked to push at
+ * its next poll, and has ANSWER_TIME for that. So work waits 400 to 650 us for a poller that has
+ * left.
+ */
+#define PUSH_INTERVAL DAPL_MICROSECONDS(250)
+#define PUSH_AHEAD DAPL_MICROSECONDS(500)
+#define ANSWER_TIME DAPL_MICROSECONDS(150)
+/* What it has when a peer is known to be waiting. */
+#define QUICK_ANSWER_TIME DAPL_MICROSECONDS(2)
+
+/* A poller reads the clock about this often. */
+#define LOOK_INTERVAL DAPL_MICROSECONDS(32)
+#define POLLS_PER_LOOK_MAX 256U
+
+#define THRESHOLD_MIN 16U
+#define THRESHOLD_MAX (1U << 18)
+#define THRESHOLD_GROWTH 8
+#define THRESHOLD_DECAY 256 /* it loses one part in so many at each push */
+/* A consumer that polls this soon after the adapter's thread found work was waiting for that. */
+#define REACTION_TIME DAPL_MICROSECONDS(300)
+
+uint64_t progress_arm(struct lane *lane)
+{
+	const struct progress *progress = &lane->progress;
+	const bool eager = progress->leader || progress->followers || progress->subscribers;
+	uint64_t again = DAPL_NEVER;
+
+	for_each_transport (transport, lane->runtime) {
+		const uint64_t due = transport->ops.arm(&lane->views[transport->index], eager);
+
+		again = MIN(again, due);
+	}
+	return again;
+}
+
+static bool is_unattended(const struct progress *progress)
+{
+	return !load_relaxed(&progress->polled) && !progress->leader;
+}
+
+static void arm_if_unattended(struct lane *lane)
+{
+	const uint64_t again = is_unattended(&lane->progress) ? progress_arm(lane) : DAPL_NEVER;
+
+	if (again != DAPL_NEVER)
+		timerfd_set(lane->progress.timer.fd, again);
+}
+
+void progress_rearm(struct lane *lane)
+{
+	if (lane->progress.leader)
+		waiter_wake(lane->progress.leader);
+	else if (is_unattended(&lane->progress) && lane->progress.timer.fd >= 0)
+		timerfd_set(lane->progress.timer.fd, 0);
+}
+
+void dapl_lane_rearm(struct dapl_lane *view)
+{
+	progress_rearm(lane_of(view));
+}
+
+static void set_listening(struct runtime *runtime, struct wakers *wakers, bool listening)
+{
+	if (listening == wakers->listening)
+		return;
+	wakers->listening = listening;
+	for (size_t i = 0; i < runtime->transport_count; i++)
+		reactor_listen(&runtime->reactor, &wakers->sources[i].source, EPOLL_CTL_MOD,
+			       listening ? EPOLLIN : 0);
+}
+
+void progress_update(struct lane *lane)
+{
+	struct progress *progress = &lane->progress;
+
+	if (progress->wakers != &progress->own_wakers)
+		return;
+	set_listening(lane->runtime, progress->wakers, is_unattended(progress));
+	for_each_transport (transport, lane->runtime)
+		transport->ops.set_polled(&lane->views[transport->index],
+					  load_relaxed(&progress->polled) && !progress->leader);
+	arm_if_unattended(lane);
+}
+
+void progress_subscribe(struct lane *lane, int change)
+{
+	lane->progress.subscribers += (unsigned int)change;
+	progress_update(lane);
+}
+
+static void end_polling(struct progress *progress)
+{
+	store_relaxed(&progress->polled, false);
+	store_relaxed(&progress->countdown, progress->found_work_at ? 1 : progress->threshold);
+}
+
+struct wakers *progress_join(struct lane *lane, struct waiter *waiter)
+{
+	struct progress *progress = &lane->progress;
+	struct wakers *wakers = progress->wakers;
+	const bool polled_by_other =
+		load_relaxed(&progress->polled) && progress->poller != this_thread;
+	const bool leads = !polled_by_other && !atomic_exchange(&wakers->slept_on, true);
+
+	if (leads)
+		progress->leader = waiter;
+	else
+		progress->followers++;
+	/* A poller that sleeps alone is expected back, which saves waking and telling anybody. */
+	if (load_relaxed(&progress->polled) && !polled_by_other && progress->followers)
+		end_polling(progress);
+	if (leads && wakers != &progress->own_wakers)
+		set_listening(lane->runtime, wakers, false);
+	progress_update(lane);
+	return leads ? wakers : NULL;
+}
+
+void progress_quit(struct lane *lane, const struct waiter *waiter)
+{
+	if (lane->progress.leader == waiter)
+		lane->progress.leader = NULL;
+	else
+		lane->progress.followers--;
+	progress_update(lane);
+}
+
+void progress_return_wakers(struct runtime *runtime, struct wakers *wakers)
+{
+	if (wakers == &runtime->shared_wakers)
+		set_listening(runtime, wakers, true);
+	wakers->slept_on = false;
+}
+
+static void push_timer(struct progress *progress, uint64_t now)
+{
+	store_relaxed(&progress->asked, false);
+	progress->pushed_at = now;
+	progress->threshold =
+		MAX(progress->threshold - progress->threshold / THRESHOLD_DECAY, THRESHOLD_MIN);
+	timerfd_set(progress->timer.fd, now + PUSH_AHEAD);
+}
+
+static void adjust_threshold(struct progress *progress, uint64_t now)
+{
+	progress->threshold = now - progress->found_work_at < REACTION_TIME
+				      ? MIN(progress->threshold * THRESHOLD_GROWTH, THRESHOLD_MAX)
+				      : MAX(progress->threshold / 2, THRESHOLD_MIN);
+	progress->found_work_at = 0;
+	store_relaxed(&progress->countdown, progress->threshold);
+}
+
+void progress_look(struct lane *lane)
+{
+	struct progress *progress = &lane->progress;
+	const bool was_polled = load_relaxed(&progress->polled);
+
+	if (progress->timer.fd < 0)
+		return;
+
+	const uint64_t now = dapl_now();
+	if (progress->found_work_at) {
+		adjust_threshold(progress, now);
+		return;
+	}
+	progress->polls_per_look = now - progress->looked_at < LOOK_INTERVAL
+					   ? MIN(2 * progress->polls_per_look, POLLS_PER_LOOK_MAX)
+					   : 1;
+	progress->looked_at = now;
+	progress->poller = this_thread;
+	store_relaxed(&progress->countdown, progress->polls_per_look);
+	store_relaxed(&progress->polled, true);
+	if (progress->leader)
+		waiter_depose(progress->leader);
+	else if (!was_polled)
+		progress_update(lane);
+	if (!was_polled || load_relaxed(&progress->asked) ||
+	    now - progress->pushed_at >= PUSH_INTERVAL)
+		push_timer(progress, now);
+}
+
+void dapl_lane_count_poll(struct dapl_lane *view)
+{
+	struct lane *lane = lane_of(view);
+
+	progress_count_poll(lane, &lane->progress);
+}
+
+void progress_keep_polled(struct lane *lane)
+{
+	if (load_relaxed(&lane->progress.polled) && !lane->progress.leader)
+		progress_count_poll(lane, &lane->progress);
+}
+
+/* Threads that all sleep would only take the lead from each other. */
+void progress_count_call(struct lane *lane, bool may_sleep, bool subscribed)
+{
+	struct progress *progress = &lane->progress;
+
+	if (may_sleep && (progress->leader || progress->followers))
+		return;
+	if (subscribed)
+		progress_keep_polled(lane);
+	else
+		progress_count_poll(lane, progress);
+}
+
+/* The poller may overwrite the countdown, and then answers a few quick polls later. */
+static void ask_poller(struct progress *progress)
+{
+	store_relaxed(&progress->asked, true);
+	store_relaxed(&progress->countdown, 1);
+}
+
+/* With the lane, which the poller may have had for one long poll. */
+static void take_over_unless_answered(struct lane *lane)
+{
+	struct progress *progress = &lane->progress;
+
+	if (!load_relaxed(&progress->polled) || !load_relaxed(&progress->asked))
+		return;
+	if (!progress->leader && lane_poll(lane, NULL))
+		progress->found_work_at = dapl_now();
+	end_polling(progress);
+	progress_update(lane);
+}
+
+static void timer_ready(struct source *source)
+{
+	struct lane *lane = container_of(source, struct lane, progress.timer);
+	struct progress *progress = &lane->progress;
+
+	if (load_relaxed(&progress->polled) && !load_relaxed(&progress->asked)) {
+		ask_poller(progress);
+		timerfd_set(source->fd, dapl_now() + ANSWER_TIME);
+		return;
+	}
+	lock_acquire(&lane->lock);
+	if (load_relaxed(&progress->polled))
+		take_over_unless_answered(lane);
+	else
+		arm_if_unattended(lane);
+	lock_release(DAT_SUCCESS);
+}
+
+void dapl_lane_check_poller(struct dapl_lane *view)
+{
+	struct lane *lane = lane_of(view);
+	struct progress *progress = &lane->progress;
+	const uint64_t deadline = dapl_now() + QUICK_ANSWER_TIME;
+
+	if (!load_relaxed(&progress->polled))
+		return;
+	ask_poller(progress);
+	while (dapl_now() < deadline) {
+		if (!load_relaxed(&progress->asked))
+			return;
+	}
+	lane_hold(lane);
+	take_over_unless_answered(lane);
+}
+
+static void lane_woken(struct source *source)
+{
+	const struct wake_source *wake = container_of(source, struct wake_source, source);
+	struct lane *lane = wake->owner;
+	const size_t index = (size_t)(wake - lane->progress.own_wakers.sources);
+
+	if (load_relaxed(&lane->progress.polled))
+		return;
+	lock_acquire(&lane->lock);
+	if (is_unattended(&lane->progress)) {
+		lane->runtime->transports[index].ops.woken(&lane->views[index]);
+		arm_if_unattended(lane);
+	}
+	lock_release(DAT_SUCCESS);
+}
+
+static void adapter_woken(struct source *source)
+{
+	struct runtime *runtime = container_of(source, struct wake_source, source)->owner;
+
+	runtime_relock(runtime);
+	runtime->transports[0].ops.ia_woken(&runtime->transports[0].pub);
+	runtime_unlock(runtime);
+}
+
+static void forget_sources(struct runtime *runtime, struct wakers *wakers)
+{
+	for (size_t i = 0; i < runtime->transport_count; i++)
+		reactor_listen(&runtime->reactor, &wakers->sources[i].source, EPOLL_CTL_DEL, 0);
+}
+
+static bool open_wakers(struct lane *lane, struct wakers *wakers)
+{
+	struct runtime *runtime = lane->runtime;
+	const bool shared = wakers == &runtime->shared_wakers;
+
+	wakers->listening = shared;
+	wakers->leader_fd = dapl_fd_own(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
+
+	bool good = wakers->leader_fd >= 0;
+	for_each_transport (transport, runtime) {
+		struct wake_source *wake = &wakers->sources[transport->index];
+
+		*wake = shared ? (struct wake_source){ { adapter_woken, transport->pub.wake_fd },
+						       runtime }
+			       : (struct wake_source){
+					 { lane_woken, lane->views[transport->index].wake_fd }, lane
+				 };
+		good = good && reactor_listen(&runtime->reactor, &wake->source, EPOLL_CTL_ADD,
+					      shared ? EPOLLIN : 0);
+	}
+	return good;
+}
+
+/* The first lane looks after what all share. */
+static bool owns_wakers(const struct lane *lane)
+{
+	return lane->progress.wakers == &lane->progress.own_wakers || lane->views[0].index == 0;
+}
+
+bool progress_open(struct lane *lane)
+{
+	struct runtime *runtime = lane->runtime;
+	struct progress *progress = &lane->progress;
+	const struct traits *traits = traits_of(runtime);
+
+	progress->threshold = THRESHOLD_MIN;
+	progress->countdown = THRESHOLD_MIN;
+	progress->polls_per_look = 1;
+	progress->wakers = traits->shares_wake_fd ? &runtime->shared_wakers : &progress->own_wakers;
+	progress->timer = (struct source){ timer_ready, -1 };
+
+	bool good = !owns_wakers(lane) || open_wakers(lane, progress->wakers);
+	if (good && traits->minds_polling) {
+		progress->timer.fd = dapl_fd_own(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC));
+		good = progress->timer.fd >= 0 &&
+		       reactor_listen(&runtime->reactor, &progress->timer, EPOLL_CTL_ADD,
+				      EPOLLIN | EPOLLET);
+	}
+	if (!good) {
+		log_error("%s: cannot create the adapter's descriptors: %m", runtime->name);
+		progress_close(lane);
+	}
+	return good;
+}
+
+void progress_abandon(struct lane *lane)
+{
+	struct wakers *wakers = lane->progress.wakers;
+
+	forget_sources(lane->runtime, wakers);
+	wakers->abandoned = true;
+	progress_rearm(lane);
+}
+
+void progress_close(struct lane *lane)
+{
+	dapl_fd_close(&lane->progress.timer.fd);
+	if (!owns_wakers(lane))
+		return;
+	forget_sources(lane->runtime, lane->progress.wakers);
+	dapl_fd_close(&lane->progress.wakers->leader_fd);
+}

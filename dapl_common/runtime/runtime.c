@@ -1,0 +1,155 @@
+/* The adapter's lock, the lanes that its holder adds, and tasks. */
+#include "dapl_common/runtime/runtime.h"
+
+#include <dapl/kit/settings.h>
+
+#include "dapl_common/runtime/process.h"
+
+static THREAD_LOCAL const struct runtime *held_runtime;
+
+bool runtime_is_mine(const struct runtime *runtime)
+{
+	return held_runtime == runtime;
+}
+
+bool runtime_lock(struct runtime *runtime)
+{
+	if (runtime->process != process_generation || !thread_enter())
+		return false;
+	fair_mutex_lock(&runtime->mutex);
+	held_runtime = runtime;
+	return true;
+}
+
+void runtime_hold_if_one_lock(struct runtime *runtime)
+{
+	if (runtime->one_lock && runtime->lane_count)
+		lane_hold(runtime->lanes[0]);
+}
+
+void runtime_relock(struct runtime *runtime)
+{
+	runtime_lock(runtime);
+	runtime_hold_if_one_lock(runtime);
+}
+
+void lane_hold(struct lane *lane)
+{
+	if (!held_runtime || list_linked(&lane->held_node))
+		return;
+	lock_take(&lane->lock);
+	list_append(&lane->runtime->held, &lane->held_node);
+}
+
+void dapl_lane_hold(struct dapl_lane *view)
+{
+	lane_hold(lane_of(view));
+}
+
+void runtime_give_back(struct lane *lane)
+{
+	list_remove(&lane->held_node);
+	lock_give(&lane->lock);
+}
+
+static void give_all_back(struct runtime *runtime)
+{
+	tasks_run(runtime);
+	while (!list_empty(&runtime->held))
+		runtime_give_back(container_of(runtime->held.next, struct lane, held_node));
+}
+
+void runtime_settle(struct runtime *runtime)
+{
+	if (runtime->one_lock) {
+		tasks_run(runtime);
+		return;
+	}
+	give_all_back(runtime);
+	wake_now();
+}
+
+void runtime_unlock_only(struct runtime *runtime)
+{
+	held_runtime = NULL;
+	fair_mutex_unlock(&runtime->mutex);
+	thread_leave();
+}
+
+void runtime_unlock(struct runtime *runtime)
+{
+	give_all_back(runtime);
+	runtime_unlock_only(runtime);
+	wake_now();
+}
+
+/* The adapter's thread runs the tasks after any handler. */
+static void tasks_due(struct dapl_timer *timer)
+{
+	(void)timer;
+}
+
+void task_queue(struct runtime *runtime, struct task *task)
+{
+	mutex_lock(&runtime->reactor.mutex);
+	if (!task->queued) {
+		task->queued = true;
+		list_append(&runtime->tasks, &task->node);
+		runtime->unfinished_tasks++;
+	}
+	mutex_unlock(&runtime->reactor.mutex);
+	if (!runtime_is_mine(runtime))
+		timer_start(&runtime->reactor, &runtime->task_timer, 0);
+}
+
+void task_cancel(struct runtime *runtime, struct task *task)
+{
+	mutex_lock(&runtime->reactor.mutex);
+	if (task->queued) {
+		task->queued = false;
+		list_remove(&task->node);
+		runtime->unfinished_tasks--;
+	}
+	mutex_unlock(&runtime->reactor.mutex);
+}
+
+static struct task *next_task(struct runtime *runtime)
+{
+	struct task *task = NULL;
+
+	mutex_lock(&runtime->reactor.mutex);
+	if (!list_empty(&runtime->tasks)) {
+		task = container_of(list_pop(&runtime->tasks), struct task, node);
+		task->queued = false;
+	}
+	mutex_unlock(&runtime->reactor.mutex);
+	return task;
+}
+
+void tasks_run(struct runtime *runtime)
+{
+	int cancel_state;
+
+	if (!tasks_are_pending(runtime))
+		return;
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+	for (struct task *task; (task = next_task(runtime)); runtime->unfinished_tasks--)
+		task->run(task);
+	pthread_setcancelstate(cancel_state, NULL);
+}
+
+void runtime_init(struct runtime *runtime, const char *name)
+{
+	if (runtime->process != process_generation) {
+		runtime->mutex = (struct fair_mutex){ 0 };
+		runtime->process = process_generation;
+	}
+	runtime_lock(runtime);
+	runtime->name = name;
+	runtime->lane_limit = (uint32_t)setting_number(SETTING_LANES);
+	runtime->spin_limit = DAPL_MICROSECONDS(setting_number(SETTING_SPIN_US));
+	runtime->task_timer.expired = tasks_due;
+	list_init(&runtime->held);
+	list_init(&runtime->tasks);
+	pthread_mutex_init(&runtime->reactor.mutex, NULL);
+}

@@ -1,0 +1,57 @@
+/*
+ * What the library knows of a thread, above all whether it is in the middle of a call. One that
+ * makes another then is running a signal handler, and is refused.
+ */
+#ifndef DAPL_COMMON_THREAD_H
+#define DAPL_COMMON_THREAD_H
+
+#include <pthread.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#include <dapl/kit/compiler.h>
+
+/* Only glibc keeps room for the quick kind of variable in libraries that are loaded later. */
+#ifdef __GLIBC__
+#define THREAD_LOCAL _Thread_local __attribute__((tls_model("initial-exec")))
+#else
+#define THREAD_LOCAL _Thread_local
+#endif
+
+#define INSIDE_BY_MUTEX UINT32_MAX
+
+struct thread {
+	_Atomic uint32_t
+		inside; /* the id of the lock that it holds as owner, INSIDE_BY_MUTEX or 0 */
+	_Atomic uint32_t revokers; /* threads that may be waiting for it to leave as owner */
+	struct lock *by_mutex;	   /* the lock that it holds on the data path, if not as owner */
+	bool reentered;		   /* lock_try_as_owner() has just found it inside already */
+	/* The record outlives the thread, and so others may keep a pointer to it. */
+	bool lasting;
+	_Atomic bool gone;
+	uint32_t number;
+	struct thread *next_free;
+};
+
+/* Until thread_enter(), all threads share one record, which owns nothing. */
+extern THREAD_LOCAL struct thread *this_thread __attribute__((visibility("hidden")));
+
+/* Both are false, with a message the first time, if it is in a call already. */
+bool thread_may_enter(void);
+bool thread_enter(void);
+bool thread_is_in_call(void);
+
+static ALWAYS_INLINE void thread_leave(void)
+{
+	atomic_signal_fence(memory_order_seq_cst);
+	store_relaxed(&this_thread->inside, 0);
+}
+
+/* The innermost locks. Their holder takes no lane's or adapter's lock, and counts as in a call. */
+void mutex_lock(pthread_mutex_t *mutex);
+void mutex_unlock(pthread_mutex_t *mutex);
+
+/* In a forked child: no record that may own one of the parent's locks is used again. */
+void threads_forget(void);
+
+#endif

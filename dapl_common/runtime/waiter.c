@@ -1,0 +1,321 @@
+/* Blocking waits: poll for a moment if that has been paying off, then sleep. */
+#include "dapl_common/runtime/waiter.h"
+
+#include <limits.h>
+#include <linux/futex.h>
+#include <sys/param.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "dapl_common/runtime/os.h"
+#include "dapl_common/runtime/runtime.h"
+
+#define POLLS_PER_CLOCK_READ 16
+#define SPIN_MISSES_MAX 8
+
+static THREAD_LOCAL struct waiter *innermost;
+
+void waiter_wake(struct waiter *waiter)
+{
+	if (!waiter->asleep || waiter->woken)
+		return;
+	waiter->woken = true;
+	if (waiter->wakers)
+		eventfd_signal(waiter->wakers->leader_fd);
+	else
+		wake_soon(&waiter->woken);
+}
+
+static void quit(struct waiter *waiter)
+{
+	if (!waiter->joined)
+		return;
+	waiter->joined = false;
+	progress_quit(waiter->lane, waiter);
+}
+
+void waiter_depose(struct waiter *waiter)
+{
+	quit(waiter);
+	waiter_wake(waiter);
+}
+
+void waiter_move(struct waiter *waiter, struct lane *to)
+{
+	quit(waiter);
+	waiter->lane = to;
+	waiter_wake(waiter);
+}
+
+void waiter_abort(struct waiter *waiter, DAT_RETURN status)
+{
+	waiter->ops->detach(waiter);
+	waiter->aborted = true;
+	waiter->status = status;
+	waiter_depose(waiter);
+}
+
+static bool finished(const struct waiter *waiter)
+{
+	return waiter->aborted || waiter->ops->satisfied(waiter);
+}
+
+static void step_in(const struct waiter *waiter)
+{
+	for (;;) {
+		struct lane *lane = waiter->lane;
+
+		lock_acquire(&lane->lock);
+		if (likely(lane == waiter->lane))
+			return;
+		lock_release(DAT_SUCCESS);
+	}
+}
+
+/* Gives other threads a chance at the lane. */
+static void step_aside(const struct waiter *waiter)
+{
+	lock_release(DAT_SUCCESS);
+	step_in(waiter);
+}
+
+/*
+ * Spinning helps only while the peer runs on another core. Each miss doubles the number of waits
+ * that go straight to sleep, so on a crowded machine it costs almost nothing.
+ */
+static void spin(struct waiter *waiter, uint64_t end)
+{
+	struct progress *progress = &waiter->lane->progress;
+
+	if (progress->spins_to_skip) {
+		progress->spins_to_skip--;
+		return;
+	}
+	do {
+		for (int i = 0; i < POLLS_PER_CLOCK_READ; i++) {
+			step_aside(waiter);
+			if (waiter->aborted)
+				return;
+			progress = &waiter->lane->progress;
+			waiter->ops->poll(waiter);
+			if (finished(waiter)) {
+				progress->spin_misses = 0;
+				return;
+			}
+		}
+	} while (dapl_now() < end);
+	progress->spin_misses = MIN(progress->spin_misses + 1, SPIN_MISSES_MAX);
+	progress->spins_to_skip = (1U << progress->spin_misses) / 2 - 1;
+}
+
+static void wake_up(struct waiter *waiter)
+{
+	if (waiter->woken && waiter->wakers)
+		eventfd_clear(waiter->wakers->leader_fd);
+	waiter->asleep = false;
+	waiter->woken = false;
+}
+
+static void return_wakers(struct waiter *waiter)
+{
+	if (waiter->wakers)
+		progress_return_wakers(waiter->runtime, waiter->wakers);
+	waiter->wakers = NULL;
+}
+
+/* Leaves no trace of a waiter that is awake. */
+static void finish(struct waiter *waiter)
+{
+	struct waiter **place = &innermost;
+
+	quit(waiter);
+	return_wakers(waiter);
+	if (!waiter->aborted)
+		waiter->ops->detach(waiter);
+	while (*place && *place != waiter)
+		place = &(*place)->outer;
+	if (*place)
+		*place = waiter->outer;
+}
+
+void waiter_end_if_interrupted(struct waiter *waiter, DAT_RETURN status)
+{
+	if (waiter->thread != this_thread)
+		return;
+	wake_up(waiter);
+	if (!waiter->aborted)
+		waiter_abort(waiter, status);
+	finish(waiter);
+	/* The signal may have come just before the system call, which must not sleep now. */
+	waiter->woken = true;
+	waiter->fds[0].fd = INT_MAX;
+}
+
+static struct waiter *interrupted_on(const struct runtime *runtime, struct waiter *first)
+{
+	while (first && first->runtime != runtime)
+		first = first->outer;
+	return first;
+}
+
+void waiters_end_interrupted(const struct runtime *runtime, DAT_RETURN status)
+{
+	struct waiter *waiter = interrupted_on(runtime, innermost);
+
+	if (!waiter)
+		return;
+	/* Only the adapter's holder aborts another thread's wait, and that lane may be gone. */
+	if (!waiter->aborted)
+		lane_hold(waiter->lane);
+	waiter_end_if_interrupted(waiter, status);
+}
+
+#ifdef __x86_64__
+/* musl before 1.2.4 calls this with a stack that is not aligned. */
+__attribute__((force_align_arg_pointer))
+#endif
+static void
+cancelled(void *argument)
+{
+	struct waiter *waiter = argument;
+
+	step_in(waiter);
+	wake_up(waiter);
+	finish(waiter);
+	lock_release(DAT_SUCCESS);
+}
+
+/*
+ * The one place where a thread can be cancelled. A futex has no cancellable wrapper, so this does
+ * what those do: it allows cancellation for the length of the system call. Cancellation skips
+ * this frame's exit, so it has no variable whose red zones ASan would leave on the stack.
+ */
+static NOINLINE void sleep_cancellably(struct waiter *waiter, nfds_t fd_count,
+				       struct timespec *time, int cancel_state)
+{
+	pthread_setcancelstate(cancel_state, NULL);
+	/* NOLINTNEXTLINE(cert-pos47-c) */
+	pthread_setcanceltype(PTHREAD_CANCEL_ASYNCHRONOUS, &waiter->cancel_type);
+	if (fd_count)
+		syscall(SYS_ppoll, waiter->fds, fd_count, time, NULL, 0);
+	else
+		syscall(SYS_futex, &waiter->woken, FUTEX_WAIT_PRIVATE, 0, time);
+	pthread_setcanceltype(waiter->cancel_type, NULL);
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, NULL);
+}
+
+/* The first is the one by which other threads wake it. Returns how many there are. */
+static nfds_t list_descriptors(struct waiter *waiter)
+{
+	const struct wakers *wakers = waiter->wakers;
+	nfds_t count = 0;
+
+	if (!wakers)
+		return 0;
+	waiter->fds[count++] = (struct pollfd){ .fd = wakers->leader_fd, .events = POLLIN };
+	for (size_t i = 0; i < waiter->runtime->transport_count; i++)
+		waiter->fds[count++] =
+			(struct pollfd){ .fd = wakers->abandoned ? -1
+								 : wakers->sources[i].source.fd,
+					 .events = POLLIN };
+	return count;
+}
+
+/* A device's one descriptor may speak of any lane, so reading it takes the adapter's lock. */
+static void read_shared_descriptor(struct waiter *waiter)
+{
+	struct runtime *runtime = waiter->runtime;
+
+	runtime_lock(runtime);
+	if (!waiter->wakers) {
+		runtime_unlock_only(runtime);
+		return;
+	}
+	/* So that what it reports for this thread does not signal it. */
+	lane_hold(waiter->lane);
+	wake_up(waiter);
+	runtime->transports[0].ops.ia_woken(&runtime->transports[0].pub);
+	runtime_unlock(runtime);
+}
+
+static void doze(struct waiter *waiter, uint64_t deadline, int cancel_state)
+{
+	struct runtime *runtime = waiter->runtime;
+	const uint64_t now = deadline == DAPL_NEVER ? 0 : dapl_now();
+	struct timespec time = timespec_of(deadline > now ? deadline - now : 0);
+	const nfds_t fd_count = list_descriptors(waiter);
+	const bool shared = waiter->wakers == &runtime->shared_wakers;
+
+	waiter->asleep = true;
+	lock_release(DAT_SUCCESS);
+	pthread_cleanup_push(cancelled, waiter);
+	sleep_cancellably(waiter, fd_count, deadline == DAPL_NEVER ? NULL : &time, cancel_state);
+	pthread_cleanup_pop(0);
+	if (shared && waiter->fds[1].revents)
+		read_shared_descriptor(waiter);
+	step_in(waiter);
+	wake_up(waiter);
+	for (nfds_t i = 1; i < fd_count && waiter->joined && !shared; i++) {
+		if (waiter->fds[i].revents)
+			runtime->transports[i - 1].ops.woken(&waiter->lane->views[i - 1]);
+	}
+}
+
+static void join(struct waiter *waiter)
+{
+	return_wakers(waiter);
+	waiter->joined = true;
+	waiter->wakers = progress_join(waiter->lane, waiter);
+}
+
+static void sleep_until(struct waiter *waiter, uint64_t deadline)
+{
+	int cancel_state;
+
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+	waiter->ops->before_sleep(waiter);
+	while (!finished(waiter) && (deadline == DAPL_NEVER || dapl_now() < deadline)) {
+		if (waiter->needs_data && !waiter->joined)
+			join(waiter);
+
+		const uint64_t again = waiter->wakers ? progress_arm(waiter->lane) : DAPL_NEVER;
+		if (finished(waiter))
+			break;
+		if (again)
+			doze(waiter, MIN(deadline, again), cancel_state);
+		else
+			step_aside(waiter);
+	}
+	pthread_setcancelstate(cancel_state, NULL);
+}
+
+static COLD void end_outer_wait(const struct waiter *waiter, struct waiter *outer)
+{
+	lock_release(DAT_SUCCESS);
+	step_in(outer);
+	waiter_end_if_interrupted(outer, WAIT_INTERRUPTED);
+	lock_release(DAT_SUCCESS);
+	step_in(waiter);
+}
+
+void waiter_block(struct waiter *waiter, DAT_TIMEOUT timeout)
+{
+	const uint64_t start = dapl_now();
+	const uint64_t deadline =
+		timeout == DAT_TIMEOUT_INFINITE ? DAPL_NEVER : start + DAPL_MICROSECONDS(timeout);
+	const uint64_t spin_limit = waiter->may_spin ? waiter->lane->runtime->spin_limit : 0;
+
+	waiter->runtime = waiter->lane->runtime;
+	waiter->thread = this_thread;
+	waiter->outer = innermost;
+	innermost = waiter;
+
+	struct waiter *outer = interrupted_on(waiter->runtime, waiter->outer);
+	if (unlikely(outer))
+		end_outer_wait(waiter, outer);
+	if (spin_limit && !finished(waiter))
+		spin(waiter, MIN(deadline, start + spin_limit));
+	if (!finished(waiter))
+		sleep_until(waiter, deadline);
+	finish(waiter);
+}

@@ -1,0 +1,201 @@
+/*
+ * The fast path of a post: one segment, with a key that the lane has used, on a connected endpoint
+ * that has room. It applies post.h's rules but explains no refusal: post.c starts over and finds
+ * out. Arguments go into the queue's next entry as early as they can, which keeps the rest in
+ * registers.
+ *
+ * Each call has two ways in to the same code, so that the lock's owner saves no registers for a
+ * mutex.
+ */
+#include "dapl_common/object/calls.h"
+#include "dapl_common/transfer/post.h"
+
+static ALWAYS_INLINE struct dapl_work *begin(const struct dapl_queue *queue, enum dapl_op op,
+					     DAT_DTO_COOKIE cookie, DAT_COMPLETION_FLAGS flags)
+{
+	struct dapl_work *work = dapl_queue_at(queue, queue->tail);
+
+	work->cookie = cookie.as_64;
+	work->op = (uint8_t)op;
+	work->flags = (uint8_t)flags;
+	work->segment_count = 1;
+	return work;
+}
+
+static ALWAYS_INLINE bool describe(const struct lane *lane, const struct ep *ep,
+				   struct dapl_work *work, const DAT_LMR_TRIPLET *local,
+				   uint32_t rights)
+{
+	work->key_epoch = lane_key_epoch(lane);
+	if (!segment_resolve(work->segments, local,
+			     keymap_find(&lane->local_keys, local->lmr_context), ep->pub.pz,
+			     rights))
+		return false;
+	work->length = work->segments[0].length;
+	return likely(work->length - 1 < ep->fast_length);
+}
+
+static NOINLINE DAT_RETURN start_over(struct ep *ep, const struct dapl_work *work,
+				      DAT_LMR_TRIPLET *local, const DAT_RMR_TRIPLET *remote)
+{
+	const DAT_DTO_COOKIE cookie = { .as_64 = work->cookie };
+	const DAT_COMPLETION_FLAGS flags = work->flags;
+
+	if (work->op == DAPL_OP_WRITE)
+		return post_any_write(ep, 1, local, cookie, remote, flags);
+	return (work->op == DAPL_OP_SEND ? post_any_send : post_any_receive)(ep, 1, local, cookie,
+									     flags);
+}
+
+static ALWAYS_INLINE void append(struct ep *ep, struct dapl_queue *queue,
+				 const struct dapl_work *work, DAT_EP_COUNTERS counter)
+{
+	ep_count(ep, counter, work->length);
+	queue->tail++;
+}
+
+static COLD DAT_RETURN take_back(struct ep *ep, DAT_EP_COUNTERS counter, DAT_RETURN status)
+{
+	struct dapl_queue *queue = &ep->pub.requests;
+
+	ep->counters[counter]--;
+	ep->counters[counter + 1] -= dapl_queue_at(queue, --queue->tail)->length;
+	return lock_release(status);
+}
+
+static ALWAYS_INLINE DAT_RETURN submit(struct ep *ep, struct dapl_work *work,
+				       DAT_EP_COUNTERS counter)
+{
+	append(ep, &ep->pub.requests, work, counter);
+
+	const DAT_RETURN status = ep_ops(ep)->post(&ep->pub, work);
+	return unlikely(status) ? take_back(ep, counter, status) : lock_release(DAT_SUCCESS);
+}
+
+static ALWAYS_INLINE bool takes_request(const struct ep *ep, DAT_COUNT count,
+					const DAT_LMR_TRIPLET *local, DAT_COMPLETION_FLAGS flags)
+{
+	return likely(count == 1 && local && !(flags & ~ep->request_flags) &&
+		      queue_length(&ep->pub.requests) < ep->fast_requests);
+}
+
+static ALWAYS_INLINE DAT_RETURN send_locked(const struct lane *lane, struct ep *ep, DAT_COUNT count,
+					    DAT_LMR_TRIPLET *local, DAT_DTO_COOKIE cookie,
+					    DAT_COMPLETION_FLAGS flags)
+{
+	if (!takes_request(ep, count, local, flags))
+		return post_any_send(ep, count, local, cookie, flags);
+
+	struct dapl_work *work = begin(&ep->pub.requests, DAPL_OP_SEND, cookie, flags);
+	if (!describe(lane, ep, work, local, 0))
+		return start_over(ep, work, local, NULL);
+	return submit(ep, work, DCNT_EP_POST_SEND);
+}
+
+static ALWAYS_INLINE DAT_RETURN write_locked(const struct lane *lane, struct ep *ep,
+					     DAT_COUNT count, DAT_LMR_TRIPLET *local,
+					     DAT_DTO_COOKIE cookie, const DAT_RMR_TRIPLET *remote,
+					     DAT_COMPLETION_FLAGS flags)
+{
+	if (!takes_request(ep, count, local, flags) ||
+	    unlikely(!remote || !write_fits(local->segment_length, remote)))
+		return post_any_write(ep, count, local, cookie, remote, flags);
+
+	struct dapl_work *work = begin(&ep->pub.requests, DAPL_OP_WRITE, cookie, flags);
+	work->remote_address = remote->virtual_address;
+	work->remote_key = remote->rmr_context;
+	if (!describe(lane, ep, work, local, 0))
+		return start_over(ep, work, local, remote);
+	return submit(ep, work, DCNT_EP_POST_WRITE);
+}
+
+static NOINLINE DAT_RETURN hand_over_receive(struct ep *ep, struct dapl_work *work)
+{
+	const DAT_RETURN status =
+		ep->hands_over_receives ? ep_ops(ep)->post_recv(&ep->pub, work) : DAT_SUCCESS;
+
+	if (unlikely(status))
+		return lock_release(status);
+	append(ep, &ep->pub.receives, work, DCNT_EP_POST_RECV);
+	if (ep->starved)
+		ep_feed(ep);
+	return lock_release(DAT_SUCCESS);
+}
+
+static ALWAYS_INLINE DAT_RETURN receive_locked(const struct lane *lane, struct ep *ep,
+					       DAT_COUNT count, DAT_LMR_TRIPLET *local,
+					       DAT_DTO_COOKIE cookie, DAT_COMPLETION_FLAGS flags)
+{
+	if (unlikely(count != 1 || !local || flags ||
+		     queue_length(&ep->pub.receives) >= ep->fast_receives))
+		return post_any_receive(ep, count, local, cookie, flags);
+
+	struct dapl_work *work = begin(&ep->pub.receives, DAPL_OP_RECEIVE, cookie, flags);
+	if (!describe(lane, ep, work, local, DAT_MEM_PRIV_LOCAL_WRITE_FLAG))
+		return start_over(ep, work, local, NULL);
+	if (ep->hands_over_receives || ep->starved)
+		return hand_over_receive(ep, work);
+	append(ep, &ep->pub.receives, work, DCNT_EP_POST_RECV);
+	return lock_release(DAT_SUCCESS);
+}
+
+static NOINLINE DAT_RETURN send_by_mutex(DAT_EP_HANDLE handle, DAT_COUNT count,
+					 DAT_LMR_TRIPLET *local, DAT_DTO_COOKIE cookie,
+					 DAT_COMPLETION_FLAGS flags)
+{
+	const struct lane *lane = enter_lane_again(handle, DAT_HANDLE_TYPE_EP);
+
+	return likely(lane) ? send_locked(lane, handle, count, local, cookie, flags)
+			    : BAD_HANDLE(_EP);
+}
+
+DAT_RETURN ep_post_send(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LMR_TRIPLET *local,
+			DAT_DTO_COOKIE cookie, DAT_COMPLETION_FLAGS flags)
+{
+	struct lane *lane;
+
+	if (!enter_as_owner(handle, DAT_HANDLE_TYPE_EP, &lane))
+		return send_by_mutex(handle, count, local, cookie, flags);
+	return send_locked(lane, handle, count, local, cookie, flags);
+}
+
+static NOINLINE DAT_RETURN write_by_mutex(DAT_EP_HANDLE handle, DAT_COUNT count,
+					  DAT_LMR_TRIPLET *local, DAT_DTO_COOKIE cookie,
+					  const DAT_RMR_TRIPLET *remote, DAT_COMPLETION_FLAGS flags)
+{
+	const struct lane *lane = enter_lane_again(handle, DAT_HANDLE_TYPE_EP);
+
+	return likely(lane) ? write_locked(lane, handle, count, local, cookie, remote, flags)
+			    : BAD_HANDLE(_EP);
+}
+
+DAT_RETURN ep_post_rdma_write(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LMR_TRIPLET *local,
+			      DAT_DTO_COOKIE cookie, const DAT_RMR_TRIPLET *remote,
+			      DAT_COMPLETION_FLAGS flags)
+{
+	struct lane *lane;
+
+	if (!enter_as_owner(handle, DAT_HANDLE_TYPE_EP, &lane))
+		return write_by_mutex(handle, count, local, cookie, remote, flags);
+	return write_locked(lane, handle, count, local, cookie, remote, flags);
+}
+
+static NOINLINE DAT_RETURN receive_by_mutex(DAT_EP_HANDLE handle, DAT_COUNT count,
+					    DAT_LMR_TRIPLET *local, DAT_DTO_COOKIE cookie,
+					    DAT_COMPLETION_FLAGS flags)
+{
+	const struct lane *lane = enter_lane_again(handle, DAT_HANDLE_TYPE_EP);
+
+	return likely(lane) ? receive_locked(lane, handle, count, local, cookie, flags)
+			    : BAD_HANDLE(_EP);
+}
+
+DAT_RETURN ep_post_recv(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LMR_TRIPLET *local,
+			DAT_DTO_COOKIE cookie, DAT_COMPLETION_FLAGS flags)
+{
+	struct lane *lane;
+
+	if (!enter_as_owner(handle, DAT_HANDLE_TYPE_EP, &lane))
+		return receive_by_mutex(handle, count, local, cookie, flags);
+	return receive_locked(lane, handle, count, local, cookie, flags);
+}

@@ -1,0 +1,119 @@
+/*
+ * A transport that moves the data itself. The common layer keeps its queues, SRQs and windows, and
+ * gives out the keys. Read <dapl/provider.h> first.
+ */
+#ifndef DAPL_SOFTWARE_H
+#define DAPL_SOFTWARE_H
+
+#include <sys/types.h>
+
+#include <dapl/provider.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define DAPL_TRANSPORTS_MAX 4
+
+struct dapl_software_transport {
+	uint32_t version; /* DAPL_INTERFACE_VERSION */
+	uint32_t size;	  /* sizeof(struct dapl_software_transport) */
+	const char *name;
+
+	/* Required. */
+
+	dapl_ia_open_op *ia_open;
+	dapl_listen_op *listen;
+	dapl_unlisten_op *unlisten;
+	dapl_connect_op *connect;
+	dapl_accept_op *accept;
+	dapl_reject_op *reject;
+	dapl_post_op *post;
+	dapl_ep_close_op *ep_close;
+
+	/* The rest is optional. What is left out does nothing, unless it says otherwise. */
+
+	dapl_ia_close_op *ia_close;
+	dapl_exiting_op *exiting;
+	dapl_ep_open_op *ep_open; /* just before the connect or the accept */
+	dapl_disconnect_op *disconnect;
+
+	/* Data path: dapl_recv_next returned NULL for this endpoint, and now would not. */
+	void (*recv_ready)(struct dapl_ep *ep);
+
+	/* A connect takes the first transport that says yes, or else the last. Default: yes. */
+	bool (*reaches)(struct dapl_ia *ia, const union dapl_address *to);
+
+	/* ---- To have the consumers' own threads move the data, and not only watches and timers.
+	 */
+
+	DAT_RETURN (*lane_open)(struct dapl_lane *lane);
+	void (*lane_close)(struct dapl_lane *lane);
+	/* An open endpoint has moved from that lane to ep->lane. Both are held, and `arm` follows.
+	 */
+	void (*ep_moved)(struct dapl_ep *ep, struct dapl_lane *from);
+
+	/*
+	 * The next four are the data path. `poll` does what can be done without waiting, for `evd`
+	 * at least, or for all if that is NULL. It returns whether any work had been waiting for
+	 * it.
+	 */
+	bool (*poll)(struct dapl_lane *lane, struct dapl_evd *evd);
+	/* Consumers have begun or ceased to poll all the time. While they do, wake_fd is ignored.
+	 */
+	void (*set_polled)(struct dapl_lane *lane, bool polled);
+	/*
+	 * Somebody is about to sleep on wake_fd: make it readable when there is data to place and,
+	 * if `eager`, when there is any completion. Returns the time by which it wants to be called
+	 * again: 0 if work is left, or DAPL_NEVER, which is the default.
+	 */
+	uint64_t (*arm)(struct dapl_lane *lane, bool eager);
+	/* wake_fd was readable, or may have been: clear it, and do the work. Required with it. */
+	void (*woken)(struct dapl_lane *lane);
+
+	/* ---- To let peers touch this process's memory by themselves. */
+
+	/* Whether it can take this key. If not, it is offered another. Default: yes. */
+	bool (*key_fits)(struct dapl_ia *ia, uint32_t key);
+	/* A region has got its remote_key. */
+	void (*key_open)(struct dapl_ia *ia, const struct dapl_region *region);
+	/* No new access may begin. For DAPL_KEY_INVALIDATED this is called on the data path. */
+	void (*key_close)(struct dapl_ia *ia, struct dapl_region *region, enum dapl_key_end why);
+	/*
+	 * Whether a peer is still in an access that it began with this key, or through a window on
+	 * the LMR that had it. If so, it names the process if it can, and is asked again: the
+	 * common layer does the waiting, with no lock held.
+	 */
+	bool (*key_busy)(struct dapl_ia *ia, uint32_t key, pid_t *peer);
+	/* Comes before ep_close. It stops new accesses for that connection, and answers likewise.
+	 */
+	bool (*ep_busy)(struct dapl_ep *ep, pid_t *peer);
+};
+
+/*
+ * Makes a provider library from pointers to one or more tables. With several, the adapter listens
+ * on all, has the last one's address, and claims what all of them do. Its keys serve on each.
+ */
+#define DAPL_SOFTWARE_PROVIDER(...)                                                                \
+	static const struct dapl_software_transport *const dapl_tables_[] = { __VA_ARGS__, NULL }; \
+	DAPL_ENTRY_POINTS(dapl_software_add(dapl_tables_, info, params),                           \
+			  dapl_software_remove(dapl_tables_, info))
+
+/* The list ends with NULL, and has to stay. */
+void dapl_software_add(const struct dapl_software_transport *const *transports,
+		       const DAT_PROVIDER_INFO *info, const char *params);
+void dapl_software_remove(const struct dapl_software_transport *const *transports,
+			  const DAT_PROVIDER_INFO *info);
+
+/* Work has come up that wake_fd will not announce, so call `arm` again soon. The lane is held. */
+void dapl_lane_rearm(struct dapl_lane *lane);
+/* The consumer posts so fast that this counts as a poll. It may call `set_polled`. */
+void dapl_lane_count_poll(struct dapl_lane *lane);
+/* From a handler: a peer is waiting for a lane that seems polled. If nobody does, it is served. */
+void dapl_lane_check_poller(struct dapl_lane *lane);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
