@@ -16,7 +16,7 @@ void keymap_insert(struct keymap *table, uint32_t key, void *value)
 
 bool keymap_reserve(struct keymap *table, uint32_t count)
 {
-	uint32_t size = table->slots ? table->mask + 1 : 64;
+	uint32_t size = table->slots ? table->mask + 1 : 8;
 
 	while (size / 2 < count)
 		size *= 2;

@@ -52,7 +52,7 @@ void dapl_ia_failed(struct dapl_ia *pub)
 void dapl_count(struct dapl_ia *pub, DAT_IA_COUNTERS counter)
 {
 	if ((size_t)counter < DCNT_IA_ALL_COUNTERS)
-		ia_of(pub)->counters[counter]++;
+		__atomic_fetch_add(&ia_of(pub)->counters[counter], 1, __ATOMIC_RELAXED);
 }
 
 /* Returns it locked. */

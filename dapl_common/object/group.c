@@ -67,8 +67,6 @@ void group_move(struct object *object, struct lane *to)
 		store_release(&member->lane, to);
 	for (struct object *member = object; member; member = member->next_in_group)
 		member->moved(member, from);
-	if (!to->bare)
-		progress_update(to);
 }
 
 void group_join(struct bond *bond, struct object *mover, struct object *stayer)

@@ -43,6 +43,7 @@ void dapl_srq_low(struct dapl_srq *pub)
 {
 	struct srq *srq = srq_of(pub);
 
+	lane_hold(srq->object.lane);
 	if (!srq->watermark_armed)
 		return;
 	srq->watermark_armed = false;

@@ -457,7 +457,6 @@ void dapl_fd_close(int *fd);
 void dapl_ia_describe(struct dapl_ia *ia, const char *name, const char *format, ...)
 	__attribute__((format(printf, 3, 4)));
 
-/* With the adapter's lock. */
 void dapl_count(struct dapl_ia *ia, DAT_IA_COUNTERS counter);
 
 enum dapl_log_level {

@@ -49,7 +49,7 @@ struct dapl_software_transport {
 
 	DAT_RETURN (*lane_open)(struct dapl_lane *lane);
 	void (*lane_close)(struct dapl_lane *lane);
-	/* An open endpoint has moved from that lane to ep->lane. Both are held, and `arm` follows.
+	/* An open endpoint has moved from that lane to ep->lane. Both are held.
 	 */
 	void (*ep_moved)(struct dapl_ep *ep, struct dapl_lane *from);
 

@@ -116,7 +116,7 @@ static DAT_RETURN cma_ep_open(struct dapl_ep *ep)
 	return qp_open(ep, sizeof(struct cma_ep));
 }
 
-static const struct dapl_transport transport = {
+static const struct dapl_device_transport transport = {
 	OPENIB_OPERATIONS,	.name = "CMA",
 	.ia_open = cma_open,	.ia_close = cma_close,
 	.ep_open = cma_ep_open, .ep_close = cma_ep_close,
@@ -125,7 +125,7 @@ static const struct dapl_transport transport = {
 	.reject = cma_reject,	.disconnect = cma_disconnect,
 };
 
-DAPL_PROVIDER(transport)
+DAPL_DEVICE_PROVIDER(&transport)
 
 struct search {
 	struct rdma_event_channel *channel;

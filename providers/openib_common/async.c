@@ -5,24 +5,11 @@
 
 #include "providers/openib_common/openib.h"
 
-/* Breaks the connections that use the CQ, or all if it is NULL. */
-static void break_connections(const struct device *device, const struct cq *cq)
-{
-	for (uint32_t bucket = 0; bucket <= device->qp_mask; bucket++) {
-		for (const struct qp *qp = device->qps[bucket]; qp; qp = qp->next_in_bucket) {
-			if (!cq || qp->send_cq == cq || qp->recv_cq == cq)
-				dapl_connection_report(qp->ep, DAPL_FAILED, NULL);
-		}
-	}
-}
-
 void device_lost(struct device *device, const char *why)
 {
-	if (device->dead)
+	if (atomic_exchange(&device->dead, true))
 		return;
 	log_error("%s: %s: close the adapter and open it again", device->ia->name, why);
-	device->dead = true;
-	dapl_watch_stop(device->ia, &device->async);
 	dapl_ia_failed(device->ia);
 }
 
@@ -39,6 +26,7 @@ static void qp_failed(struct device *device, const struct qp *qp, enum ibv_event
 
 COLD void cq_failed(struct device *device, struct cq *cq)
 {
+	dapl_lane_hold(cq_lane(cq));
 	if (cq->failed)
 		return;
 	log_error("%s: a completion queue failed, and its connections with it", device->ia->name);
@@ -46,7 +34,12 @@ COLD void cq_failed(struct device *device, struct cq *cq)
 	dapl_count(device->ia, DCNT_IA_ASYNC_CQ_ERROR);
 	dapl_async_report(device->ia, NULL, DAT_ASYNC_ERROR_PROVIDER_INTERNAL_ERROR,
 			  DAT_IA_OTHER_ERROR);
-	break_connections(device, cq);
+	for (uint32_t i = 0; i <= cq->qps.mask; i++) {
+		const struct qp *qp = cq->qps.slots[i].value;
+
+		if (qp)
+			dapl_connection_report(qp->ep, DAPL_FAILED, NULL);
+	}
 }
 
 /* The adapter stays usable, since the port may come back. */
@@ -55,7 +48,8 @@ static void port_down(struct device *device)
 	log_error("%s: port %u of %s went down", device->ia->name, device->port,
 		  ibv_get_device_name(device->context->device));
 	dapl_async_report(device->ia, NULL, DAT_ASYNC_ERROR_IA_CATASTROPHIC, DAT_IA_OTHER_ERROR);
-	break_connections(device, NULL);
+	list_for_each (node, &device->qps)
+		dapl_connection_report(container_of(node, struct qp, node)->ep, DAPL_FAILED, NULL);
 }
 
 static void handle(struct device *device, const struct ibv_async_event *event)
@@ -116,4 +110,5 @@ void device_events_ready(struct dapl_watch *watch, uint32_t events)
 		ibv_ack_async_event(&event);
 		handle(device, &event);
 	}
+	dapl_watch_stop(device->ia, watch);
 }

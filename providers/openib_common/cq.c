@@ -111,13 +111,11 @@ static ALWAYS_INLINE void receive_completed(struct qp *qp, const struct ibv_wc *
 		dapl_recv_done(qp->ep, work, &arrival);
 }
 
-static ALWAYS_INLINE void report(const struct device *device, const struct ibv_wc *wc)
+static ALWAYS_INLINE void report(const struct cq *cq, const struct ibv_wc *wc)
 {
 	const enum work_kind kind = wc->wr_id % (1 << WORK_KIND_BITS);
-	struct qp *qp = *qp_bucket(device, wc->qp_num);
+	struct qp *qp = keymap_find(&cq->qps, wc->qp_num);
 
-	while (unlikely(qp && qp->number != wc->qp_num))
-		qp = qp->next_in_bucket;
 	if (unlikely(!qp))
 		return;
 	if (likely(kind == WORK_REQUEST)) {
@@ -142,14 +140,14 @@ static NOINLINE bool report_batch(struct device *device, struct cq *cq, int coun
 	/* After that, only those of an SRQ say which receive they are about. */
 	for (int i = 0; i < count; i++) {
 		if (likely(!cq->lost_entries) || cq->srq)
-			report(device, &device->batch[i]);
+			report(cq, &cq->batch[i]);
 	}
 	return false;
 }
 
 static int poll_batch(struct device *device, struct cq *cq)
 {
-	const int count = ibv_poll_cq(cq->verbs, DAPL_POLL_BATCH, device->batch);
+	const int count = ibv_poll_cq(cq->verbs, DAPL_POLL_BATCH, cq->batch);
 
 	report_batch(device, cq, count);
 	return count;
@@ -157,47 +155,58 @@ static int poll_batch(struct device *device, struct cq *cq)
 
 static NOINLINE bool poll_chain(struct device *device, const struct dapl_evd *evd)
 {
-	for (struct cq *cq = (evd ? evd : &device->no_evd)->provider; cq; cq = cq->next)
+	for (struct cq *cq = evd->provider; cq; cq = cq->next)
 		poll_batch(device, cq);
 	return false;
 }
 
-bool openib_poll(struct dapl_ia *ia, struct dapl_evd *evd)
+bool openib_poll(struct dapl_lane *lane, struct dapl_evd *evd)
 {
-	struct device *device = device_of(ia);
-	struct cq *cq = evd ? evd->provider : NULL;
-	const struct ibv_wc *wc = device->batch;
+	struct cq *cq = evd->provider;
 
 	if (unlikely(!cq || cq->next))
-		return poll_chain(device, evd);
+		return poll_chain(device_of(lane->ia), evd);
 
-	const int count = ibv_poll_cq(cq->verbs, DAPL_POLL_BATCH, device->batch);
+	const struct ibv_wc *wc = cq->batch;
+	const int count = ibv_poll_cq(cq->verbs, DAPL_POLL_BATCH, cq->batch);
 	if (count != 1)
-		return count && report_batch(device, cq, count);
+		return count && report_batch(device_of(lane->ia), cq, count);
 
 	/* A lone request that succeeded. */
-	struct qp *qp = *qp_bucket(device, wc->qp_num);
-	if (!qp || qp->number != wc->qp_num || wc->status || qp->requests_failed ||
+	struct qp *qp = keymap_find(&cq->qps, wc->qp_num);
+	if (!qp || wc->status || qp->requests_failed ||
 	    wc->wr_id != request_id(qp->ep->requests.head))
-		return report_batch(device, cq, 1);
+		return report_batch(device_of(lane->ia), cq, 1);
 	dapl_requests_done(qp->ep, 1);
 	return false;
+}
+
+void openib_poll_ep(struct dapl_ep *ep)
+{
+	const struct qp *qp = ep->provider;
+
+	poll_chain(qp->device, &qp->no_evd);
 }
 
 /* It ends, because nothing is posted meanwhile. */
 void cq_drain(struct device *device, struct cq *cq)
 {
+	dapl_lane_hold(cq_lane(cq));
 	while (poll_batch(device, cq) == DAPL_POLL_BATCH)
 		continue;
 }
 
-/* Also when a region goes: mlx5 keeps a short payload in its completion, and a poll copies it. */
-void openib_drain_cqs(struct dapl_ia *ia)
+/* When a region goes: mlx5 keeps a short payload in its completion, and a poll copies it. */
+void openib_drain_lane(struct dapl_lane *lane)
 {
-	struct device *device = device_of(ia);
+	struct device *device = device_of(lane->ia);
 
-	list_for_each (node, &device->cqs)
-		cq_drain(device, container_of(node, struct cq, node));
+	list_for_each (node, &device->cqs) {
+		struct cq *cq = container_of(node, struct cq, node);
+
+		if (cq_lane(cq) == lane)
+			cq_drain(device, cq);
+	}
 }
 
 static void arm(struct device *device, struct cq *cq)
@@ -236,25 +245,35 @@ void openib_woken(struct dapl_ia *ia)
 	ibv_ack_cq_events(verbs, 1);
 
 	struct cq *cq = context;
+	dapl_lane_hold(cq_lane(cq));
 	cq->armed = ARMED_NOT;
 	cq_drain(device, cq);
 	arm(device, cq);
 	cq_drain(device, cq);
-	dapl_evd_signalled(cq->evd);
+	if (!cq->owner)
+		dapl_evd_signalled(cq->evd);
 }
 
-static DAT_RETURN cq_create(struct device *device, struct dapl_evd *evd, uint32_t size,
+static DAT_RETURN cq_create(const struct qp *qp, struct dapl_evd *evd, uint32_t size,
 			    struct cq **out)
 {
-	struct cq *cq = heap_zeroed(sizeof(*cq));
+	struct device *device = qp->device;
+	struct cq *cq = heap_lines_zeroed(sizeof(*cq));
 
 	if (!cq)
 		return DAPL_NO_MEMORY;
-	*cq = (struct cq){ .next = evd->provider, .evd = evd };
+	*cq = (struct cq){ .next = evd->provider,
+			   .evd = evd,
+			   .owner = evd == &qp->no_evd ? qp->ep : NULL };
+	if (!keymap_reserve(&cq->qps, 1)) {
+		free(cq);
+		return DAPL_NO_MEMORY;
+	}
 	cq->verbs = ibv_create_cq(device->context, (int)size, cq, device->channel, 0);
 	if (!cq->verbs) {
 		const DAT_RETURN status = device_error(device, "create a completion queue");
 
+		keymap_free(&cq->qps);
 		free(cq);
 		return status;
 	}
@@ -278,6 +297,7 @@ static void cq_destroy(struct cq *cq)
 	}
 	list_remove(&cq->node);
 	ibv_destroy_cq(cq->verbs);
+	keymap_free(&cq->qps);
 	free(cq);
 }
 
@@ -291,9 +311,10 @@ void openib_evd_close(struct dapl_ia *ia, struct dapl_evd *evd)
 }
 
 /* Growing the newest is preferred to a longer chain, but not every device can. */
-static DAT_RETURN cq_enlarge(struct device *device, struct dapl_evd *evd, uint32_t count,
+static DAT_RETURN cq_enlarge(const struct qp *qp, struct dapl_evd *evd, uint32_t count,
 			     struct cq **out)
 {
+	const struct device *device = qp->device;
 	const uint32_t limit = (uint32_t)device->attr.max_cqe;
 	struct cq *cq = evd->provider;
 
@@ -309,27 +330,29 @@ static DAT_RETURN cq_enlarge(struct device *device, struct dapl_evd *evd, uint32
 		*out = cq;
 		return DAT_SUCCESS;
 	}
-	return cq_create(device, evd, size, out);
+	return cq_create(qp, evd, size, out);
 }
 
-DAT_RETURN cq_reserve(struct device *device, struct dapl_evd *evd, uint32_t count,
-		      struct dapl_srq *srq, struct cq **out)
+DAT_RETURN cq_reserve(struct qp *qp, struct dapl_evd *evd, uint32_t count, struct dapl_srq *srq,
+		      struct cq **out)
 {
 	DAT_RETURN status = DAT_SUCCESS;
 
 	if (!evd)
-		evd = &device->no_evd;
+		evd = &qp->no_evd;
 
 	struct cq *cq = evd->provider;
 	while (cq &&
 	       (cq->failed || cq->srq != srq || cq->reserved + count > (uint32_t)cq->verbs->cqe))
 		cq = cq->next;
 	if (!cq && srq)
-		status = cq_create(device, evd, ((const struct srq *)srq->provider)->capacity, &cq);
+		status = cq_create(qp, evd, ((const struct srq *)srq->provider)->capacity, &cq);
 	else if (!cq)
-		status = cq_enlarge(device, evd, count, &cq);
+		status = cq_enlarge(qp, evd, count, &cq);
 	if (!cq)
 		return status;
+	if (!keymap_reserve(&cq->qps, cq->users + 1))
+		return DAPL_NO_MEMORY;
 	cq->srq = srq;
 	cq->reserved += count;
 	cq->users++;

@@ -18,7 +18,6 @@
 
 #include "providers/openib_common/openib.h"
 
-#define FIRST_BUCKETS 64
 #define BROADCOM_VENDOR 0x14e4
 #define RDMAVT_VENDOR 0x1175 /* hfi1 and qib */
 #define SOFT_ROCE_VENDOR 0xffffff
@@ -151,7 +150,7 @@ static uint32_t features_of(const struct device *device)
 {
 	const struct ibv_device_attr *attr = &device->attr;
 	const unsigned int flags = attr->device_cap_flags;
-	uint32_t features = 0;
+	uint32_t features = DAPL_FEATURE_LANES;
 
 	if (!device->iwarp)
 		features |= DAPL_FEATURE_IMMEDIATE | DAPL_FEATURE_REMOTE_ERRORS;
@@ -257,9 +256,7 @@ static void check_fork_safety(const struct device *device)
 
 static DAT_RETURN open_channels(struct device *device)
 {
-	device->qps = calloc(FIRST_BUCKETS, sizeof(void *));
-	device->qp_mask = FIRST_BUCKETS - 1;
-	device->channel = device->qps ? ibv_create_comp_channel(device->context) : NULL;
+	device->channel = ibv_create_comp_channel(device->context);
 	device->async = (struct dapl_watch){ .ready = device_events_ready,
 					     .fd = device->context->async_fd };
 	if (!device->channel || !descriptor_adopt(device->channel->fd) ||
@@ -271,6 +268,7 @@ static DAT_RETURN open_channels(struct device *device)
 DAT_RETURN device_open(struct device *device, struct dapl_ia *ia, const char *name, uint8_t port)
 {
 	*device = (struct device){ .ia = ia, .port = port };
+	list_init(&device->qps);
 	list_init(&device->cqs);
 
 	DAT_RETURN status = open_context(device, name);
@@ -292,7 +290,6 @@ void device_close(struct device *device)
 {
 	if (!device->context)
 		return;
-	openib_evd_close(device->ia, &device->no_evd);
 	dapl_watch_stop(device->ia, &device->async);
 	if (device->channel) {
 		dapl_fd_disown(device->channel->fd);
@@ -302,5 +299,4 @@ void device_close(struct device *device)
 	dapl_fd_disown(device->context->cmd_fd);
 	ibv_close_device(device->context);
 	device->context = NULL;
-	free(device->qps);
 }

@@ -1,7 +1,7 @@
 /*
  * What the providers on libibverbs share: everything but setting up connections. Each embeds a
- * `device` at the start of its adapter and a `qp` at the start of its endpoint. All of it is under
- * the adapter's lock.
+ * `device` at the start of its adapter and a `qp` at the start of its endpoint. A CQ and
+ * the queues of a QP are under their lane's lock, and the rest under the adapter's.
  */
 #ifndef PROVIDERS_OPENIB_COMMON_OPENIB_H
 #define PROVIDERS_OPENIB_COMMON_OPENIB_H
@@ -11,7 +11,9 @@
 
 #include <dapl/kit/compiler.h>
 #include <dapl/kit/list.h>
-#include <dapl/transport.h>
+
+#include "base/keymap.h"
+#include <dapl/device.h>
 
 /* Room in each send queue for what we post besides the consumer's requests. */
 #define MARKERS_MAX 2
@@ -38,25 +40,22 @@ struct device {
 	struct dapl_ia *ia;
 	struct ibv_context *context; /* our own, so that nobody else reads its events */
 	struct ibv_comp_channel *channel;
-	struct qp **qps; /* hashed by number */
-	uint32_t qp_mask, qp_count;
-	struct dapl_evd no_evd; /* stands in for endpoints that have none */
 	struct dapl_watch async;
-	struct list cqs;
-	struct ibv_wc batch[DAPL_POLL_BATCH];
+	struct list qps, cqs;
+	_Atomic bool dead;
 
 	uint8_t port;
 	struct ibv_device_attr attr;
 	struct ibv_port_attr port_attr;
 	enum ibv_mtu mtu;
-	bool iwarp, soft_iwarp, dead;
+	bool iwarp, soft_iwarp;
 	bool resizes_cqs, under_valgrind;
 	bool posts_by_write; /* its driver tells the kernel of each request with write() */
 	uint16_t pkey_index;
 	uint32_t max_inline;
 	int ack_timer; /* or -1, for the provider's default */
 	uint8_t ack_retries, rnr_timer, rnr_retries;
-	uint64_t impatient_until; /* closing hardly waits, because a peer has not answered */
+	uint64_t hurried_until; /* closing hardly waits, because a peer has not answered */
 };
 
 enum arming {
@@ -72,13 +71,16 @@ enum arming {
 struct cq {
 	struct ibv_cq *verbs;
 	struct cq *next;
+	struct keymap qps; /* that use it, by number */
 	struct dapl_evd *evd;
-	struct dapl_srq *srq; /* if it serves that alone */
+	struct dapl_ep *owner; /* if `evd` is that endpoint's stand-in */
+	struct dapl_srq *srq;  /* if it serves that alone */
 	uint32_t reserved;
 	unsigned int users;
 	enum arming armed;
 	bool failed, lost_entries;
 	struct list node;
+	struct ibv_wc batch[DAPL_POLL_BATCH];
 };
 
 struct srq {
@@ -95,7 +97,7 @@ enum parting_stage {
 
 struct parting {
 	enum parting_stage stage;
-	uint64_t began, patience;
+	uint64_t began, time_limit;
 	struct dapl_timer timer;
 	void (*goodbye)(struct dapl_ep *ep);
 };
@@ -103,11 +105,10 @@ struct parting {
 struct qp {
 	struct ibv_qp *verbs;
 	struct dapl_ep *ep;
-	struct qp *next_in_bucket;
 	uint32_t number;
 	uint32_t max_inline;
 	int (*post_send)(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **refused);
-	struct ibv_send_wr plain, *refused; /* for a signalled send or write of one segment */
+	struct ibv_send_wr simple, *refused; /* for a signalled send or write of one segment */
 
 	uint32_t unsignalled, signal_interval;
 	uint32_t posted; /* the number of the next request */
@@ -116,10 +117,13 @@ struct qp {
 	uint32_t receives; /* that the device has */
 	bool receives_failed;
 
-	bool started, closing, last_receive_reached;
+	_Atomic bool started;
+	bool closing, last_receive_reached;
 	struct parting parting;
 	struct device *device;
 	struct cq *send_cq, *recv_cq;
+	struct dapl_evd no_evd; /* stands in for those that the endpoint lacks */
+	struct list node;
 };
 
 static inline struct device *device_of(const struct dapl_ia *ia)
@@ -127,9 +131,9 @@ static inline struct device *device_of(const struct dapl_ia *ia)
 	return ia->provider;
 }
 
-static inline struct qp **qp_bucket(const struct device *device, uint32_t number)
+static inline struct dapl_lane *cq_lane(const struct cq *cq)
 {
-	return &device->qps[number & device->qp_mask];
+	return cq->owner ? cq->owner->lane : cq->evd->lane;
 }
 
 /* A list of no segments. irdma and erdma read its first entry all the same. */
@@ -175,14 +179,15 @@ void cq_failed(struct device *device, struct cq *cq);
 
 /* cq.c */
 
-/* Finds a CQ of the EVD, which may be NULL, with room for `count` more, or for that SRQ. */
-DAT_RETURN cq_reserve(struct device *device, struct dapl_evd *evd, uint32_t count,
-		      struct dapl_srq *srq, struct cq **out);
+/* Finds the QP a CQ of the EVD, which may be NULL, with room for `count` more, or for that SRQ. */
+DAT_RETURN cq_reserve(struct qp *qp, struct dapl_evd *evd, uint32_t count, struct dapl_srq *srq,
+		      struct cq **out);
 void cq_release(struct cq *cq, uint32_t count);
 DAT_RETURN cq_grow_for_srq(struct device *device, const struct dapl_srq *srq, uint32_t depth);
 void cq_drain(struct device *device, struct cq *cq);
-bool openib_poll(struct dapl_ia *ia, struct dapl_evd *evd);
-void openib_drain_cqs(struct dapl_ia *ia);
+bool openib_poll(struct dapl_lane *lane, struct dapl_evd *evd);
+void openib_poll_ep(struct dapl_ep *ep);
+void openib_drain_lane(struct dapl_lane *lane);
 void openib_woken(struct dapl_ia *ia);
 void openib_evd_watch(struct dapl_ia *ia, struct dapl_evd *evd);
 void openib_evd_close(struct dapl_ia *ia, struct dapl_evd *evd);
@@ -247,13 +252,14 @@ void openib_srq_watch(struct dapl_srq *srq, uint32_t level);
 
 /* The part of a table of operations that is the same for all. */
 #define OPENIB_OPERATIONS                                                                          \
-	.version = DAPL_TRANSPORT_VERSION, .size = sizeof(struct dapl_transport),                  \
+	.version = DAPL_INTERFACE_VERSION, .size = sizeof(struct dapl_device_transport),           \
 	.post = openib_post, .post_recv = openib_post_recv, .drain = openib_drain,                 \
-	.poll = openib_poll, .woken = openib_woken, .evd_watch = openib_evd_watch,                 \
-	.evd_close = openib_evd_close, .pz_open = openib_pz_open, .pz_close = openib_pz_close,     \
-	.region_open = openib_region_open, .region_close = openib_region_close,                    \
-	.key_close = openib_key_close, .srq_open = openib_srq_open, .srq_close = openib_srq_close, \
-	.srq_post = openib_srq_post, .srq_resize = openib_srq_resize,                              \
-	.srq_watch = openib_srq_watch, .region_closed = openib_drain_cqs
+	.poll = openib_poll, .poll_ep = openib_poll_ep, .ia_woken = openib_woken,                  \
+	.evd_watch = openib_evd_watch, .evd_close = openib_evd_close, .pz_open = openib_pz_open,   \
+	.pz_close = openib_pz_close, .region_open = openib_region_open,                            \
+	.region_close = openib_region_close, .key_close = openib_key_close,                        \
+	.srq_open = openib_srq_open, .srq_close = openib_srq_close, .srq_post = openib_srq_post,   \
+	.srq_resize = openib_srq_resize, .srq_watch = openib_srq_watch,                            \
+	.region_closed = openib_drain_lane
 
 #endif

@@ -9,10 +9,10 @@
 #include "providers/openib_common/openib.h"
 
 /* The peer may be dead, or the marker behind a request that cannot complete. */
-#define PATIENCE DAPL_MILLISECONDS(100)
-/* After that, closing has little for a while, or many such endpoints would take long. */
-#define LITTLE_PATIENCE DAPL_MILLISECONDS(3)
-#define IMPATIENT_TIME DAPL_MILLISECONDS(2000)
+#define TIME_LIMIT DAPL_MILLISECONDS(100)
+/* After that, closing waits only briefly for a while, or many such endpoints would take long. */
+#define SHORT_TIME_LIMIT DAPL_MILLISECONDS(3)
+#define HURRIED_TIME DAPL_MILLISECONDS(2000)
 
 #define LOOK_MIN DAPL_MICROSECONDS(20)
 
@@ -37,7 +37,7 @@ static bool is_settled(struct qp *qp)
 	    qp->device->dead)
 		parting->stage = PARTING_NEEDLESS;
 	return parting->stage == PARTING_NEEDLESS ||
-	       dapl_now() - parting->began >= parting->patience;
+	       dapl_now() - parting->began >= parting->time_limit;
 }
 
 static uint64_t next_pause(const struct qp *qp)
@@ -61,7 +61,7 @@ void parting_begin(struct qp *qp, void (*goodbye)(struct dapl_ep *ep))
 {
 	qp->parting.goodbye = goodbye;
 	qp->parting.began = dapl_now();
-	qp->parting.patience = PATIENCE;
+	qp->parting.time_limit = TIME_LIMIT;
 	qp->parting.timer.expired = look;
 	look(&qp->parting.timer);
 }
@@ -74,10 +74,10 @@ void parting_await(struct qp *qp)
 	if (qp->ep->broken)
 		return;
 	qp->parting.began = dapl_now();
-	qp->parting.patience =
-		qp->parting.began < device->impatient_until ? LITTLE_PATIENCE : PATIENCE;
+	qp->parting.time_limit =
+		qp->parting.began < device->hurried_until ? SHORT_TIME_LIMIT : TIME_LIMIT;
 	while (!is_settled(qp))
 		nanosleep(&(struct timespec){ .tv_nsec = (long)next_pause(qp) }, NULL);
 	if (qp->parting.stage != PARTING_NEEDLESS)
-		device->impatient_until = dapl_now() + IMPATIENT_TIME;
+		device->hurried_until = dapl_now() + HURRIED_TIME;
 }

@@ -93,6 +93,8 @@ static bool is_reading(const struct qp *qp)
  */
 void qp_mark(struct qp *qp)
 {
+	dapl_lane_hold(qp->ep->lane);
+
 	const uint64_t id = (uint64_t)qp->posted << WORK_KIND_BITS | WORK_MARKER;
 
 	if (qp->markers >= (qp->closing ? MARKERS_MAX : MARKERS_MAX - 1) ||
@@ -196,7 +198,7 @@ static NOINLINE DAT_RETURN post_any(struct qp *qp, struct dapl_work *work)
 DAT_RETURN openib_post(struct dapl_ep *ep, struct dapl_work *work)
 {
 	struct qp *qp = ep->provider;
-	struct ibv_send_wr *wr = &qp->plain;
+	struct ibv_send_wr *wr = &qp->simple;
 
 	if (unlikely(work->flags || work->segment_count != 1))
 		return post_any(qp, work);

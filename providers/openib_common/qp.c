@@ -21,39 +21,19 @@ static uint32_t send_depth(const struct dapl_ep *ep)
 	return ep->requests.depth + MARKERS_MAX + MIN(ep->requests.depth, INVALIDATIONS_MAX);
 }
 
-/* A table that cannot grow only gets slower. */
-static void index_qp(struct device *device, struct qp *qp)
+static void index_qp(struct qp *qp)
 {
-	const uint32_t buckets = device->qp_mask + 1;
-	struct qp **old = device->qps;
-	struct qp **grown =
-		++device->qp_count > buckets ? calloc(2 * buckets, sizeof(void *)) : NULL;
-
-	qp->next_in_bucket = *qp_bucket(device, qp->number);
-	*qp_bucket(device, qp->number) = qp;
-	if (!grown)
-		return;
-	device->qps = grown;
-	device->qp_mask = 2 * buckets - 1;
-	for (uint32_t i = 0; i < buckets; i++) {
-		while (old[i]) {
-			qp = old[i];
-			old[i] = qp->next_in_bucket;
-			qp->next_in_bucket = *qp_bucket(device, qp->number);
-			*qp_bucket(device, qp->number) = qp;
-		}
-	}
-	free(old);
+	keymap_insert(&qp->send_cq->qps, qp->number, qp);
+	if (qp->recv_cq != qp->send_cq)
+		keymap_insert(&qp->recv_cq->qps, qp->number, qp);
+	list_append(&qp->device->qps, &qp->node);
 }
 
-static void unindex_qp(struct device *device, const struct qp *qp)
+static void unindex_qp(struct qp *qp)
 {
-	struct qp **place = qp_bucket(device, qp->number);
-
-	while (*place != qp)
-		place = &(*place)->next_in_bucket;
-	*place = qp->next_in_bucket;
-	device->qp_count--;
+	keymap_remove(&qp->send_cq->qps, qp->number, qp);
+	keymap_remove(&qp->recv_cq->qps, qp->number, qp);
+	list_remove(&qp->node);
 }
 
 /* No attribute says how much inline data a device takes, so this finds out. */
@@ -79,7 +59,7 @@ static DAT_RETURN create(struct device *device, struct qp *qp)
 		if (qp->verbs) {
 			qp->number = qp->verbs->qp_num;
 			qp->max_inline = max_inline;
-			index_qp(device, qp);
+			index_qp(qp);
 			return DAT_SUCCESS;
 		}
 		if (errno != EINVAL)
@@ -130,7 +110,7 @@ static DAT_RETURN initialise(const struct device *device, struct qp *qp)
 DAT_RETURN qp_open(struct dapl_ep *ep, size_t size)
 {
 	struct device *device = device_of(ep->ia);
-	struct qp *qp = heap_zeroed(size);
+	struct qp *qp = heap_lines_zeroed(size);
 
 	if (!qp)
 		return DAPL_NO_MEMORY;
@@ -138,14 +118,13 @@ DAT_RETURN qp_open(struct dapl_ep *ep, size_t size)
 	qp->device = device;
 	qp->posted = ep->requests.tail;
 	qp->post_send = device->posts_by_write ? post_uncancelled : device->context->ops.post_send;
-	qp->plain.num_sge = 1;
+	qp->simple.num_sge = 1;
 	/* A UD QP cannot post a marker. */
 	qp->signal_interval = ep->datagram ? 0 : MIN(ep->requests.depth / 2, SIGNAL_INTERVAL_MAX);
 
-	DAT_RETURN status = cq_reserve(device, ep->request_evd, send_depth(ep), NULL, &qp->send_cq);
+	DAT_RETURN status = cq_reserve(qp, ep->request_evd, send_depth(ep), NULL, &qp->send_cq);
 	if (!status)
-		status =
-			cq_reserve(device, ep->recv_evd, ep->receives.depth, ep->srq, &qp->recv_cq);
+		status = cq_reserve(qp, ep->recv_evd, ep->receives.depth, ep->srq, &qp->recv_cq);
 	if (!status)
 		status = create(device, qp);
 	if (!status)
@@ -277,11 +256,12 @@ void qp_close(struct qp *qp)
 			device_error(qp->device, "destroy a queue pair");
 		/* Some devices leave its entries behind, and the next QP may get its number. */
 		drain_cqs(qp);
-		unindex_qp(qp->device, qp);
+		unindex_qp(qp);
 	}
 	if (qp->recv_cq)
 		cq_release(qp->recv_cq, ep->receives.depth);
 	if (qp->send_cq)
 		cq_release(qp->send_cq, send_depth(ep));
+	openib_evd_close(ep->ia, &qp->no_evd);
 	free(qp);
 }

@@ -13,14 +13,15 @@ static void probe_all(struct dapl_timer *timer)
 	bool any = false;
 
 	/* Not every device signals the failure of the last round's probes. */
-	openib_drain_cqs(device->ia);
-	for (uint32_t bucket = 0; bucket <= device->qp_mask && !device->dead; bucket++) {
-		for (struct qp *qp = device->qps[bucket]; qp; qp = qp->next_in_bucket) {
-			if (!direct_ep_of(qp->ep)->connected)
-				continue;
-			any = true;
-			qp_mark(qp);
-		}
+	list_for_each (node, &device->cqs)
+		cq_drain(device, container_of(node, struct cq, node));
+	list_for_each (node, &device->qps) {
+		struct qp *qp = container_of(node, struct qp, node);
+
+		if (device->dead || !direct_ep_of(qp->ep)->connected)
+			continue;
+		any = true;
+		qp_mark(qp);
 	}
 	if (any)
 		keepalive_start(port);

@@ -2,7 +2,7 @@
 #ifndef PROVIDERS_OPENIB_DIRECT_MESSAGE_H
 #define PROVIDERS_OPENIB_DIRECT_MESSAGE_H
 
-#include <dapl/transport.h>
+#include <dapl/provider.h>
 
 #define CM_VERSION 9
 #define CM_VERSION_MIN 8

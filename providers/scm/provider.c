@@ -73,7 +73,7 @@ static DAT_RETURN scm_open(struct dapl_ia *ia)
 	return status;
 }
 
-static const struct dapl_transport transport = {
+static const struct dapl_device_transport transport = {
 	DIRECT_OPERATIONS,
 	.name = "SCM",
 	.ia_open = scm_open,
@@ -88,7 +88,7 @@ static const struct dapl_transport transport = {
 	.abandon = scm_abandon,
 };
 
-DAPL_PROVIDER(transport)
+DAPL_DEVICE_PROVIDER(&transport)
 
 int dat_provider_discover(const char *wanted, DAT_ADAPTER_FOUND_FUNC found, void *context)
 {

@@ -153,9 +153,9 @@ static ssize_t read_through_buffer(struct link *link, size_t *asked)
 		*asked = FIRST_READ;
 
 	const ssize_t got =
-		syscall(SYS_recvfrom, link->fd, link->tcp->input, *asked, 0, NULL, NULL);
+		syscall(SYS_recvfrom, link->fd, link->lane->input, *asked, 0, NULL, NULL);
 	if (got > 0)
-		link_input(link, link->tcp->input, (size_t)got);
+		link_input(link, link->lane->input, (size_t)got);
 	return got;
 }
 
@@ -173,7 +173,7 @@ static ssize_t read_into_place(struct link *link, size_t *asked)
 		return 0;
 
 	const size_t count = span_vector(span, offset + input->filled, left, parts);
-	parts[count] = (struct iovec){ link->tcp->input, BETWEEN_BODIES };
+	parts[count] = (struct iovec){ link->lane->input, BETWEEN_BODIES };
 
 	const ssize_t got =
 		syscall(SYS_recvmsg, link->fd,
@@ -186,7 +186,7 @@ static ssize_t read_into_place(struct link *link, size_t *asked)
 	const size_t placed = MIN((size_t)got, left);
 	rdmap_copied(link, span, offset + input->filled + placed);
 	advance(input, placed);
-	link_input(link, link->tcp->input, (size_t)got - placed);
+	link_input(link, link->lane->input, (size_t)got - placed);
 	return got;
 }
 

@@ -88,12 +88,13 @@ static bool take_reads(struct link *link, const struct mpa *reply)
 	return true;
 }
 
-/* The listener may send only after a frame has come, and the consumer may be waiting for it. */
-static void first_frame_due(struct dapl_timer *timer)
+void handshake_overdue(struct link *link)
 {
-	struct link *link = container_of(timer, struct link, timer);
-
-	if (!link->outlet.handed)
+	if (link->opening == OPENING_READY || link->opening == OPENING_READY_SEND)
+		link_break(link);
+	/* The listener may send only after a frame has come, and the consumer may be waiting for
+	 * it. */
+	else if (link->owes_first_frame && !link->outlet.handed)
 		link_send_control(link, OPCODE_WRITE, NULL, 0);
 }
 
@@ -125,6 +126,7 @@ static void accepted(struct handshake *handshake, const struct mpa *reply)
 		give_up(link, DAPL_FAILED, NULL);
 		return;
 	}
+	dapl_lane_hold(link->ep->lane);
 	agree(link, reply);
 
 	const bool reads_fit = take_reads(link, reply);
@@ -146,7 +148,7 @@ static void accepted(struct handshake *handshake, const struct mpa *reply)
 	if (peer_to_peer) {
 		say_ready(link, reply->ord);
 	} else {
-		link->timer.expired = first_frame_due;
+		link->owes_first_frame = true;
 		dapl_timer_start(ia, &link->timer, dapl_now() + FIRST_FRAME_TIME);
 	}
 	dapl_connection_report(link->ep, DAPL_ESTABLISHED, &reply->data);
@@ -336,11 +338,6 @@ static enum opening opening_after(const struct mpa *reply)
 	return reply->ird & MPA_IRD_READY_SEND ? OPENING_READY_SEND : OPENING_READY;
 }
 
-static void ready_overdue(struct dapl_timer *timer)
-{
-	link_break(container_of(timer, struct link, timer));
-}
-
 void tcp_accept(struct dapl_ep *ep, void *context, struct dapl_private_data data)
 {
 	struct request *request = context;
@@ -352,7 +349,6 @@ void tcp_accept(struct dapl_ep *ep, void *context, struct dapl_private_data data
 	struct mpa reply = reply_to(&request->frame, link->reads_in, link->reads_out, data);
 	reply.flags |= link->crc ? MPA_CRC : 0;
 	link->opening = opening_after(&reply);
-	link->timer.expired = ready_overdue;
 	request->caller.watch.fd = -1;
 	caller_drop(&request->caller);
 	if (!link_start(link, fd) || !mpa_send(fd, MPA_REPLY_KEY, &reply))

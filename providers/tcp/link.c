@@ -1,6 +1,5 @@
 /* A link's life, from the end of its handshake. An orderly end is a FIN each way. */
 #include <netinet/tcp.h>
-#include <pthread.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
 #include <sys/param.h>
@@ -19,25 +18,6 @@
 /* A frame has room for a read's request or a Terminate, however small the segments. */
 #define PAYLOAD_MIN 64U
 
-DAT_RETURN link_open(struct dapl_ep *ep)
-{
-	struct link *link = heap_zeroed(sizeof(*link));
-
-	if (!link)
-		return DAPL_NO_MEMORY;
-	link->ep = ep;
-	link->tcp = ep->ia->provider;
-	link->fd = -1;
-	link->cursor.work = ep->requests.tail;
-	link->payload_max = PAYLOAD_MAX;
-	link->outlet.under_valgrind = under_valgrind();
-	list_init(&link->deferred_node);
-	list_init(&link->input.backlog);
-	list_init(&link->node);
-	ep->provider = link;
-	return DAT_SUCCESS;
-}
-
 void link_watch(struct link *link)
 {
 	struct epoll_event event = { .data.ptr = link };
@@ -46,14 +26,14 @@ void link_watch(struct link *link)
 		event.events = EPOLLRDHUP | (backlog_is_full(link) ? 0 : EPOLLIN) |
 			       (link->blocked ? EPOLLOUT : 0);
 	link->events = event.events;
-	if (link == link->tcp->unwatched && event.events == (EPOLLIN | EPOLLRDHUP))
+	if (link == link->lane->unwatched && event.events == (EPOLLIN | EPOLLRDHUP))
 		event.events = 0;
 	if (event.events == link->watched)
 		return;
 
 	/* A socket that is watched for nothing would still report its hang-up, without end. */
 	const int change = link->watched ? EPOLL_CTL_MOD : EPOLL_CTL_ADD;
-	if (epoll_ctl(link->ep->ia->wake_fd, event.events ? change : EPOLL_CTL_DEL, link->fd,
+	if (epoll_ctl(link->lane->pub->wake_fd, event.events ? change : EPOLL_CTL_DEL, link->fd,
 		      &event) == 0) {
 		link->watched = event.events;
 	} else if (link->live) {
@@ -69,10 +49,12 @@ static void fit_frames(struct link *link)
 	const uint32_t overhead = UNTAGGED_HEADER_SIZE + FRAME_CRC_SIZE;
 	uint32_t segment;
 
-	if (link->tcp->fits_frames && getsockopt(link->fd, IPPROTO_TCP, TCP_MAXSEG, &segment,
-						 &(socklen_t){ sizeof(segment) }) == 0)
-		link->payload_max =
-			MIN(MAX(segment, PAYLOAD_MIN + overhead) - overhead, PAYLOAD_MAX) / 4 * 4;
+	if (!link->tcp->fits_frames || getsockopt(link->fd, IPPROTO_TCP, TCP_MAXSEG, &segment,
+						  &(socklen_t){ sizeof(segment) }) != 0)
+		return;
+	dapl_lane_hold(link->ep->lane);
+	link->payload_max =
+		MIN(MAX(segment, PAYLOAD_MIN + overhead) - overhead, PAYLOAD_MAX) / 4 * 4;
 }
 
 static void start_watchdog(struct tcp *tcp)
@@ -105,6 +87,7 @@ void tcp_watchdog(struct dapl_timer *timer)
 			continue;
 		log_warn("%s: a peer's host has not answered for %u ms", tcp->ia->name,
 			 info.tcpi_last_ack_recv);
+		dapl_lane_hold(link->ep->lane);
 		link->vanished = true;
 		link->failed = true;
 		/* What has arrived is read, and then the stream ends. */
@@ -154,43 +137,62 @@ bool link_start(struct link *link, int fd)
 	fit_frames(link);
 	link->live = true;
 	list_append(&tcp->links, &link->node);
+	list_append(&link->lane->links, &link->lane_node);
 	start_watchdog(tcp);
 	link_watch(link);
 	return link->live;
 }
 
-static void withdraw(struct link *link)
+static void leave_lane(struct link *link)
 {
-	struct tcp *tcp = link->tcp;
+	struct lane *lane = link->lane;
 
 	link->live = false;
 	link_watch(link);
 	list_remove(&link->deferred_node);
-	list_remove(&link->node);
-	dapl_timer_stop(tcp->ia, &link->timer);
-	if (tcp->hot == link)
-		tcp->hot = NULL;
-	if (tcp->unwatched == link)
-		tcp->unwatched = NULL;
-	if (tcp->latest == link)
-		tcp->latest = NULL;
+	list_remove(&link->lane_node);
+	if (lane->hot == link)
+		lane->hot = NULL;
+	if (lane->unwatched == link)
+		lane->unwatched = NULL;
+	if (lane->latest == link)
+		lane->latest = NULL;
+}
+
+static void withdraw(struct link *link)
+{
+	leave_lane(link);
+	dapl_timer_stop(link->tcp->ia, &link->timer);
+}
+
+void link_moved(struct dapl_ep *ep, struct dapl_lane *from)
+{
+	struct link *link = ep->provider;
+	const bool live = link->live;
+
+	(void)from;
+	leave_lane(link);
+	link->lane = ep->lane->provider;
+	if (!live)
+		return;
+	link->live = true;
+	list_append(&link->lane->links, &link->lane_node);
+	list_append(&link->lane->deferred, &link->deferred_node);
+	link_watch(link);
+	dapl_lane_rearm(ep->lane);
 }
 
 void link_release_socket(struct link *link)
 {
-	int cancel_state;
-
 	if (link->fd < 0)
 		return;
-	/* This may be the data path. */
-	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+	list_remove(&link->node);
 	if (link->vanished) {
 		dapl_fd_close(&link->fd);
 		free(link->outlet.spill);
 	} else {
 		orphan_adopt(link->tcp, link->fd, link->outlet);
 	}
-	pthread_setcancelstate(cancel_state, NULL);
 	link->fd = -1;
 	link->outlet.spill = NULL;
 }
@@ -225,14 +227,15 @@ void link_break(struct link *link)
 }
 
 /* A receive that another endpoint of the SRQ has taken counts too. */
-static void backlog_overdue(struct dapl_timer *timer)
+static void check_backlog(struct link *link)
 {
-	struct link *link = container_of(timer, struct link, timer);
 	const struct dapl_srq *srq = link->ep->srq;
-	const uint64_t until = srq ? srq->fed_at + DAPL_MILLISECONDS(link->tcp->timeout_ms) : 0;
+	const uint64_t until = MAX(
+		link->keep_until, srq ? srq->fed_at + DAPL_MILLISECONDS(link->tcp->timeout_ms) : 0);
 
-	if (srq && dapl_now() < until) {
-		dapl_timer_start(link->tcp->ia, timer, until);
+	link_release_socket(link);
+	if (dapl_now() < until) {
+		dapl_timer_start(link->tcp->ia, &link->timer, until);
 		return;
 	}
 	log_warn("%s: breaking a connection: its peer has left, and no receive has been posted for "
@@ -241,15 +244,45 @@ static void backlog_overdue(struct dapl_timer *timer)
 	link_break(link);
 }
 
+static void timer_expired(struct dapl_timer *timer)
+{
+	struct link *link = container_of(timer, struct link, timer);
+
+	dapl_lane_hold(link->ep->lane);
+	if (link->keeping)
+		check_backlog(link);
+	else if (link->live)
+		handshake_overdue(link);
+}
+
+DAT_RETURN link_open(struct dapl_ep *ep)
+{
+	struct link *link = heap_lines_zeroed(sizeof(*link));
+
+	if (!link)
+		return DAPL_NO_MEMORY;
+	link->ep = ep;
+	link->tcp = ep->ia->provider;
+	link->lane = ep->lane->provider;
+	link->fd = -1;
+	link->timer.expired = timer_expired;
+	link->cursor.work = ep->requests.tail;
+	link->payload_max = PAYLOAD_MAX;
+	link->outlet.under_valgrind = under_valgrind();
+	list_init(&link->deferred_node);
+	list_init(&link->input.backlog);
+	list_init(&link->node);
+	list_init(&link->lane_node);
+	ep->provider = link;
+	return DAT_SUCCESS;
+}
+
 void link_keep(struct link *link)
 {
-	if (list_empty(&link->input.backlog)) {
+	if (list_empty(&link->input.backlog))
 		report_end(link, link->verdict);
-		return;
-	}
-	link->timer.expired = backlog_overdue;
-	dapl_timer_start(link->tcp->ia, &link->timer,
-			 dapl_now() + DAPL_MILLISECONDS(link->tcp->timeout_ms));
+	else
+		link->keep_until = dapl_now() + DAPL_MILLISECONDS(link->tcp->timeout_ms);
 }
 
 void link_end(struct link *link, enum dapl_report report)
@@ -259,13 +292,13 @@ void link_end(struct link *link, enum dapl_report report)
 		return;
 	}
 	withdraw(link);
-	link_release_socket(link);
 	link->keeping = true;
 	link->verdict = report;
 	link->blocked = false;
 	/* The consumer may be waiting for one of these before it posts a receive. */
 	link_flush_requests(link);
 	link_keep(link);
+	dapl_timer_start(link->tcp->ia, &link->timer, dapl_now());
 }
 
 void link_disconnect(struct dapl_ep *ep)

@@ -55,7 +55,7 @@ static void discard_input(struct orphan *orphan)
 {
 	for (int i = 0; i < READS_PER_TURN && !orphan->at_end; i++) {
 		const ssize_t got =
-			recv(orphan->watch.fd, orphan->tcp->input, INPUT_SIZE, MSG_TRUNC);
+			recv(orphan->watch.fd, orphan->tcp->discarded, INPUT_SIZE, MSG_TRUNC);
 
 		if (got < 0 && errno == EAGAIN)
 			break;
@@ -195,6 +195,7 @@ static bool owes(const struct tcp *tcp)
 	list_for_each (node, &tcp->links) {
 		const struct link *link = container_of(node, struct link, node);
 
+		dapl_lane_hold(link->ep->lane);
 		if (outlet_owed(&link->outlet, link->fd))
 			return true;
 	}
@@ -222,7 +223,9 @@ void tcp_exiting(struct dapl_ia *ia)
 	while (owing && !list_empty(&tcp->links)) {
 		struct link *link = container_of(tcp->links.next, struct link, node);
 
-		link_end(link, DAPL_CLOSED);
+		dapl_lane_hold(link->ep->lane);
+		if (link->live)
+			link_end(link, DAPL_CLOSED);
 		link_release_socket(link);
 	}
 	orphans_close(tcp);

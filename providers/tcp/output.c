@@ -53,7 +53,7 @@ static void add_part(struct batch *batch, void *bytes, size_t size)
 
 static uint8_t *stage(struct batch *batch, size_t size)
 {
-	uint8_t *bytes = batch->link->tcp->staging + batch->staged;
+	uint8_t *bytes = batch->link->lane->staging + batch->staged;
 
 	batch->staged += size;
 	add_part(batch, bytes, size);

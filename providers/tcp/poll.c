@@ -4,6 +4,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <dapl/kit/heap.h>
 #include <dapl/kit/log.h>
 
 #include "providers/tcp/tcp.h"
@@ -21,12 +22,12 @@
 #define BURST_REQUESTS 64
 #define BURST_LENGTH 4096
 
-static bool send_deferred(struct tcp *tcp)
+static bool send_deferred(struct lane *lane)
 {
-	const bool any = !list_empty(&tcp->deferred);
+	const bool any = !list_empty(&lane->deferred);
 
-	while (!list_empty(&tcp->deferred))
-		link_transmit(container_of(list_pop(&tcp->deferred), struct link, deferred_node));
+	while (!list_empty(&lane->deferred))
+		link_transmit(container_of(list_pop(&lane->deferred), struct link, deferred_node));
 	return any;
 }
 
@@ -37,23 +38,23 @@ static bool send_deferred(struct tcp *tcp)
 DAT_RETURN tcp_post(struct dapl_ep *ep, struct dapl_work *work)
 {
 	struct link *link = ep->provider;
-	struct tcp *tcp = link->tcp;
+	struct lane *lane = link->lane;
 
 	if (link->blocked)
 		return DAT_SUCCESS;
-	if (link->polls_at_send == tcp->polls && work->length <= BURST_LENGTH &&
+	if (link->polls_at_send == lane->polls && work->length <= BURST_LENGTH &&
 	    ep->requests.tail - link->cursor.work < BURST_REQUESTS && link->live &&
 	    dapl_now() - link->sent_at < BURST_GAP) {
-		if (!tcp->polling)
-			dapl_consumer_busy(ep->ia);
-		if (tcp->polling) {
+		if (!lane->polling)
+			dapl_lane_count_poll(ep->lane);
+		if (lane->polling) {
 			if (!list_linked(&link->deferred_node))
-				list_append(&tcp->deferred, &link->deferred_node);
+				list_append(&lane->deferred, &link->deferred_node);
 			return DAT_SUCCESS;
 		}
 	}
 	link_transmit(link);
-	link->polls_at_send = tcp->polls;
+	link->polls_at_send = lane->polls;
 	link->sent_at = dapl_now();
 	return DAT_SUCCESS;
 }
@@ -76,90 +77,91 @@ static bool serve(struct link *link, uint32_t events)
 	return placed;
 }
 
-static void watch_all(struct tcp *tcp)
+static void watch_all(struct lane *lane)
 {
-	struct link *link = tcp->unwatched;
+	struct link *link = lane->unwatched;
 
 	if (!link)
 		return;
-	tcp->unwatched = NULL;
-	tcp->streak = 0;
+	lane->unwatched = NULL;
+	lane->streak = 0;
 	link_watch(link);
 }
 
-static bool serve_hot(struct tcp *tcp)
+static bool serve_hot(struct lane *lane)
 {
-	struct link *link = tcp->hot;
+	struct link *link = lane->hot;
 
 	if (!serve(link, EPOLLIN))
 		return false;
-	if (!tcp->unwatched && link->live && ++tcp->streak >= STREAK_TO_UNWATCH) {
-		tcp->unwatched = link;
+	if (!lane->unwatched && link->live && ++lane->streak >= STREAK_TO_UNWATCH) {
+		lane->unwatched = link;
 		link_watch(link);
 	}
 	return true;
 }
 
-static void note_busy(struct tcp *tcp, struct link *link, bool alone)
+static void note_busy(struct lane *lane, struct link *link, bool alone)
 {
-	watch_all(tcp);
-	tcp->streak = alone && link == tcp->latest ? tcp->streak + 1 : 0;
-	tcp->latest = link;
-	tcp->hot = tcp->streak >= STREAK_TO_HEAT ? link : NULL;
+	watch_all(lane);
+	lane->streak = alone && link == lane->latest ? lane->streak + 1 : 0;
+	lane->latest = link;
+	lane->hot = lane->streak >= STREAK_TO_HEAT ? link : NULL;
 }
 
-static bool serve_ready(struct tcp *tcp)
+static bool serve_ready(struct lane *lane)
 {
 	struct epoll_event events[EVENTS_PER_POLL];
 	/* Not epoll_wait(), which is a cancellation point. */
 	const long count =
-		syscall(SYS_epoll_pwait, tcp->ia->wake_fd, events, EVENTS_PER_POLL, 0, NULL, 0);
+		syscall(SYS_epoll_pwait, lane->pub->wake_fd, events, EVENTS_PER_POLL, 0, NULL, 0);
 	bool placed = false;
 
 	if (unlikely(count < 0) && errno != EINTR) {
-		log_error("%s: cannot poll its sockets: %m", tcp->ia->name);
-		list_for_each (node, &tcp->links)
-			link_break(container_of(node, struct link, node));
+		log_error("%s: cannot poll its sockets: %m", lane->pub->ia->name);
+		list_for_each (node, &lane->links)
+			link_break(container_of(node, struct link, lane_node));
 	}
 	if (count > 0)
-		note_busy(tcp, events[0].data.ptr, count == 1);
+		note_busy(lane, events[0].data.ptr, count == 1);
 	for (long i = 0; i < count; i++)
 		placed |= serve(events[i].data.ptr, events[i].events);
 	return placed;
 }
 
-bool tcp_poll(struct dapl_ia *ia, struct dapl_evd *evd)
+bool tcp_poll(struct dapl_lane *pub, struct dapl_evd *evd)
 {
-	struct tcp *tcp = ia->provider;
+	struct lane *lane = pub->provider;
 	/* A request that was kept waiting counts against the consumer, like data left lying. */
-	const bool kept = send_deferred(tcp);
+	const bool kept = send_deferred(lane);
 
 	if (!evd)
-		watch_all(tcp);
-	if (++tcp->polls % POLLS_PER_EPOLL && tcp->hot && !tcp->hot->blocked && tcp->polling && evd)
-		return serve_hot(tcp) || kept;
-	return (!list_empty(&tcp->links) && serve_ready(tcp)) || kept;
+		watch_all(lane);
+	if (++lane->polls % POLLS_PER_EPOLL && lane->hot && !lane->hot->blocked && lane->polling &&
+	    evd)
+		return serve_hot(lane) || kept;
+	return (!list_empty(&lane->links) && serve_ready(lane)) || kept;
 }
 
-void tcp_woken(struct dapl_ia *ia)
+void tcp_woken(struct dapl_lane *pub)
 {
-	tcp_poll(ia, NULL);
+	tcp_poll(pub, NULL);
 }
 
-void tcp_attend(struct dapl_ia *ia, bool polling)
+void tcp_set_polled(struct dapl_lane *pub, bool polled)
 {
-	struct tcp *tcp = ia->provider;
+	struct lane *lane = pub->provider;
 
-	tcp->polling = polling;
-	if (!polling)
-		watch_all(tcp);
+	lane->polling = polled;
+	if (!polled)
+		watch_all(lane);
 }
 
 /* wake_fd is an epoll descriptor, and so always armed. */
-uint64_t tcp_arm(struct dapl_ia *ia, bool eager)
+uint64_t tcp_arm(struct dapl_lane *pub, bool eager)
 {
 	(void)eager;
-	send_deferred(ia->provider);
+	send_deferred(pub->provider);
 	return DAPL_NEVER;
 }
 
@@ -172,4 +174,29 @@ void tcp_recv_ready(struct dapl_ep *ep)
 		link_keep(link);
 	else
 		link_watch(link);
+}
+
+DAT_RETURN tcp_lane_open(struct dapl_lane *pub)
+{
+	struct lane *lane = heap_lines(sizeof(*lane));
+
+	pub->wake_fd = lane ? dapl_fd_own(epoll_create1(EPOLL_CLOEXEC)) : -1;
+	if (pub->wake_fd < 0) {
+		log_error("%s: cannot create the adapter's buffers and descriptor: %m",
+			  pub->ia->name);
+		free(lane);
+		return DAPL_NO_RESOURCE;
+	}
+	memset(lane, 0, offsetof(struct lane, input));
+	lane->pub = pub;
+	list_init(&lane->links);
+	list_init(&lane->deferred);
+	pub->provider = lane;
+	return DAT_SUCCESS;
+}
+
+void tcp_lane_close(struct dapl_lane *pub)
+{
+	dapl_fd_close(&pub->wake_fd);
+	free(pub->provider);
 }

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include <dapl/kit/address.h>
+#include <dapl/kit/heap.h>
 #include <dapl/kit/listener.h>
 #include <dapl/kit/log.h>
 #include <dapl/kit/reject.h>
@@ -36,12 +37,15 @@ static DAT_RETURN choose_address(struct dapl_ia *ia)
  * Each connection holds a descriptor, and Linux stalls a threaded process for about 10 ms whenever
  * it doubles its table of them. So the table grows once, before the adapter's thread starts.
  */
-static void grow_descriptor_table(int fd)
+static void grow_descriptor_table(void)
 {
-	const int high = fcntl(fd, F_DUPFD_CLOEXEC, MIN(getdtablesize(), DESCRIPTORS_AHEAD) - 1);
+	const int any = epoll_create1(EPOLL_CLOEXEC);
+	const int high = fcntl(any, F_DUPFD_CLOEXEC, MIN(getdtablesize(), DESCRIPTORS_AHEAD) - 1);
 
 	if (high >= 0)
 		close(high);
+	if (any >= 0)
+		close(any);
 }
 
 static DAT_RETURN tcp_open(struct dapl_ia *ia)
@@ -51,24 +55,19 @@ static DAT_RETURN tcp_open(struct dapl_ia *ia)
 	if (status)
 		return status;
 
-	struct tcp *tcp = calloc(1, sizeof(*tcp));
-	ia->wake_fd = tcp ? dapl_fd_own(epoll_create1(EPOLL_CLOEXEC)) : -1;
-	if (ia->wake_fd < 0) {
-		log_error("%s: cannot create the adapter's buffers and descriptor: %m", ia->name);
-		free(tcp);
-		return DAPL_NO_RESOURCE;
-	}
-	grow_descriptor_table(ia->wake_fd);
+	struct tcp *tcp = heap_zeroed(sizeof(*tcp));
+	if (!tcp)
+		return DAPL_NO_MEMORY;
+	grow_descriptor_table();
 	tcp->ia = ia;
 	tcp->wants_crc = setting_number(SETTING_TCP_CRC);
 	tcp->fits_frames = setting_number(SETTING_TCP_FIT_FRAMES);
 	tcp->timeout_ms = (uint32_t)setting_number(SETTING_TCP_TIMEOUT);
 	tcp->watchdog.expired = tcp_watchdog;
-	list_init(&tcp->deferred);
 	list_init(&tcp->links);
 	list_init(&tcp->orphans);
 	ia->provider = tcp;
-	ia->features = SOFT_FEATURES;
+	ia->features = SOFT_FEATURES | DAPL_FEATURE_LANES;
 	/* MPA would take more, but a peer on librdmacm could not. */
 	/* Linux's iWARP drivers count the read depths against their limit on private data. */
 	ia->max_request_data = UINT8_MAX - MPA_ENHANCED_SIZE;
@@ -84,12 +83,11 @@ static void tcp_close(struct dapl_ia *ia)
 
 	orphans_close(tcp);
 	dapl_timer_stop(ia, &tcp->watchdog);
-	dapl_fd_close(&ia->wake_fd);
 	free(tcp);
 }
 
-static const struct dapl_transport transport = {
-	.version = DAPL_TRANSPORT_VERSION,
+static const struct dapl_software_transport transport = {
+	.version = DAPL_INTERFACE_VERSION,
 	.size = sizeof(transport),
 	.name = "TCP",
 	.ia_open = tcp_open,
@@ -104,14 +102,17 @@ static const struct dapl_transport transport = {
 	.post = tcp_post,
 	.disconnect = link_disconnect,
 	.recv_ready = tcp_recv_ready,
+	.lane_open = tcp_lane_open,
+	.lane_close = tcp_lane_close,
+	.ep_moved = link_moved,
 	.poll = tcp_poll,
 	.woken = tcp_woken,
-	.attend = tcp_attend,
+	.set_polled = tcp_set_polled,
 	.arm = tcp_arm,
 	.exiting = tcp_exiting,
 };
 
-DAPL_PROVIDER(transport)
+DAPL_SOFTWARE_PROVIDER(&transport)
 
 struct search {
 	DAT_ADAPTER_FOUND_FUNC found;

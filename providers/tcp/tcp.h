@@ -1,10 +1,10 @@
-/* The tcp provider's own state, all of it under the adapter's lock. docs/tcp.md has the design. */
+/* The tcp provider's own state. A link is under its lane's lock. docs/tcp.md has the design. */
 #ifndef PROVIDERS_TCP_TCP_H
 #define PROVIDERS_TCP_TCP_H
 
 #include <dapl/kit/list.h>
 #include <dapl/kit/place.h>
-#include <dapl/transport.h>
+#include <dapl/software.h>
 
 #include "providers/tcp/outlet.h"
 #include "providers/tcp/wire.h"
@@ -24,19 +24,25 @@
 /* The key that our reads name as their sink. It opens nothing but the oldest read's buffer. */
 #define SINK_KEY 0x100
 
+/* Under the adapter's lock, apart from the settings. */
 struct tcp {
 	struct dapl_ia *ia;
+	bool wants_crc, fits_frames;
+	uint32_t timeout_ms;
+	struct dapl_timer watchdog;
+	struct list links, orphans; /* that have a socket */
+	uint8_t discarded[INPUT_SIZE];
+};
+
+struct lane {
+	struct dapl_lane *pub; /* its wake_fd is an epoll descriptor for the sockets */
 	struct link *hot; /* the only link that has been busy lately, which a poll reads directly */
 	struct link *latest;
 	struct link *unwatched; /* the hot link, once epoll has been spared its packets */
 	unsigned int streak, polls;
 	bool polling;
+	struct list links;    /* that are live */
 	struct list deferred; /* links whose small requests wait for company */
-
-	bool wants_crc, fits_frames;
-	uint32_t timeout_ms;
-	struct dapl_timer watchdog;
-	struct list links, orphans;
 	uint8_t input[INPUT_SIZE], staging[STAGING_SIZE];
 };
 
@@ -124,7 +130,8 @@ enum opening {
 struct link {
 	struct dapl_ep *ep;
 	struct tcp *tcp;
-	int fd;
+	struct lane *lane;
+	int fd;	   /* changing it takes the adapter's lock too */
 	bool live; /* past the handshake, and not yet ended */
 	bool crc;
 	bool leaving, shut; /* the second once nothing more can be sent */
@@ -134,6 +141,8 @@ struct link {
 	/* It is no longer live, but `verdict` waits until the consumer has taken the backlog. */
 	bool keeping;
 	enum dapl_report verdict;
+	uint64_t keep_until;
+	bool owes_first_frame;
 	uint32_t events, watched; /* that it can use, and that epoll watches for */
 	enum opening opening;
 
@@ -152,7 +161,7 @@ struct link {
 
 	struct input input;
 	struct dapl_timer timer;
-	struct list node;
+	struct list node, lane_node;
 	struct handshake *handshake;
 };
 
@@ -164,12 +173,15 @@ DAT_RETURN tcp_connect(struct dapl_ep *ep, const union dapl_address *to, DAT_CON
 void tcp_accept(struct dapl_ep *ep, void *request, struct dapl_private_data data);
 void tcp_reject(struct dapl_ia *ia, void *request, const struct dapl_private_data *data);
 void handshake_end(struct link *link);
+/* The timer of a live link has expired. */
+void handshake_overdue(struct link *link);
 
 /* link.c */
 
 DAT_RETURN link_open(struct dapl_ep *ep);
 void link_close(struct dapl_ep *ep);
 void link_disconnect(struct dapl_ep *ep);
+void link_moved(struct dapl_ep *ep, struct dapl_lane *from);
 /* Takes over the socket, once `crc`, `opening` and the read depths are agreed. */
 bool link_start(struct link *link, int fd);
 /* Has epoll watch for what the link can use now. */
@@ -180,7 +192,7 @@ void link_end(struct link *link, enum dapl_report report);
 void link_break(struct link *link);
 /* Follows rdmap_unpark on a link that is keeping. */
 void link_keep(struct link *link);
-/* Hands the socket of a link that has ended to orphan.c. */
+/* With the adapter's lock: hands the socket of a link that has ended to orphan.c. */
 void link_release_socket(struct link *link);
 /* Fails this request, after flushing those before it. */
 void link_fail_request(struct link *link, uint32_t number, DAT_DTO_COMPLETION_STATUS status);
@@ -208,10 +220,12 @@ void tcp_exiting(struct dapl_ia *ia);
 
 /* poll.c */
 
-bool tcp_poll(struct dapl_ia *ia, struct dapl_evd *evd);
-void tcp_woken(struct dapl_ia *ia);
-void tcp_attend(struct dapl_ia *ia, bool polling);
-uint64_t tcp_arm(struct dapl_ia *ia, bool eager);
+DAT_RETURN tcp_lane_open(struct dapl_lane *pub);
+void tcp_lane_close(struct dapl_lane *pub);
+bool tcp_poll(struct dapl_lane *pub, struct dapl_evd *evd);
+void tcp_woken(struct dapl_lane *pub);
+void tcp_set_polled(struct dapl_lane *pub, bool polled);
+uint64_t tcp_arm(struct dapl_lane *pub, bool eager);
 DAT_RETURN tcp_post(struct dapl_ep *ep, struct dapl_work *work);
 void tcp_recv_ready(struct dapl_ep *ep);
 

@@ -69,7 +69,7 @@ static DAT_RETURN ucm_open(struct dapl_ia *ia)
 	return status;
 }
 
-static const struct dapl_transport transport = {
+static const struct dapl_device_transport transport = {
 	DIRECT_OPERATIONS,
 	.name = "UCM",
 	.ia_open = ucm_open,
@@ -84,7 +84,7 @@ static const struct dapl_transport transport = {
 	.abandon = ucm_abandon,
 };
 
-DAPL_PROVIDER(transport)
+DAPL_DEVICE_PROVIDER(&transport)
 
 int dat_provider_discover(const char *wanted, DAT_ADAPTER_FOUND_FUNC found, void *context)
 {

@@ -21,7 +21,8 @@ enum key {
 };
 
 static struct tcp tcp;
-static struct dapl_ia ia = { .provider = &tcp, .name = "fuzz", .wake_fd = -1 };
+static struct dapl_ia ia = { .provider = &tcp, .name = "fuzz" };
+static struct dapl_lane lane = { .ia = &ia };
 static struct dapl_ep ep;
 static uint8_t *regions[KEY_END];
 static bool receives_posted, window_bound;
@@ -98,10 +99,15 @@ struct link *world_open(uint8_t choices, int fd)
 {
 	const unsigned int opening = choices & CHOOSE_OPENING;
 
-	if (ia.wake_fd < 0)
-		ia.wake_fd = epoll_create1(0);
+	static struct lane own = { .pub = &lane };
+
+	if (!lane.provider)
+		lane.wake_fd = epoll_create1(0);
+	lane.provider = &own;
 	tcp.ia = &ia;
-	ep = (struct dapl_ep){ .ia = &ia, .requests = new_queue(), .receives = new_queue() };
+	ep = (struct dapl_ep){
+		.ia = &ia, .lane = &lane, .requests = new_queue(), .receives = new_queue()
+	};
 	for (int key = KEY_OPEN; key < KEY_END; key++)
 		regions[key] = zeroed(REGION_SIZE);
 	digest = 0;
@@ -231,6 +237,21 @@ void dapl_timer_start(struct dapl_ia *owner, struct dapl_timer *timer, uint64_t 
 void dapl_timer_stop(struct dapl_ia *owner, struct dapl_timer *timer)
 {
 	(void)owner, (void)timer;
+}
+
+void dapl_lane_hold(struct dapl_lane *held)
+{
+	(void)held;
+}
+
+void dapl_lane_rearm(struct dapl_lane *held)
+{
+	(void)held;
+}
+
+void handshake_overdue(struct link *link)
+{
+	(void)link;
 }
 
 int dapl_fd_own(int fd)
