@@ -85,7 +85,8 @@ struct dapl_software_transport {
 	 * common layer does the waiting, with no lock held.
 	 */
 	bool (*key_busy)(struct dapl_ia *ia, uint32_t key, pid_t *peer);
-	/* Comes before ep_close. It stops new accesses for that connection, and answers likewise.
+	/* Comes before a connection's ep_close. It stops new accesses for that connection, and
+	 * answers likewise.
 	 */
 	bool (*ep_busy)(struct dapl_ep *ep, pid_t *peer);
 };

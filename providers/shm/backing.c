@@ -1,5 +1,5 @@
 /*
- * Memory that is shared from the start can be mapped by the peer too, and written with plain
+ * Memory that is shared from the start can be mapped by the peer too, and written with ordinary
  * stores. DAT gives only its address, so the object behind it is looked up in /proc/self/maps.
  */
 #include <dirent.h>
@@ -71,8 +71,8 @@ static int open_object(const struct area *area)
 	return fd;
 }
 
-static int describe(const struct area *area, const struct dapl_region *region,
-		    struct shm_key *entry)
+static void describe(const struct area *area, const struct dapl_region *region,
+		     struct shm_key *entry)
 {
 	entry->offset = area->offset + (region->address - area->start);
 	entry->inode = area->inode;
@@ -85,29 +85,27 @@ static int describe(const struct area *area, const struct dapl_region *region,
 			entry->inode = space.st_ino;
 			entry->backing = SHM_BACKING_SYSV;
 		}
-		return -1;
+		return;
 	}
 
 	const int fd = open_object(area);
 	entry->handle = fd;
 	if (fd >= 0)
 		entry->backing = SHM_BACKING_FILE;
-	return fd;
 }
 
-int backing_find(const struct dapl_region *region, struct shm_key *entry)
+void backing_find(const struct dapl_region *region, struct shm_key *entry)
 {
 	FILE *maps = fopen("/proc/self/maps", "re");
 	char *line = NULL;
 	size_t size = 0;
-	int fd = -1;
 
 	while (maps && getline(&line, &size, maps) > 0) {
 		const struct area area = parse_area(line);
 
 		if (area.start <= region->address && region->address + region->length <= area.end &&
 		    area.writable_shared) {
-			fd = describe(&area, region, entry);
+			describe(&area, region, entry);
 			break;
 		}
 	}
@@ -118,10 +116,9 @@ int backing_find(const struct dapl_region *region, struct shm_key *entry)
 		log_info("shared memory at %p takes the ordinary path: nothing behind it can be "
 			 "opened",
 			 (void *)(uintptr_t)region->address);
-	return fd;
 }
 
-void backing_unmap(struct mapping *mapping)
+static void backing_unmap(struct mapping *mapping)
 {
 	/* This detaches a SysV segment too. */
 	if (mapping->base)
@@ -129,19 +126,40 @@ void backing_unmap(struct mapping *mapping)
 	*mapping = (struct mapping){ 0 };
 }
 
+void backing_unmap_all(struct board_use *use)
+{
+	for (size_t i = 0; use->mappings && i < MAPPINGS_PER_PEER; i++)
+		backing_unmap(&use->mappings[i]);
+	free(use->mappings);
+	use->mappings = NULL;
+}
+
+/* The peer may close its descriptor at any time, and another file get that number. */
+static int open_peers_file(pid_t pid, const struct shm_key *entry)
+{
+	struct stat status;
+	char path[64];
+	int fd = -1;
+
+	snprintf(path, sizeof(path), "/proc/%d/fd/%d", (int)pid, entry->handle);
+
+	const int found = open(path, O_PATH | O_CLOEXEC);
+	if (found < 0)
+		return -1;
+	snprintf(path, sizeof(path), "/proc/self/fd/%d", found);
+	if (stat(path, &status) == 0 && S_ISREG(status.st_mode) && status.st_ino == entry->inode &&
+	    entry->offset + entry->length <= (uint64_t)status.st_size)
+		fd = open(path, O_RDWR | O_CLOEXEC);
+	close(found);
+	return fd;
+}
+
 static void map_file(struct mapping *mapping, pid_t pid, const struct shm_key *entry,
 		     uint64_t offset, uint64_t length)
 {
 	const uint64_t lead = offset % (uint64_t)sysconf(_SC_PAGESIZE);
-	struct stat status;
-	char path[64];
+	const int fd = open_peers_file(pid, entry);
 
-	snprintf(path, sizeof(path), "/proc/%d/fd/%d", (int)pid, entry->handle);
-	if (stat(path, &status) != 0 || !S_ISREG(status.st_mode) || status.st_ino != entry->inode ||
-	    offset + length > (uint64_t)status.st_size)
-		return;
-
-	const int fd = open(path, O_RDWR | O_CLOEXEC);
 	if (fd < 0)
 		return;
 
@@ -174,46 +192,46 @@ static void map_sysv(struct mapping *mapping, const struct shm_key *entry, uint6
 }
 
 /* Lets go of what the peer has withdrawn, and of one more if that leaves no room. */
-static struct mapping *free_place(struct peer *peer)
+static struct mapping *free_place(const struct link *link, struct board_use *use)
 {
 	struct mapping *place = NULL;
 
-	for (size_t i = 0; i < ARRAY_SIZE(peer->mappings); i++) {
-		struct mapping *mapping = &peer->mappings[i];
-
-		if (!mapping->key ||
-		    peer->home->keys[mapping->key % SHM_KEYS].key != mapping->key) {
+	for (struct mapping *mapping = use->mappings; mapping < use->mappings + MAPPINGS_PER_PEER;
+	     mapping++) {
+		if (!mapping->key || peer_key(link, mapping->key)->key != mapping->key) {
 			backing_unmap(mapping);
 			place = place ? place : mapping;
 		}
 	}
 	if (!place) {
-		place = &peer->mappings[peer->next_mapping++ % ARRAY_SIZE(peer->mappings)];
+		place = &use->mappings[use->next_mapping++ % MAPPINGS_PER_PEER];
 		backing_unmap(place);
 	}
 	return place;
 }
 
-const struct mapping *backing_map(struct peer *peer, uint32_t key, const struct shm_key *entry)
+const struct mapping *backing_map(const struct link *link, const struct shm_key *entry)
 {
-	const uint64_t offset = *(const volatile uint64_t *)&entry->offset;
-	const uint64_t length = *(const volatile uint64_t *)&entry->length;
-	struct mapping *mapping = free_place(peer);
+	static const struct mapping none;
+	struct board_use *use = board_use_of(link);
 	int cancel_state;
 
+	if (!use->mappings && !(use->mappings = calloc(MAPPINGS_PER_PEER, sizeof(*use->mappings))))
+		return &none;
+
+	struct mapping *mapping = free_place(link, use);
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
 	dapl_fd_guard_begin();
-	if (offset <= INT64_MAX && length <= INT64_MAX) {
+	if (entry->offset <= INT64_MAX && entry->length <= INT64_MAX) {
 		if (entry->backing == SHM_BACKING_SYSV)
-			map_sysv(mapping, entry, offset, length);
+			map_sysv(mapping, entry, entry->offset, entry->length);
 		else
-			map_file(mapping, peer->pid, entry, offset, length);
+			map_file(mapping, link->peer->pid, entry, entry->offset, entry->length);
 	}
 	dapl_fd_guard_end();
 	pthread_setcancelstate(cancel_state, NULL);
 	if (mapping->base)
 		madvise(mapping->base, mapping->size, MADV_DONTFORK);
-	mapping->key = key;
-	mapping->serial = entry->serial;
+	mapping->key = load_relaxed(&entry->key);
 	return mapping;
 }

@@ -112,11 +112,14 @@ static bool wait_for_descriptor(struct call *call)
 
 static void send_requests(struct call *call)
 {
+	if (!call->line.board)
+		call->line.board = board_find(call->line.peer, SIDE_ACTIVE, NULL);
 	for (; call->unsent != &call->attempts; call->unsent = call->unsent->next) {
 		struct shm_message *request =
 			&container_of(call->unsent, struct attempt, node)->request;
 
 		request->listener = call->line.peer->identity;
+		request->board = call->line.board ? call->line.board->identity : 0;
 		if (!line_send(&call->line, request, NULL))
 			return;
 	}
@@ -211,7 +214,7 @@ static void take_accept(struct attempt *attempt, const struct envelope *envelope
 {
 	const struct shm_message *accept = &envelope->message;
 	struct link *link = attempt->link;
-	struct peer *peer = attempt->call->line.peer;
+	struct board *board = attempt->call->line.board;
 	struct shm_segment *segment =
 		memory_map(envelope->fds[0], sizeof(*segment), SHARED_READ_WRITE);
 
@@ -221,7 +224,7 @@ static void take_accept(struct attempt *attempt, const struct envelope *envelope
 		return;
 	}
 	attempt_free(attempt);
-	link_meet(link, peer, accept, segment, SIDE_ACTIVE);
+	link_meet(link, board, accept, segment);
 	/* Pairs with request_check(). */
 	store_release(&link->mine->joined, true);
 	link_establish(link, &(struct dapl_private_data){ accept->data, accept->size });
@@ -258,6 +261,11 @@ static void take_answer(struct call *call, const struct envelope *envelope, bool
 	call->accepts_read += answer->type == SHM_ACCEPT;
 	if (!attempt || attempt->call != call || attempt->request.ticket != answer->ticket)
 		return;
+	if (whole && answer->type == SHM_ACCEPT &&
+	    (!call->line.board || call->line.board->identity != answer->board)) {
+		errno = call->line.board ? EPROTO : call->line.board_error;
+		whole = false;
+	}
 	if (!whole) {
 		log_error("%s: cannot share memory with the listener: %m", shm->ia->name);
 		fail(attempt, DAPL_FAILED, NULL);
@@ -275,9 +283,7 @@ static void take_answer(struct call *call, const struct envelope *envelope, bool
 
 static void take_welcome(struct call *call)
 {
-	if (call->line.peer)
-		peer_put(call->line.peer);
-	call->line.peer = NULL;
+	line_forget_peer(&call->line);
 	call->unsent = call->attempts.next;
 	call->stage = CALL_WELCOMED;
 }
@@ -298,6 +304,15 @@ static void take_hello(struct call *call, struct envelope *envelope, bool whole)
 	fail_all(call, DAPL_FAILED);
 }
 
+/* Without it, the accepts that follow fail. */
+static void take_board(struct line *line, const struct envelope *envelope, bool whole)
+{
+	if (line->board)
+		board_put(line->board);
+	line->board = whole ? board_map(line->peer, envelope->fds[0]) : NULL;
+	line->board_error = errno;
+}
+
 static void take_message(struct call *call, struct envelope *envelope, bool whole)
 {
 	const struct shm_message *message = &envelope->message;
@@ -307,6 +322,8 @@ static void take_message(struct call *call, struct envelope *envelope, bool whol
 		take_welcome(call);
 	else if (message->type == SHM_HELLO && call->stage == CALL_GREETED)
 		take_hello(call, envelope, whole);
+	else if (message->type == SHM_BOARD && call->line.peer)
+		take_board(&call->line, envelope, whole);
 	else if (message->type == SHM_RETIRED)
 		call->retired = true;
 	else if (message->ticket && call->line.peer)

@@ -17,7 +17,7 @@
 #define ACCEPTS_UNREAD_MAX 4
 
 /* How long closing the adapter waits for a caller to make room for the next reject. */
-#define CLOSING_PATIENCE_MS 1000
+#define CLOSING_WAIT_MS 1000
 
 /* A caller that has not yet said who it is. */
 struct visitor {
@@ -121,7 +121,7 @@ static void await_ready(struct request *request, struct shm_segment *segment)
 {
 	struct desk *desk = request->desk;
 
-	link_meet(request->link, desk->line.peer, &request->message, segment, SIDE_PASSIVE);
+	link_meet(request->link, desk->line.board, &request->message, segment);
 	request->number = ++desk->accepts_sent;
 	list_remove(&request->node);
 	list_append(&desk->unconfirmed, &request->node);
@@ -129,31 +129,67 @@ static void await_ready(struct request *request, struct shm_segment *segment)
 	desk->line.pause = 0;
 }
 
+enum sending {
+	SENT,
+	SEND_LATER,
+	SEND_FAILED,
+};
+
+/* Finds the board that the caller has too, or sends it a new one. */
+static enum sending share_board(struct line *line, const struct shm_message *request)
+{
+	const struct shm_message message = message_make(SHM_BOARD, no_data);
+	int fd;
+
+	if (line->board || (line->board = board_find(line->peer, SIDE_PASSIVE, &request->board)))
+		return SENT;
+
+	struct board *board = board_create(line->peer, &fd);
+	if (board && line_send(line, &message, &fd))
+		line->board = board;
+	else if (board)
+		board_put(board);
+	dapl_fd_close(&fd);
+	return line->board ? SENT : board ? SEND_LATER : SEND_FAILED;
+}
+
+static enum sending share_segment(struct line *line, struct request *request)
+{
+	int fd;
+	struct shm_segment *segment =
+		memory_create("nudapl-link", sizeof(*segment), SHARED_READ_WRITE, &fd);
+
+	if (!segment)
+		return SEND_FAILED;
+	request->answer.board = line->board->identity;
+
+	const bool sent = line_send(line, &request->answer, &fd);
+	dapl_fd_close(&fd);
+	if (sent)
+		await_ready(request, segment);
+	else
+		munmap(segment, sizeof(*segment));
+	return sent ? SENT : SEND_LATER;
+}
+
 /* Returns false if it has to be tried again. */
 static bool send_accept(struct request *request)
 {
 	struct line *line = &request->desk->line;
 	struct shm *shm = line->shm;
-	bool settled = true;
 
 	spare_release(shm);
 
-	int fd;
-	struct shm_segment *segment =
-		memory_create("nudapl-link", sizeof(*segment), SHARED_READ_WRITE, &fd);
-	if (!segment) {
+	enum sending sending = share_board(line, &request->message);
+	if (sending == SENT)
+		sending = share_segment(line, request);
+	if (sending == SEND_FAILED) {
 		log_error("%s: cannot create a connection's shared memory: %m", shm->ia->name);
 		dapl_connection_report(request->link->ep, DAPL_FAILED, NULL);
 		take_back_accept(request);
-	} else if (line_send(line, &request->answer, &fd)) {
-		await_ready(request, segment);
-	} else {
-		munmap(segment, sizeof(*segment));
-		settled = false;
 	}
-	dapl_fd_close(&fd);
 	spare_reserve(shm);
-	return settled;
+	return sending != SEND_LATER;
 }
 
 /* Returns whether it has sent all. */
@@ -432,7 +468,7 @@ static void finish_refusing(struct desk *desk)
 
 	do
 		desk->line.full = false;
-	while (!send_refusals(desk) && desk->line.full && poll(&room, 1, CLOSING_PATIENCE_MS) > 0);
+	while (!send_refusals(desk) && desk->line.full && poll(&room, 1, CLOSING_WAIT_MS) > 0);
 }
 
 void shm_exiting(struct dapl_ia *ia)

@@ -1,51 +1,93 @@
 /*
  * Reaching into the peer's memory, with process_vm_writev or through a mapping of it.
  *
- * An access raises `busy`, and only then looks at the peer's state and keys. The peer withdraws a
- * key or closes the link, and only then looks at `busy`. So either the access does not happen, or
- * the peer waits for it. These checks stop bugs; a hostile process of the same user needs no key.
+ * An access puts a claim on the board, and only then makes sure of the peer's state and keys. The
+ * peer withdraws a key or closes the link, and only then looks at the claims. So either the access
+ * does not happen, or the peer waits for it. These checks stop bugs; a hostile process of the same
+ * user needs no key.
  */
 #include <errno.h>
+#include <sys/param.h>
 
 #include <dapl/kit/log.h>
 
 #include "providers/shm/shm.h"
 
-#define SPINS_BEFORE_SLEEP 2000
+/* The keys of one access. That of the first region's LMR is among them if that is a window. */
+struct key_list {
+	uint32_t count;
+	uint32_t keys[SEGMENTS_MAX + 1];
+};
 
-static inline void end_access(struct link *link)
+/* Copies the peer's entry for a key. What it says holds only once the key has been claimed. */
+static ALWAYS_INLINE bool read_entry(const struct link *link, uint32_t key, struct shm_key *copy,
+				     const struct shm_key **slot)
 {
-	/* Pairs with the loads in direct_wait_for_peer(). */
-	store_release(&link->mine->busy, ++link->busy);
+	*slot = peer_key(link, key);
+	/* Pairs with the store in shm_key_open(). */
+	if (!key || load_acquire(&(*slot)->key) != key)
+		return false;
+	memcpy(copy, *slot, sizeof(*copy));
+	return true;
 }
 
-static inline bool begin_access(struct link *link)
+/* Returns whether the link is still open. The keys have to be checked after this. */
+static ALWAYS_INLINE bool claim(const struct link *link, const struct key_list *list)
 {
-	atomic_store(&link->mine->busy, ++link->busy);
+	for (uint32_t i = 1; i < list->count; i++)
+		store_relaxed(&link->claim->more_keys[i - 1], list->keys[i]);
+	atomic_store(&link->claim->head,
+		     (uint64_t)list->count << 48 | (uint64_t)link->peer_id << 32 | list->keys[0]);
 	return atomic_load(&link->theirs->state) < SHM_GONE;
 }
 
-void direct_wait_for_peer(const struct link *link)
+static inline void end_claim(const struct link *link)
 {
-	const uint32_t busy = atomic_load(&link->theirs->busy);
-
-	for (unsigned int spins = 0; busy % 2 && load_acquire(&link->theirs->busy) == busy;
-	     spins++) {
-		if (spins < SPINS_BEFORE_SLEEP)
-			cpu_relax();
-		else if (peer_wait(link->peer))
-			return;
-	}
+	/* Pairs with the load in has_claim(). */
+	store_release(&link->claim->head, 0);
 }
 
-/* The peer's entry for a key, which stays as it is until the access ends; NULL if there is none. */
-static inline const struct shm_key *pin(const struct link *link, uint32_t key)
+static bool names_key(const struct shm_claim *claim, uint64_t head, uint32_t key)
 {
-	struct shm_key *entry = peer_key(link, key);
+	for (uint32_t i = 1; i < MIN(head >> 48, SEGMENTS_MAX + 1); i++) {
+		if (claim->more_keys[i - 1] == key)
+			return true;
+	}
+	return (uint32_t)head == key;
+}
 
-	if (unlikely(!atomic_load(&entry->touched)))
-		atomic_store(&entry->touched, 1);
-	return key && atomic_load(&entry->key) == key ? entry : NULL;
+/* On that link, or if there is none with that key. */
+static bool has_claim(const struct board *board, const struct link *link, uint32_t key, pid_t *pid)
+{
+	for (uint32_t lanes = board->shared->claiming_lanes[!board->side]; lanes;
+	     lanes &= lanes - 1) {
+		const struct shm_claim *claim =
+			&board->shared->lanes[__builtin_ctz(lanes)].claims[!board->side];
+		const uint64_t head = claim->head;
+
+		if (head &&
+		    (link ? (uint16_t)(head >> 32) == link->id : names_key(claim, head, key))) {
+			*pid = board->peer->pid;
+			return !peer_has_died(board->peer);
+		}
+	}
+	return false;
+}
+
+bool direct_link_busy(const struct link *link, pid_t *pid)
+{
+	return has_claim(link->board, link, 0, pid);
+}
+
+bool direct_key_busy(struct dapl_ia *ia, uint32_t key, pid_t *pid)
+{
+	const struct shm *shm = ia->provider;
+
+	list_for_each (node, &shm->boards) {
+		if (has_claim(container_of(node, struct board, node), NULL, key, pid))
+			return true;
+	}
+	return false;
 }
 
 static inline bool covers(uint64_t size, uint64_t offset, uint64_t length)
@@ -59,10 +101,11 @@ static bool cross_copy(struct link *link, bool to_peer, const struct iovec *loca
 		       size_t length)
 {
 	struct peer *peer = link->peer;
+	const pid_t pid = load_relaxed(&peer->pid);
 
-	if (peer->reachable) {
+	if (load_relaxed(&peer->reachable) && pid) {
 		const ssize_t copied = (to_peer ? process_vm_writev : process_vm_readv)(
-			peer->pid, local, local_count, remote, remote_count, 0);
+			pid, local, local_count, remote, remote_count, 0);
 
 		if (copied == (ssize_t)length)
 			return true;
@@ -71,7 +114,7 @@ static bool cross_copy(struct link *link, bool to_peer, const struct iovec *loca
 		if (errno == EFAULT || errno == ENOMEM)
 			return false;
 		log_info("%s: all data for process %d takes the ring from now on: %m",
-			 link->ep->ia->name, (int)peer->pid);
+			 link->ep->ia->name, (int)pid);
 		peer->reachable = false;
 	}
 	if (load_relaxed(&link->mine->can_reach))
@@ -80,28 +123,45 @@ static bool cross_copy(struct link *link, bool to_peer, const struct iovec *loca
 	return false;
 }
 
+static bool claim_span(const struct link *link, struct span remote)
+{
+	const struct shm_key *slots[SEGMENTS_MAX];
+	struct key_list list = { .count = (uint32_t)remote.count };
+	struct shm_key entry;
+
+	for (size_t i = 0; i < remote.count; i++) {
+		const struct dapl_segment *segment = &remote.segments[i];
+
+		list.keys[i] = segment->key;
+		if (!read_entry(link, segment->key, &entry, &slots[i]) || (entry.parent && i) ||
+		    !covers(entry.length, segment->address - entry.address, segment->length))
+			return false;
+		if (entry.parent)
+			list.keys[list.count++] = entry.parent;
+	}
+
+	bool good = claim(link, &list);
+	for (size_t i = 0; i < remote.count; i++)
+		good &= slots[i]->key == list.keys[i];
+	return good;
+}
+
 bool direct_copy(struct link *link, bool to_peer, struct span local, struct span remote,
 		 size_t offset, size_t length, uint8_t *word)
 {
 	struct iovec here[SEGMENTS_MAX + 1];
 	struct iovec there[SEGMENTS_MAX];
 	size_t count = span_vector(local, offset, length, here);
-	bool good = begin_access(link);
 
 	if (word) {
 		here[count++] = (struct iovec){ word, LAST_WORD };
 		length += LAST_WORD;
 	}
-	for (size_t i = 0; i < remote.count && good; i++) {
-		const struct dapl_segment *segment = &remote.segments[i];
-		const struct shm_key *entry = pin(link, segment->key);
 
-		good = entry &&
-		       covers(entry->length, segment->address - entry->address, segment->length);
-	}
-	good = good && cross_copy(link, to_peer, here, count, there,
-				  span_vector(remote, offset, length, there), length);
-	end_access(link);
+	const bool good = claim_span(link, remote) &&
+			  cross_copy(link, to_peer, here, count, there,
+				     span_vector(remote, offset, length, there), length);
+	end_claim(link);
 	return good;
 }
 
@@ -171,32 +231,34 @@ static NOINLINE bool through_kernel(struct link *link, const struct dapl_work *w
 	return false;
 }
 
-static inline const struct mapping *find_mapping(struct peer *peer, uint32_t key,
+static inline const struct mapping *find_mapping(const struct link *link, uint32_t key,
 						 const struct shm_key *entry)
 {
-	for (size_t i = 0; i < ARRAY_SIZE(peer->mappings); i++) {
-		if (peer->mappings[i].key == key && peer->mappings[i].serial == entry->serial)
-			return &peer->mappings[i];
+	const struct mapping *mappings = board_use_of(link)->mappings;
+
+	for (size_t i = 0; mappings && i < MAPPINGS_PER_PEER; i++) {
+		if (mappings[i].key == key)
+			return &mappings[i];
 	}
-	return backing_map(peer, key, entry);
+	return backing_map(link, entry);
 }
 
-static inline bool perform(struct link *link, const struct dapl_work *work)
+static inline bool perform(struct link *link, const struct dapl_work *work,
+			   const struct shm_key *entry)
 {
-	const struct shm_key *entry = pin(link, work->remote_key);
 	const uint8_t right = work->op == DAPL_OP_READ ? DAT_MEM_PRIV_REMOTE_READ_FLAG
 						       : DAT_MEM_PRIV_REMOTE_WRITE_FLAG;
 
 	/* What fails here takes the ring, so that it is the target that refuses it. */
-	if (!entry || !(entry->rights & right) || entry->zone != link->peer_zone ||
+	if (!(entry->rights & right) || entry->zone != link->peer_zone ||
 	    (entry->link && entry->link != link->peer_id + 1))
 		return false;
 
 	const uint64_t offset = work->remote_address - entry->base;
 	if (!covers(entry->length, offset, work->length))
 		return false;
-	if (load_relaxed(&entry->backing)) {
-		const struct mapping *mapping = find_mapping(link->peer, work->remote_key, entry);
+	if (entry->backing) {
+		const struct mapping *mapping = find_mapping(link, work->remote_key, entry);
 
 		if (likely(covers(mapping->length, offset, work->length))) {
 			link->mapped_key = work->remote_key;
@@ -204,7 +266,7 @@ static inline bool perform(struct link *link, const struct dapl_work *work)
 				(uintptr_t)mapping->start + offset - work->remote_address;
 			return through_mapping(work, mapping->start + offset);
 		}
-		if (load_relaxed(&link->peer->home->polling))
+		if (load_relaxed(&peer_lane(link)->polling))
 			return false;
 	}
 	return through_kernel(link, work, entry->address + offset);
@@ -212,10 +274,19 @@ static inline bool perform(struct link *link, const struct dapl_work *work)
 
 bool direct_perform(struct link *link, const struct dapl_work *work)
 {
-	if (!work->length || !link->peer->pid || !link->shm->direct)
-		return false;
+	const struct shm_key *slot;
+	struct shm_key entry;
+	struct key_list list;
 
-	const bool done = begin_access(link) && perform(link, work);
-	end_access(link);
+	if (!work->length || !load_relaxed(&link->peer->pid) || !link->shm->direct ||
+	    !read_entry(link, work->remote_key, &entry, &slot))
+		return false;
+	list.count = entry.parent ? 2 : 1;
+	list.keys[0] = work->remote_key;
+	list.keys[1] = entry.parent;
+
+	const bool done =
+		claim(link, &list) && slot->key == work->remote_key && perform(link, work, &entry);
+	end_claim(link);
 	return done;
 }

@@ -1,19 +1,24 @@
 /*
- * What two processes share: the handshake's message, each adapter's home, and each link's segment.
- * Any change here needs a new SHM_VERSION. The peer can write all of it at any time, so a value is
+ * What two processes share: the handshake's messages, and four kinds of memory.
+ *
+ *   a home for each adapter, which only its owner can write;
+ *   its hints, which all its peers write, and on which nothing depends;
+ *   a board for each pair of adapters, and a segment for each link, which only those two write.
+ *
+ * Any change here needs a new SHM_VERSION. A peer can change its part at any time, so a value is
  * copied before it is checked.
  */
 #ifndef PROVIDERS_SHM_FORMAT_H
 #define PROVIDERS_SHM_FORMAT_H
 
 #include <dapl/kit/place.h>
-#include <dapl/transport.h>
+#include <dapl/software.h>
 
 #define SHM_MAGIC 0x6d687344U
-#define SHM_VERSION 2
+#define SHM_VERSION 3
 
-/* Processors fetch cache lines in pairs, so what different sides write is this far apart. */
-#define APART _Alignas(128)
+#define APART _Alignas(LINE_PAIR)
+#define SHM_LANES 32
 
 /*
  * ---- The handshake. All of an adapter's connects to one qualifier share a line: a Unix socket,
@@ -39,12 +44,14 @@ enum shm_message_type {
 	/* These two are about one request, or about all if the ticket is 0. */
 	SHM_REFUSE,
 	SHM_AGAIN, /* on a new line */
+	SHM_BOARD, /* with its descriptor, for the line's accepts from now on */
 };
 
 enum shm_descriptor {
 	SHM_FD_HOME,
-	SHM_FD_BELL,	/* a socket: a byte wakes the adapter, and it hangs up with it */
-	SHM_FD_PROCESS, /* a pidfd, or the bell again where there are none */
+	SHM_FD_HINTS,
+	SHM_FD_LIFE,	/* the reading end of a pipe, which hangs up when the adapter is gone */
+	SHM_FD_PROCESS, /* a pidfd, or that pipe again where there are none */
 	SHM_FD_COUNT
 };
 
@@ -54,20 +61,17 @@ struct shm_message {
 	uint16_t type;
 	uint64_t ticket;	   /* a request's, which its answer repeats */
 	uint64_t caller, listener; /* in a request: the inodes of their homes */
+	uint64_t board;		   /* the inode of the one that the caller has, or of the link's */
 	uint32_t link_id;	   /* the sender's bit among its bells */
 	uint32_t zone;		   /* of its endpoint */
 	uint32_t size;
 	uint8_t data[SHM_PRIVATE_DATA];
 };
 
-/* ---- The home: one for each adapter, mapped by all its peers. */
+/* ---- The home. */
 
 #define SHM_LINKS 65536
-#define SHM_BELL_WORDS (SHM_LINKS / 64)
-#define SHM_WORDS_PER_GROUP (SHM_BELL_WORDS / 64)
-
-#define SHM_KEY_BITS 18
-#define SHM_KEYS (1U << SHM_KEY_BITS)
+#define SHM_KEYS (1U << 18)
 
 enum shm_backing {
 	SHM_BACKING_NONE,
@@ -75,19 +79,19 @@ enum shm_backing {
 	SHM_BACKING_SYSV, /* `handle` is a segment's id */
 };
 
-/* A region, at the index in its key's low bits. The rest is stable while `key` is. */
+/*
+ * A region, at the index that `key_mask` leaves of its key. The rest is stable while `key` is, and
+ * a key does not come back to a slot that it has left.
+ */
 struct shm_key {
 	_Atomic uint32_t key;
-	_Atomic uint8_t
-		touched; /* a peer has looked at it, so withdrawing it has to wait for peers */
-	uint8_t rights;
-	_Atomic uint8_t backing;
-	uint8_t unused;
+	uint8_t rights, backing;
+	uint16_t unused;
 	uint32_t zone;
 	uint32_t link; /* the id of the only link that may use it, plus 1; or 0 */
 	uint64_t address, base, length;
 	int32_t handle;
-	uint32_t serial; /* tells apart the backed regions that have had one key */
+	uint32_t parent; /* the key of a window's LMR, or 0 */
 	uint64_t inode, offset;
 };
 
@@ -99,18 +103,86 @@ enum shm_sleep {
 };
 #define SHM_SLEEP_BITS 2
 
+/*
+ * A datagram wakes a lane, or asks the adapter's thread to look after one. It goes to the abstract
+ * name "nudapl/wake/" and a socket's id in 16 hexadecimal digits.
+ */
+struct shm_wake {
+	uint32_t token; /* the home's; the kernel drops a datagram that lacks it */
+	uint32_t lane;
+};
+
+struct shm_lane {
+	APART _Atomic uint32_t polling;
+	APART _Atomic uint32_t alarm;
+	uint64_t socket_id;
+};
+
 /* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): each writer has its own cache line */
 struct shm_home {
 	/* Reading this value at this address proves that a process id is the owner's. */
 	uint64_t proof, proof_address;
 	uint32_t keeps_out; /* peers must not touch its memory */
-	APART _Atomic uint32_t polling;
+	uint32_t token;
+	uint64_t thread_socket_id;
+	_Atomic uint32_t key_mask;
 	_Atomic uint32_t backed_keys; /* how many there are */
-	APART _Atomic uint32_t alarm;
-	_Atomic uint64_t bell_groups;
-	APART _Atomic uint64_t bells[SHM_BELL_WORDS];
-	APART struct shm_key keys[SHM_KEYS];
+	struct shm_lane lanes[SHM_LANES];
+	_Alignas(4096) struct shm_key keys[SHM_KEYS];
 };
+
+/* ---- The hints: on which boards a lane should look first. */
+
+struct shm_hints {
+	struct {
+		APART _Atomic uint64_t boards; /* bits from shm_hint_of() */
+	} lanes[SHM_LANES];
+};
+
+#define SHM_HINTS 64
+
+static inline uint32_t shm_hint_of(uint64_t board_inode)
+{
+	return (uint32_t)(board_inode * UINT64_C(0x9e3779b97f4a7c15) >> 58);
+}
+
+/* ---- The board. Index 0 is the calling side's, and 1 the listening side's. */
+
+#define SHM_BELL_WORDS (SHM_LINKS / 64)
+#define SHM_WORDS_PER_GROUP (SHM_BELL_WORDS / 64)
+#define SHM_NEAR_WORDS 7
+
+/* A bit for each link that has news for the lane, and one for each group of words that has such a
+ * bit. */
+struct shm_bells {
+	APART _Atomic uint64_t groups;
+	_Atomic uint64_t words[SHM_NEAR_WORDS];
+};
+
+/* What a lane is doing in the other side's memory. */
+struct shm_claim {
+	/* The first key, the other side's id of the link << 32, and the count of keys << 48; or 0.
+	 */
+	APART _Atomic uint64_t head;
+	_Atomic uint32_t more_keys[SEGMENTS_MAX];
+};
+
+/* With a few lanes and a few hundred links, only the first page is touched. */
+struct shm_board {
+	APART _Atomic uint32_t claiming_lanes[2]; /* that have ever had a link here */
+	struct {
+		struct shm_bells bells[2];
+		struct shm_claim claims[2];
+	} lanes[SHM_LANES];
+	_Atomic uint64_t far_words[2][SHM_LANES][SHM_BELL_WORDS];
+};
+
+static inline _Atomic uint64_t *shm_bell_word(struct shm_board *board, size_t side, uint32_t lane,
+					      uint32_t word)
+{
+	return word < SHM_NEAR_WORDS ? &board->lanes[lane].bells[side].words[word]
+				     : &board->far_words[side][lane][word];
+}
 
 /* ---- The link: one for each connection. Index 0 is the active side's, 1 the passive side's. */
 
@@ -191,9 +263,9 @@ struct shm_side {
 	_Atomic uint32_t
 		refusal;      /* why it refused the next record, as the peer's completion status */
 	_Atomic uint32_t hot; /* it polls this link, and needs no bell */
-	_Atomic uint32_t can_reach;  /* the peer's memory */
-	_Atomic uint32_t joined;     /* the active side has taken the accept */
-	APART _Atomic uint32_t busy; /* odd while it is in the peer's memory */
+	_Atomic uint32_t can_reach; /* the peer's memory */
+	_Atomic uint32_t joined;    /* the active side has taken the accept */
+	_Atomic uint32_t lane;	    /* whose bell the peer has to ring */
 	APART struct shm_job job;
 };
 
@@ -207,6 +279,7 @@ struct shm_segment {
 
 _Static_assert(sizeof(struct shm_slot) == 64 && sizeof(struct shm_key) == 64, "one cache line");
 _Static_assert(offsetof(struct shm_segment, slots) == 4096, "the sides share a page");
+_Static_assert(SHM_LANES >= DAPL_LANES_MAX, "every lane has its place");
 _Static_assert(ATOMIC_LLONG_LOCK_FREE == 2, "atomics work between processes");
 
 #endif

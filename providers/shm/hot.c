@@ -1,12 +1,12 @@
 /*
- * The short way for a link that is polled all the time. It takes plain records, which are whole
+ * The fast path of a link that is polled all the time. It takes simple records, which are whole
  * sends into receives of one segment, and leaves all else to target.c.
  */
 #include <sys/param.h>
 
 #include "providers/shm/shm.h"
 
-#define PLAIN_FLAGS (SHM_FIRST | SHM_LAST)
+#define SIMPLE_FLAGS (SHM_FIRST | SHM_LAST)
 #define PRESSURE_FLAGS (SHM_STREAMING | SHM_ACK_URGENTLY)
 
 /*
@@ -30,14 +30,14 @@ static NOINLINE bool place_bulk(struct link *link, const struct shm_slot *slot, 
 	return true;
 }
 
-static ALWAYS_INLINE bool place_plain(struct link *link, const struct shm_slot *slot,
-				      struct dapl_work *receive, uint32_t key_epoch)
+static ALWAYS_INLINE bool place_simple(struct link *link, const struct shm_slot *slot,
+				       struct dapl_work *receive, uint32_t key_epoch)
 {
 	const volatile struct shm_header *header = &slot->header;
 	const uint32_t length = header->length;
 
 	if (unlikely(header->op != DAPL_OP_SEND ||
-		     (header->flags & ~PRESSURE_FLAGS) != PLAIN_FLAGS ||
+		     (header->flags & ~PRESSURE_FLAGS) != SIMPLE_FLAGS ||
 		     receive->segment_count != 1 || length > receive->length ||
 		     receive->key_epoch != key_epoch))
 		return false;
@@ -65,7 +65,7 @@ static ALWAYS_INLINE void hear(struct link *link, uint16_t ack)
 static NOINLINE void receive_stream(struct link *link)
 {
 	const struct dapl_queue queue = link->ep->receives;
-	const uint32_t key_epoch = link->ep->ia->key_epoch;
+	const uint32_t key_epoch = link->ep->lane->key_epoch;
 	const uint32_t first = link->received;
 	const uint32_t limit = MIN(queue.tail - queue.head, RECORDS_PER_TURN);
 	const struct shm_slot *inbox = link->inbox;
@@ -78,7 +78,7 @@ static NOINLINE void receive_stream(struct link *link)
 			link->rest = STREAM_REST;
 			break;
 		}
-		if (!place_plain(link, slot, dapl_queue_at(&queue, queue.head + taken), key_epoch))
+		if (!place_simple(link, slot, dapl_queue_at(&queue, queue.head + taken), key_epoch))
 			break;
 	}
 	if (!taken) {
@@ -117,7 +117,8 @@ void link_receive_hot(struct link *link)
 		hear(link, ack);
 	}
 	if (unlikely(queue->head == queue->tail) ||
-	    !place_plain(link, slot, dapl_queue_at(queue, queue->head), link->ep->ia->key_epoch)) {
+	    !place_simple(link, slot, dapl_queue_at(queue, queue->head),
+			  link->ep->lane->key_epoch)) {
 		link_receive(link, 1);
 		return;
 	}

@@ -46,8 +46,24 @@ static ALWAYS_INLINE uint8_t pressure(uint32_t in_flight)
 	return in_flight >= STREAM_LENGTH ? SHM_STREAMING : 0;
 }
 
-static ALWAYS_INLINE void aim(struct shm_slot *slot, const struct dapl_work *work)
+static NOINLINE void begin_awaiting(struct link *link)
 {
+	struct lane *lane = link->lane;
+
+	link->alert_at = 0;
+	list_append(&lane->awaiting, &link->awaiting_node);
+	/* The consumer may be about to sleep on a CNO's descriptor. */
+	if (!lane->polling && lane->eager && load_relaxed(&peer_lane(link)->polling))
+		dapl_lane_rearm(lane->pub);
+}
+
+/* The next record is for the target's memory, and should not wait for its consumer. */
+static ALWAYS_INLINE void aim(struct link *link, struct shm_slot *slot,
+			      const struct dapl_work *work)
+{
+	link->awaited = link->written + 1;
+	if (unlikely(!list_linked(&link->awaiting_node)))
+		begin_awaiting(link);
 	slot->header.key = work->remote_key;
 	slot->header.immediate = work->immediate;
 	slot->header.address_low = (uint32_t)work->remote_address;
@@ -80,10 +96,10 @@ static ALWAYS_INLINE void publish(struct link *link, struct shm_slot *slot,
 		flags |= SHM_ACK_URGENTLY;
 	flags |= pressure(number - link->reaped);
 	if (work->op != DAPL_OP_SEND)
-		aim(slot, work);
+		aim(link, slot, work);
 	seal(link, slot, work->op, flags, length, work->length);
 	link->notes[number % SHM_SLOTS] = (struct note){ link->bulk_head, returned, flags };
-	link->plain_since = link->written;
+	link->simple_since = link->written;
 	link_notify(link, true);
 }
 
@@ -270,7 +286,7 @@ static ALWAYS_INLINE DAT_RETURN post_words(struct link *link, const struct dapl_
 	link->next_work++;
 	link->notes[number % SHM_SLOTS] = (struct note){ link->bulk_head, 0, SHM_FIRST | SHM_LAST };
 	if (op != DAPL_OP_SEND)
-		aim(slot, work);
+		aim(link, slot, work);
 	copy_words(slot->data, segment_bytes(work->segments), length);
 	seal(link, slot, op, flags, length, length);
 	return link_is_watched(link) ? DAT_SUCCESS : ring(link);
@@ -288,7 +304,7 @@ static NOINLINE DAT_RETURN post_write(struct link *link, struct dapl_work *work)
 	return DAT_SUCCESS;
 }
 
-/* A send or write with nothing in its way takes a short one. */
+/* A send or write with nothing in its way takes a fast path. */
 DAT_RETURN shm_post(struct dapl_ep *ep, struct dapl_work *work)
 {
 	struct link *link = ep->provider;
@@ -357,8 +373,8 @@ static NOINLINE void reap_by_notes(struct link *link, uint32_t acked)
 	}
 	link->reaped = acked;
 	link->bulk_tail = link->notes[(acked - 1) % SHM_SLOTS].bulk_end;
-	if (link->written - acked <= link->written - link->plain_since)
-		link->plain_since = acked;
+	if (link->written - acked <= link->written - link->simple_since)
+		link->simple_since = acked;
 	/* Starting over keeps a quiet link in few pages. A note in use has the old place. */
 	if (acked == link->written) {
 		link->bulk_head = 0;
@@ -374,11 +390,11 @@ void link_reap(struct link *link, uint32_t acked)
 	/* An acknowledgement that is old, or that makes no sense, completes nothing. */
 	if (count - 1 >= link->written - link->reaped)
 		return;
-	if (link->plain_since != link->reaped) {
+	if (link->simple_since != link->reaped) {
 		reap_by_notes(link, acked);
 		return;
 	}
 	link->reaped = acked;
-	link->plain_since = acked;
+	link->simple_since = acked;
 	dapl_requests_done(link->ep, count);
 }

@@ -1,102 +1,89 @@
 /*
- * Publishing regions in the home, so that peers can check their own direct accesses. A key is a
- * slot's index under a generation, and a slot waits its turn before it is used again.
+ * Publishing regions in the home, so that peers can check their own direct accesses. A key has one
+ * slot, and one whose slot is taken is declined. The table is kept half empty, so that is seldom.
  */
-#include <stdlib.h>
-
-#include <dapl/kit/heap.h>
-
 #include "providers/shm/shm.h"
 
-#define GENERATIONS (1U << (32 - SHM_KEY_BITS))
-#define QUARANTINE 64
-
-static bool take_slot(struct shm *shm, uint32_t *slot)
+static struct shm_key *slot_of(const struct shm *shm, uint32_t key)
 {
-	if (shm->free_keys > QUARANTINE) {
-		*slot = shm->oldest_free_key;
-		shm->oldest_free_key = shm->keys[*slot].next_free;
-		shm->free_keys--;
-		return true;
-	}
-	if (shm->keys_used == shm->key_slots) {
-		const uint32_t slots = shm->key_slots ? 2 * shm->key_slots : 2 * QUARANTINE;
-		struct key_record *grown = heap_array(shm->keys, slots, sizeof(*grown));
-
-		if (!grown)
-			return false;
-		shm->keys = grown;
-		shm->key_slots = slots;
-	}
-	*slot = shm->keys_used++;
-	/* So that one adapter's keys mean nothing to another. */
-	shm->keys[*slot].generation = (uint32_t)(shm->proof % GENERATIONS);
-	return true;
+	return &shm->home->keys[key & load_relaxed(&shm->home->key_mask)];
 }
 
-static void return_slot(struct shm *shm, uint32_t slot)
+/* A peer that looks in the old place meanwhile finds no key, and leaves its request to us. */
+static void grow(struct shm *shm)
 {
-	if (shm->free_keys++)
-		shm->keys[shm->newest_free_key].next_free = slot;
-	else
-		shm->oldest_free_key = slot;
-	shm->newest_free_key = slot;
+	struct shm_key *keys = shm->home->keys;
+	const uint32_t slots = shm->home->key_mask + 1;
+
+	/* Any lane can invalidate a key. */
+	for (size_t i = 0; i < SHM_LANES && shm->lanes[i]; i++)
+		dapl_lane_hold(shm->lanes[i]->pub);
+	for (uint32_t i = 0; i < slots; i++) {
+		if (load_relaxed(&keys[i].key) & slots)
+			memcpy(&keys[i + slots], &keys[i], sizeof(*keys));
+	}
+	/* Pairs with the load in peer_key(). */
+	store_release(&shm->home->key_mask, 2 * slots - 1);
+	for (uint32_t i = 0; i < slots; i++) {
+		if (load_relaxed(&keys[i].key) & slots)
+			keys[i].key = 0;
+	}
 }
 
-DAT_RETURN shm_key_open(struct dapl_ia *ia, struct dapl_region *region)
+bool shm_key_fits(struct dapl_ia *ia, uint32_t key)
 {
 	struct shm *shm = ia->provider;
-	uint32_t slot;
+	const uint32_t slots = load_relaxed(&shm->home->key_mask) + 1;
 
-	if (!take_slot(shm, &slot))
-		return DAPL_NO_MEMORY;
+	if (load_relaxed(&shm->key_count) >= slots / 2 && slots < SHM_KEYS)
+		grow(shm);
+	return !slot_of(shm, key)->key;
+}
 
-	struct key_record *record = &shm->keys[slot];
-	struct shm_key *entry = &shm->home->keys[slot];
-	record->generation = record->generation % (GENERATIONS - 1) + 1;
-	region->local_key = record->generation << SHM_KEY_BITS | slot;
-	region->remote_key = region->local_key;
+static uint32_t only_link(const struct dapl_ia *ia, const struct dapl_ep *ep)
+{
+	if (!ep)
+		return 0;
+	return ep->ia == ia ? ((const struct link *)ep->provider)->id + 1 : UINT32_MAX;
+}
 
-	store_relaxed(&entry->touched, 0);
+void shm_key_open(struct dapl_ia *ia, const struct dapl_region *region)
+{
+	struct shm *shm = ia->provider;
+	struct shm_key *entry = slot_of(shm, region->remote_key);
+
 	entry->rights = (uint8_t)region->rights;
 	entry->zone = region->pz->id;
-	entry->link = region->ep ? ((const struct link *)region->ep->provider)->id + 1 : 0;
+	entry->link = only_link(ia, region->ep);
 	entry->address = region->address;
 	entry->base = region->base;
 	entry->length = region->length;
-	store_relaxed(&entry->backing, SHM_BACKING_NONE);
-	record->fd = -1;
-	record->backed = region->kind == DAPL_REGION_SHARED && !shm->under_valgrind;
-	if (record->backed) {
-		entry->serial = ++shm->last_serial;
+	entry->parent = region->parent ? region->parent->remote_key : 0;
+	entry->backing = SHM_BACKING_NONE;
+	if (region->kind == DAPL_REGION_SHARED && !shm->under_valgrind) {
 		dapl_fd_guard_begin();
-		record->fd = backing_find(region, entry);
+		backing_find(region, entry);
 		dapl_fd_guard_end();
-		shm->home->backed_keys++;
+		shm->home->backed_keys += entry->backing != SHM_BACKING_NONE;
 	}
-	/* Pairs with the load in pin(). */
+	shm->key_count++;
+	/* Pairs with the load in read_entry(). */
 	store_release(&entry->key, region->remote_key);
-	return DAT_SUCCESS;
 }
 
 void shm_key_close(struct dapl_ia *ia, struct dapl_region *region, enum dapl_key_end why)
 {
 	struct shm *shm = ia->provider;
-	const uint32_t slot = region->remote_key % SHM_KEYS;
-	struct shm_key *entry = &shm->home->keys[slot];
+	struct shm_key *entry = slot_of(shm, region->remote_key);
+	const enum shm_backing backing = entry->backing;
+	int fd = entry->handle;
 
 	(void)why;
-	/* Pairs with pin(): either it sees that the key is gone, or we see that it is busy. */
+	/* Pairs with claim(): either it sees that the key is gone, or we see the claim. */
 	atomic_store(&entry->key, 0);
-	if (atomic_load(&entry->touched)) {
-		for (uint32_t id = 0; id < shm->link_slots; id++) {
-			if (shm->links[id] && shm->links[id]->peer)
-				direct_wait_for_peer(shm->links[id]);
-		}
-	}
-	if (shm->keys[slot].backed) {
+	shm->key_count--;
+	if (backing != SHM_BACKING_NONE)
 		shm->home->backed_keys--;
-		dapl_fd_close(&shm->keys[slot].fd);
-	}
-	return_slot(shm, slot);
+	if (backing == SHM_BACKING_FILE)
+		dapl_fd_close(&fd);
 }

@@ -87,14 +87,22 @@ void line_pause(struct line *line)
 			 now + line->pause / 2 + (line->shm->proof ^ now) % line->pause);
 }
 
+void line_forget_peer(struct line *line)
+{
+	if (line->board)
+		board_put(line->board);
+	if (line->peer)
+		peer_put(line->peer);
+	line->board = NULL;
+	line->peer = NULL;
+}
+
 void line_hang_up(struct line *line)
 {
 	dapl_timer_stop(line->shm->ia, &line->retry);
 	dapl_watch_stop(line->shm->ia, &line->watch);
 	dapl_fd_close(&line->watch.fd);
-	if (line->peer)
-		peer_put(line->peer);
-	line->peer = NULL;
+	line_forget_peer(line);
 	line->full = false;
 }
 

@@ -12,7 +12,9 @@
 
 struct line {
 	struct shm *shm;
-	struct peer *peer; /* of which it holds a use */
+	struct peer *peer;   /* of which it holds a use */
+	struct board *board; /* for its links; likewise */
+	int board_error;     /* why the caller has none */
 	pid_t pid;
 	struct list node;
 	struct dapl_watch watch;
@@ -37,6 +39,7 @@ bool line_send_hello(struct line *line);
 bool line_watch(struct line *line);
 /* Starts the timer, for longer each time, and so that many processes do not come back together. */
 void line_pause(struct line *line);
+void line_forget_peer(struct line *line);
 void line_hang_up(struct line *line);
 
 /* Whether a line other than `own` is open, which will give a descriptor back when it ends. */

@@ -14,20 +14,41 @@
 /* How long a peer that began to leave has to finish. */
 #define GOODBYE_TIME DAPL_MILLISECONDS(500)
 
+bool links_make_room(struct link ***links, uint32_t *slots, uint32_t wanted)
+{
+	if (*slots >= wanted)
+		return true;
+
+	struct link **grown = heap_array(*links, wanted, sizeof(void *));
+	if (!grown)
+		return false;
+	memset(grown + *slots, 0, (wanted - *slots) * sizeof(void *));
+	*links = grown;
+	*slots = wanted;
+	return true;
+}
+
+/* Every lane's table grows here, so that a link can move to any. */
+static bool grow_tables(struct shm *shm)
+{
+	const uint32_t slots = shm->link_slots ? 2 * shm->link_slots : 64;
+
+	for (size_t i = 0; i < SHM_LANES && shm->lanes[i]; i++) {
+		struct lane *lane = shm->lanes[i];
+
+		dapl_lane_hold(lane->pub);
+		if (!links_make_room(&lane->links, &lane->link_slots, slots))
+			return false;
+	}
+	return links_make_room(&shm->links, &shm->link_slots, slots);
+}
+
 static bool assign_id(struct shm *shm, struct link *link)
 {
 	while (shm->first_free_link < shm->link_slots && shm->links[shm->first_free_link])
 		shm->first_free_link++;
-	if (shm->first_free_link == shm->link_slots) {
-		const uint32_t slots = shm->link_slots ? 2 * shm->link_slots : 64;
-		struct link **grown = heap_array(shm->links, slots, sizeof(void *));
-
-		if (!grown)
-			return false;
-		memset(grown + shm->link_slots, 0, (slots - shm->link_slots) * sizeof(void *));
-		shm->links = grown;
-		shm->link_slots = slots;
-	}
+	if (shm->first_free_link == shm->link_slots && !grow_tables(shm))
+		return false;
 	link->id = shm->first_free_link;
 	shm->links[link->id] = link;
 	return true;
@@ -42,12 +63,15 @@ static void report_end(struct link *link, enum dapl_report report)
 
 static void goodbye_overdue(struct dapl_timer *timer)
 {
-	report_end(container_of(timer, struct link, timer), DAPL_CLOSED);
+	struct link *link = container_of(timer, struct link, timer);
+
+	dapl_lane_hold(link->ep->lane);
+	report_end(link, DAPL_CLOSED);
 }
 
 DAT_RETURN link_open(struct dapl_ep *ep)
 {
-	struct link *link = heap_zeroed(sizeof(*link));
+	struct link *link = heap_lines_zeroed(sizeof(*link));
 
 	if (!link || !assign_id(ep->ia->provider, link)) {
 		free(link);
@@ -55,16 +79,22 @@ DAT_RETURN link_open(struct dapl_ep *ep)
 	}
 	link->ep = ep;
 	link->shm = ep->ia->provider;
+	link->lane = ep->lane->provider;
 	link->next_work = ep->requests.tail;
 	link->timer.expired = goodbye_overdue;
 	list_init(&link->active_node);
+	list_init(&link->awaiting_node);
 	ep->provider = link;
 	return DAT_SUCCESS;
 }
 
-void link_meet(struct link *link, struct peer *peer, const struct shm_message *message,
-	       struct shm_segment *segment, enum side_index side)
+void link_meet(struct link *link, struct board *board, const struct shm_message *message,
+	       struct shm_segment *segment)
 {
+	const enum side_index side = board->side;
+	struct peer *peer = board->peer;
+
+	dapl_lane_hold(link->ep->lane);
 	link->segment = segment;
 	link->side = side;
 	link->mine = &segment->sides[side];
@@ -74,22 +104,43 @@ void link_meet(struct link *link, struct peer *peer, const struct shm_message *m
 	link->out_bulk = segment->bulk[side];
 	link->in_bulk = segment->bulk[!side];
 	link->peer = peer;
-	peer->users++;
+	link->board = board;
+	board->users++;
 	link->peer_id = message->link_id;
 	link->peer_zone = message->zone;
 	list_append(&peer->links, &link->peer_node);
 	store_relaxed(&link->mine->can_reach, peer->reachable);
+	link_join_lane(link);
+}
+
+void link_moved(struct dapl_ep *ep, struct dapl_lane *from)
+{
+	struct link *link = ep->provider;
+	const bool was_watched = link->heat != HEAT_COLD;
+
+	(void)from;
+	if (link->peer)
+		link_leave_lane(link);
+	link->lane = ep->lane->provider;
+	if (!link->peer)
+		return;
+	link_join_lane(link);
+	if (was_watched)
+		link_cool(link, dapl_now());
+	link_schedule(link);
+	dapl_lane_rearm(ep->lane);
 }
 
 void link_establish(struct link *link, const struct dapl_private_data *data)
 {
+	dapl_lane_hold(link->ep->lane);
 	link->live = true;
 	link->transmitting = true;
 	dapl_connection_report(link->ep, DAPL_ESTABLISHED, data);
 	/* A bell that rang before now was ignored. */
 	if (link_has_record(link) || load_acquire(&link->theirs->state) != SHM_OPEN) {
 		link_schedule(link);
-		dapl_rearm(link->ep->ia);
+		dapl_lane_rearm(link->ep->lane);
 	}
 }
 
@@ -97,7 +148,7 @@ static void announce(struct link *link, enum shm_state state)
 {
 	link->state = state;
 	link->transmitting = false;
-	/* Pairs with begin_access() in the peer, and publishes `acked` and `refusal`. */
+	/* Pairs with claim() in the peer, and publishes `acked` and `refusal`. */
 	atomic_store(&link->mine->state, state);
 	/* A hot link is polled for records only. */
 	peer_ring(link, true);
@@ -180,34 +231,20 @@ void link_follow_peer(struct link *link, enum shm_state theirs, bool drained)
 
 void link_peer_died(struct link *link)
 {
+	dapl_lane_hold(link->ep->lane);
 	if (link->request)
 		request_check(link->request);
 	/* What it left in the ring is delivered, and it may have said goodbye. */
-	for (int turns = 0; turns <= SHM_SLOTS && link->live && link_attend(link); turns++)
+	for (int turns = 0; turns <= SHM_SLOTS && link->live && link_serve(link); turns++)
 		continue;
 	if (link->live || link->request)
 		report_end(link, load_acquire(&link->theirs->state) == SHM_OPEN ? DAPL_FAILED
 										: DAPL_CLOSED);
 }
 
-static void part(struct link *link)
+/* Takes no more, and has the peer begin no more accesses. */
+static void stop(struct link *link)
 {
-	if (link->state < SHM_GONE && link->ep->broken)
-		announce(link, SHM_BROKEN);
-	else if (link->state < SHM_GONE)
-		announce(link, link->state == SHM_OPEN ? SHM_GONE : SHM_FLUSHED);
-	direct_wait_for_peer(link);
-	link->live = false;
-	link_reap(link, load_acquire(&link->theirs->acked));
-	list_remove(&link->peer_node);
-	peer_put(link->peer);
-}
-
-void link_close(struct dapl_ep *ep)
-{
-	struct link *link = ep->provider;
-	struct shm *shm = link->shm;
-
 	/* What the peer established before it ended this link is reported first. */
 	if (link->peer && !link->live && !link->request)
 		requests_check(link->peer);
@@ -215,12 +252,36 @@ void link_close(struct dapl_ep *ep)
 		attempt_cancel(link->attempt);
 	if (link->request)
 		request_cancel(link->request);
-	if (link->peer)
-		part(link);
-	link_unschedule(link);
-	dapl_timer_stop(ep->ia, &link->timer);
-	if (link->segment)
+	dapl_timer_stop(link->ep->ia, &link->timer);
+	link->live = false;
+	if (!link->peer || link->state >= SHM_GONE)
+		return;
+	if (link->ep->broken)
+		announce(link, SHM_BROKEN);
+	else
+		announce(link, link->state == SHM_OPEN ? SHM_GONE : SHM_FLUSHED);
+}
+
+bool link_busy(struct dapl_ep *ep, pid_t *pid)
+{
+	struct link *link = ep->provider;
+
+	stop(link);
+	return link->peer && direct_link_busy(link, pid);
+}
+
+void link_close(struct dapl_ep *ep)
+{
+	struct link *link = ep->provider;
+	struct shm *shm = link->shm;
+
+	if (link->peer) {
+		link_reap(link, load_acquire(&link->theirs->acked));
+		link_leave_lane(link);
+		list_remove(&link->peer_node);
 		munmap(link->segment, sizeof(*link->segment));
+		board_put(link->board);
+	}
 	shm->links[link->id] = NULL;
 	shm->first_free_link = MIN(shm->first_free_link, link->id);
 	free(link);

@@ -14,7 +14,7 @@ union control {
 
 static size_t descriptor_count(uint16_t type)
 {
-	return type == SHM_HELLO ? SHM_FD_COUNT : type == SHM_ACCEPT;
+	return type == SHM_HELLO ? SHM_FD_COUNT : type == SHM_ACCEPT || type == SHM_BOARD;
 }
 
 struct shm_message message_make(enum shm_message_type type, struct dapl_private_data data)

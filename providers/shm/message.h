@@ -6,8 +6,7 @@
 
 struct envelope {
 	struct shm_message message;
-	int fds[SHM_FD_COUNT +
-		1]; /* -1 where there is none; the last is what padding has room for */
+	int fds[SHM_FD_COUNT]; /* -1 where there is none */
 };
 
 enum receipt {

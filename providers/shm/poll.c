@@ -1,22 +1,25 @@
 /*
  * Finding the links that have work, at a cost that does not grow with the idle ones.
  *
- * A cold link's peer rings a bell in our home for each record. A link that rings often while the
+ * A cold link's peer rings a bell for each record. A link that rings often while the
  * consumer polls turns hot: every poll looks at its next slot, and the peer only reads `hot` after
  * writing a record. It does so without a fence, which would stall it on the line that we poll. So
  * it may miss a change of `hot` while its record is still in a store buffer, and a link that turns
  * cold is looked at for COOLING_TIME more, which is far longer than any store stays there.
  */
 #include <sys/param.h>
-#include <sys/socket.h>
-#include <sys/syscall.h>
-#include <unistd.h>
+
+#include <dapl/kit/heap.h>
+#include <dapl/kit/log.h>
 
 #include "providers/shm/shm.h"
 
 #define COOLING_TIME DAPL_MICROSECONDS(200)
 #define BELLS_TO_HEAT 8
 #define HOT_MAX 32
+
+/* Every so many polls it looks at what nothing announces. */
+#define POLLS_PER_ROUND 64
 
 /* Every so many polls, hot links that have been idle for a while make way, apart from a few. */
 #define POLLS_PER_SWEEP 1024
@@ -27,64 +30,41 @@ void link_schedule(struct link *link)
 {
 	link->due = true;
 	if (!list_linked(&link->active_node))
-		list_append(&link->shm->active, &link->active_node);
+		list_append(&link->lane->active, &link->active_node);
 }
 
-static void cool(struct link *link, uint64_t now)
+void link_cool(struct link *link, uint64_t now)
 {
+	link->lane->hot_count -= link->heat == HEAT_HOT;
 	link->heat = HEAT_COOLING;
 	link->cooled_at = now;
 	link->bells = 0;
-	link->shm->hot_count--;
 	atomic_store(&link->mine->hot, 0);
 }
 
 void link_unschedule(struct link *link)
 {
 	if (link->heat == HEAT_HOT)
-		link->shm->hot_count--;
+		link->lane->hot_count--;
 	link->heat = HEAT_COLD;
 	list_remove(&link->active_node);
 }
 
-static void bell_rang(struct shm *shm, struct link *link)
+void bell_rang(struct link *link)
 {
+	struct lane *lane = link->lane;
+
 	link_schedule(link);
-	if (link->alarm_at_bell != shm->alarms) {
-		link->alarm_at_bell = shm->alarms;
+	if (link->alarm_at_bell != lane->alarms) {
+		link->alarm_at_bell = lane->alarms;
 		link->bells = 0;
 	}
-	if (link->heat != HEAT_HOT && ++link->bells >= BELLS_TO_HEAT && shm->polling &&
-	    shm->hot_count < HOT_MAX) {
+	if (link->heat != HEAT_HOT && ++link->bells >= BELLS_TO_HEAT && lane->polling &&
+	    lane->hot_count < HOT_MAX) {
 		link->heat = HEAT_HOT;
 		link->idle_sweeps = 0;
-		shm->hot_count++;
+		lane->hot_count++;
 		store_relaxed(&link->mine->hot, 1);
-	}
-}
-
-static void answer_word(struct shm *shm, uint32_t word)
-{
-	if (!load_relaxed(&shm->home->bells[word]))
-		return;
-	for (uint64_t bits = atomic_exchange(&shm->home->bells[word], 0); bits; bits &= bits - 1) {
-		const uint32_t id = word * 64 + (uint32_t)__builtin_ctzll(bits);
-
-		if (shm->links[id] && shm->links[id]->live)
-			bell_rang(shm, shm->links[id]);
-	}
-}
-
-static NOINLINE void answer_bells(struct shm *shm)
-{
-	const uint32_t words = shm->link_slots / 64;
-
-	for (uint64_t groups = atomic_exchange(&shm->home->bell_groups, 0); groups;
-	     groups &= groups - 1) {
-		const uint32_t first = (uint32_t)__builtin_ctzll(groups) * SHM_WORDS_PER_GROUP;
-
-		for (uint32_t word = first; word < MIN(words, first + SHM_WORDS_PER_GROUP); word++)
-			answer_word(shm, word);
 	}
 }
 
@@ -98,7 +78,7 @@ static void follow_up(struct link *link)
 		link_transmit(link);
 }
 
-bool link_attend(struct link *link)
+bool link_serve(struct link *link)
 {
 	/* First, so that whatever the peer did before it changed its state is seen below. */
 	const enum shm_state theirs = MIN(load_acquire(&link->theirs->state), SHM_BROKEN);
@@ -117,9 +97,9 @@ bool link_attend(struct link *link)
 	return link->live && outcome == OUTCOME_MORE;
 }
 
-static NOINLINE void attend_due(struct link *link)
+static NOINLINE void serve_due(struct link *link)
 {
-	link->due = link->live && link_attend(link);
+	link->due = link->live && link_serve(link);
 	if (!link->live || (!link->due && link->heat == HEAT_COLD))
 		link_unschedule(link);
 }
@@ -133,11 +113,11 @@ static inline bool awaits_acks(const struct link *link, const struct dapl_evd *e
 	       (!evd || evd == link->ep->request_evd || link->large_count || link->returning_count);
 }
 
-static NOINLINE void sweep(struct shm *shm, bool sleeping)
+static NOINLINE void sweep(struct lane *lane, bool sleeping)
 {
 	const uint64_t now = dapl_now();
 
-	list_for_each (node, &shm->active) {
+	list_for_each (node, &lane->active) {
 		struct link *link = container_of(node, struct link, active_node);
 		const uint32_t traffic = link->received + link->reaped;
 
@@ -145,13 +125,23 @@ static NOINLINE void sweep(struct shm *shm, bool sleeping)
 		link->traffic_at_sweep = traffic;
 		if (link->heat == HEAT_HOT) {
 			if (sleeping ||
-			    (link->idle_sweeps >= IDLE_SWEEPS && shm->hot_count > HOT_KEPT))
-				cool(link, now);
+			    (link->idle_sweeps >= IDLE_SWEEPS && lane->hot_count > HOT_KEPT))
+				link_cool(link, now);
 		} else if (link->heat == HEAT_COOLING && now - link->cooled_at >= COOLING_TIME) {
 			link->heat = HEAT_COLD;
 			link->due = true;
 		}
 	}
+}
+
+static NOINLINE void make_round(struct lane *lane)
+{
+	if (lane->board_count > 1)
+		answer_some_boards(lane);
+	if (!list_empty(&lane->awaiting))
+		alert_targets(lane, dapl_now());
+	if (lane->polls % POLLS_PER_SWEEP == 0 && !list_empty(&lane->active))
+		sweep(lane, false);
 }
 
 static ALWAYS_INLINE void visit_hot(struct link *link, const struct dapl_evd *evd)
@@ -175,25 +165,25 @@ static ALWAYS_INLINE void visit_hot(struct link *link, const struct dapl_evd *ev
 		follow_up(link);
 }
 
-bool shm_poll(struct dapl_ia *ia, struct dapl_evd *evd)
+bool shm_poll(struct dapl_lane *pub, struct dapl_evd *evd)
 {
-	struct shm *shm = ia->provider;
+	struct lane *lane = pub->provider;
 	bool placed = false;
 
-	if (unlikely(atomic_load(&shm->home->bell_groups)))
-		answer_bells(shm);
-	list_for_each (node, &shm->active) {
+	if (unlikely(atomic_load(lane->news)))
+		answer_news(lane);
+	list_for_each (node, &lane->active) {
 		struct link *link = container_of(node, struct link, active_node);
 		const uint32_t received = link->received;
 
 		if (unlikely(link->due || !link->transmitting || link->heat != HEAT_HOT || !evd))
-			attend_due(link);
+			serve_due(link);
 		else
 			visit_hot(link, evd);
 		placed |= link->received != received;
 	}
-	if (unlikely(++shm->polls % POLLS_PER_SWEEP == 0) && !list_empty(&shm->active))
-		sweep(shm, false);
+	if (unlikely(++lane->polls % POLLS_PER_ROUND == 0))
+		make_round(lane);
 	return placed;
 }
 
@@ -204,37 +194,42 @@ void shm_recv_ready(struct dapl_ep *ep)
 	if (link->heat == HEAT_HOT || !link->live)
 		return;
 	link_schedule(link);
-	if (link->shm->polling)
+	if (link->lane->polling)
 		return;
 	/* The consumer may go on to watch the buffer. */
-	attend_due(link);
+	serve_due(link);
 	if (link->due)
-		dapl_rearm(ep->ia);
+		dapl_lane_rearm(ep->lane);
 }
 
-void shm_attend(struct dapl_ia *ia, bool polling)
+void shm_set_polled(struct dapl_lane *pub, bool polled)
 {
-	struct shm *shm = ia->provider;
+	struct lane *lane = pub->provider;
 
-	if (polling)
-		store_relaxed(&shm->home->alarm, SHM_AWAKE);
-	if (polling != shm->polling)
-		store_relaxed(&shm->home->polling, polling);
-	shm->polling = polling;
+	if (polled)
+		store_relaxed(&lane->shared->alarm, SHM_AWAKE);
+	if (polled != lane->polling)
+		store_relaxed(&lane->shared->polling, polled);
+	lane->polling = polled;
+	lane->eager = false;
 }
 
-uint64_t shm_arm(struct dapl_ia *ia, bool eager)
+uint64_t shm_arm(struct dapl_lane *pub, bool eager)
 {
-	struct shm *shm = ia->provider;
+	struct lane *lane = pub->provider;
 	uint64_t again = DAPL_NEVER;
 
-	if (!list_empty(&shm->active))
-		sweep(shm, true);
-	/* Pairs with peer_ring(): either it sees this, or the poll sees its bell. */
-	atomic_store(&shm->home->alarm, ++shm->alarms << SHM_SLEEP_BITS |
-						(eager ? SHM_WAKE_ALWAYS : SHM_WAKE_IF_URGENT));
-	shm_poll(ia, NULL);
-	list_for_each (node, &shm->active) {
+	if (!list_empty(&lane->active))
+		sweep(lane, true);
+	/* Pairs with peer_wake(): either it sees this, or the poll sees its bell. */
+	atomic_store(&lane->shared->alarm, ++lane->alarms << SHM_SLEEP_BITS |
+						   (eager ? SHM_WAKE_ALWAYS : SHM_WAKE_IF_URGENT));
+	lane->eager = eager;
+	answer_all_boards(lane);
+	shm_poll(pub, NULL);
+	if (eager)
+		alert_targets(lane, DAPL_NEVER);
+	list_for_each (node, &lane->active) {
 		const struct link *link = container_of(node, struct link, active_node);
 
 		again = MIN(again, link->due ? 0 : link->cooled_at + COOLING_TIME);
@@ -242,12 +237,48 @@ uint64_t shm_arm(struct dapl_ia *ia, bool eager)
 	return again;
 }
 
-void shm_woken(struct dapl_ia *ia)
+void shm_woken(struct dapl_lane *pub)
 {
-	struct shm *shm = ia->provider;
-	char bytes[512];
+	struct lane *lane = pub->provider;
 
-	store_relaxed(&shm->home->alarm, SHM_AWAKE);
-	syscall(SYS_recvfrom, ia->wake_fd, bytes, sizeof(bytes), MSG_DONTWAIT, NULL, NULL);
-	shm_poll(ia, NULL);
+	store_relaxed(&lane->shared->alarm, SHM_AWAKE);
+	wake_socket_clear(pub->wake_fd);
+	answer_all_boards(lane);
+	shm_poll(pub, NULL);
+}
+
+void shm_lane_close(struct dapl_lane *pub)
+{
+	struct lane *lane = pub->provider;
+
+	lane->shm->lanes[pub->index] = NULL;
+	dapl_fd_close(&pub->wake_fd);
+	free(lane->links);
+	free(lane);
+}
+
+DAT_RETURN shm_lane_open(struct dapl_lane *pub)
+{
+	struct shm *shm = pub->ia->provider;
+	struct lane *lane = heap_lines_zeroed(sizeof(*lane));
+
+	if (!lane)
+		return DAPL_NO_MEMORY;
+	lane->pub = pub;
+	lane->shm = shm;
+	lane->shared = &shm->home->lanes[pub->index];
+	lane->news = &shm->hints->lanes[pub->index].boards;
+	list_init(&lane->active);
+	list_init(&lane->awaiting);
+	for (size_t i = 0; i < SHM_HINTS; i++)
+		list_init(&lane->boards[i]);
+	pub->provider = lane;
+	shm->lanes[pub->index] = lane;
+	pub->wake_fd = wake_socket_open(shm, &lane->shared->socket_id);
+	if (pub->wake_fd < 0)
+		log_error("%s: cannot create the adapter's descriptors: %m", pub->ia->name);
+	else if (links_make_room(&lane->links, &lane->link_slots, shm->link_slots))
+		return DAT_SUCCESS;
+	shm_lane_close(pub);
+	return DAPL_NO_RESOURCE;
 }

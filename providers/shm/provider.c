@@ -23,11 +23,14 @@ static void shm_close(struct dapl_ia *ia)
 	spare_release(shm);
 	if (shm->home)
 		munmap(shm->home, sizeof(*shm->home));
+	if (shm->hints)
+		munmap(shm->hints, sizeof(*shm->hints));
 	for (size_t i = 0; i < ARRAY_SIZE(shm->fds); i++)
 		dapl_fd_close(&shm->fds[i]);
-	dapl_fd_close(&ia->wake_fd);
+	dapl_fd_close(&shm->life_fd);
+	dapl_watch_stop(ia, &shm->alerts);
+	dapl_fd_close(&shm->alerts.fd);
 	free(shm->links);
-	free(shm->keys);
 	free(shm);
 }
 
@@ -45,22 +48,26 @@ static bool open_descriptors(struct shm *shm)
 {
 	int *fds = shm->fds;
 	struct stat home;
-	int pair[2];
+	int ends[2];
 
-	shm->home = memory_create("nudapl-home", sizeof(*shm->home), SHARED_READ_WRITE,
+	shm->home = memory_create("nudapl-home", sizeof(*shm->home), SHARED_READ_ONLY,
 				  &fds[SHM_FD_HOME]);
-	if (!shm->home || fstat(fds[SHM_FD_HOME], &home) != 0 ||
-	    socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, pair) != 0)
+	if (shm->home)
+		shm->hints = memory_create("nudapl-hints", sizeof(*shm->hints), SHARED_READ_WRITE,
+					   &fds[SHM_FD_HINTS]);
+	if (!shm->home || !shm->hints || fstat(fds[SHM_FD_HOME], &home) != 0 ||
+	    !random_fill(&shm->home->token, sizeof(shm->home->token)) || !alerts_open(shm) ||
+	    pipe2(ends, O_CLOEXEC) != 0)
 		return false;
 	shm->identity = home.st_ino;
-	shm->ia->wake_fd = dapl_fd_own(pair[0]);
-	fds[SHM_FD_BELL] = dapl_fd_own(pair[1]);
-	if (shm->ia->wake_fd < 0 || fds[SHM_FD_BELL] < 0)
+	fds[SHM_FD_LIFE] = dapl_fd_own(ends[0]);
+	shm->life_fd = dapl_fd_own(ends[1]);
+	if (shm->life_fd < 0 || fds[SHM_FD_LIFE] < 0)
 		return false;
-	/* The bell outlives us in a child that ran no fork handlers; a pidfd does not. */
+	/* The pipe outlives us in a child that ran no fork handlers; a pidfd does not. */
 	fds[SHM_FD_PROCESS] = open_own_process();
 	if (fds[SHM_FD_PROCESS] < 0)
-		fds[SHM_FD_PROCESS] = dapl_fd_own(fcntl(fds[SHM_FD_BELL], F_DUPFD_CLOEXEC, 0));
+		fds[SHM_FD_PROCESS] = dapl_fd_own(fcntl(fds[SHM_FD_LIFE], F_DUPFD_CLOEXEC, 0));
 	spare_reserve(shm);
 	return fds[SHM_FD_PROCESS] >= 0 && shm->spare_fd >= 0;
 }
@@ -71,12 +78,15 @@ static DAT_RETURN shm_open_adapter(struct dapl_ia *ia)
 
 	if (!shm)
 		return DAPL_NO_MEMORY;
-	*shm = (struct shm){
-		.ia = ia, .fds = { -1, -1, -1 }, .spare_fd = -1, .under_valgrind = under_valgrind()
-	};
+	*shm = (struct shm){ .ia = ia,
+			     .fds = { -1, -1, -1, -1 },
+			     .life_fd = -1,
+			     .spare_fd = -1,
+			     .alerts.fd = -1,
+			     .under_valgrind = under_valgrind() };
 	/* valgrind sees only what the process itself writes. */
 	shm->direct = setting_number(SETTING_SHM_DIRECT) && !shm->under_valgrind;
-	list_init(&shm->active);
+	list_init(&shm->boards);
 	list_init(&shm->peers);
 	list_init(&shm->calls);
 	list_init(&shm->desks);
@@ -87,13 +97,14 @@ static DAT_RETURN shm_open_adapter(struct dapl_ia *ia)
 		shm_close(ia);
 		return DAPL_NO_RESOURCE;
 	}
+	shm->home->key_mask = FIRST_KEY_SLOTS - 1;
 	shm->home->proof = shm->proof;
 	shm->home->proof_address = (uintptr_t)&shm->proof;
 	shm->home->keeps_out = shm->under_valgrind;
 	tracing_open(shm);
 
 	host_loopback_address(&ia->address);
-	ia->features = SOFT_FEATURES | DAPL_FEATURE_REMOTE_ERRORS;
+	ia->features = SOFT_FEATURES | DAPL_FEATURE_REMOTE_ERRORS | DAPL_FEATURE_LANES;
 	ia->max_request_data = SHM_PRIVATE_DATA;
 	ia->max_accept_data = SHM_PRIVATE_DATA;
 	ia->max_reject_data = SHM_PRIVATE_DATA;
@@ -104,8 +115,8 @@ static DAT_RETURN shm_open_adapter(struct dapl_ia *ia)
 	return DAT_SUCCESS;
 }
 
-static const struct dapl_transport transport = {
-	.version = DAPL_TRANSPORT_VERSION,
+static const struct dapl_software_transport transport = {
+	.version = DAPL_INTERFACE_VERSION,
 	.size = sizeof(transport),
 	.name = "SHM",
 	.ia_open = shm_open_adapter,
@@ -120,16 +131,22 @@ static const struct dapl_transport transport = {
 	.post = shm_post,
 	.disconnect = link_disconnect,
 	.recv_ready = shm_recv_ready,
+	.lane_open = shm_lane_open,
+	.lane_close = shm_lane_close,
+	.ep_moved = link_moved,
 	.poll = shm_poll,
 	.woken = shm_woken,
-	.attend = shm_attend,
+	.set_polled = shm_set_polled,
 	.arm = shm_arm,
+	.key_fits = shm_key_fits,
 	.key_open = shm_key_open,
 	.key_close = shm_key_close,
+	.key_busy = direct_key_busy,
+	.ep_busy = link_busy,
 	.exiting = shm_exiting,
 };
 
-DAPL_PROVIDER(transport)
+DAPL_SOFTWARE_PROVIDER(&transport)
 
 int dat_provider_discover(const char *wanted, DAT_ADAPTER_FOUND_FUNC found, void *context)
 {

@@ -1,4 +1,4 @@
-/* The shm provider's own state, all of it under the adapter's lock. docs/shm.md has the design. */
+/* The shm provider's own state. A link is under its lane's lock. docs/shm.md has the design. */
 #ifndef PROVIDERS_SHM_SHM_H
 #define PROVIDERS_SHM_SHM_H
 
@@ -12,76 +12,106 @@
 #define MAPPINGS_PER_PEER 16
 #define CACHE_LINE 64U
 
-/* The private half of a key's slot. */
-struct key_record {
-	uint32_t next_free;
-	uint32_t generation;
-	bool backed;
-	int fd; /* of the object behind shared memory, or -1 */
-};
-
+/* Under the adapter's lock, apart from what is fixed once it is open. */
 struct shm {
 	struct dapl_ia *ia;
 	struct shm_home *home;
-	struct list active; /* links that each poll looks at */
-	uint32_t polls, hot_count;
-	bool polling;
-	uint32_t alarms; /* set so far */
-
+	struct shm_hints *hints;
 	int fds[SHM_FD_COUNT]; /* as peers get them */
-	int spare_fd;
-	uint64_t identity; /* the inode of its home */
+	int life_fd, spare_fd;
+	struct dapl_watch alerts; /* the thread's socket, from which we also send */
+	uint64_t identity;	  /* the inode of its home */
 	bool under_valgrind;
 	bool direct; /* may touch its peers' memory */
 	uint64_t proof;
-	struct list peers, calls, desks;
+
+	struct lane *lanes[SHM_LANES];
+	struct list peers, boards, calls, desks;
 	uint64_t attempts;   /* made so far */
 	int shortage;	     /* the errno that last delayed a handshake */
 	struct link **links; /* by id */
 	uint32_t link_slots, first_free_link;
+	_Atomic uint32_t key_count;
+};
 
-	struct key_record *keys;
-	uint32_t key_slots, keys_used;
-	uint32_t oldest_free_key, newest_free_key, free_keys;
-	uint32_t last_serial;
+struct lane {
+	/* What a poll looks at for new bells: the hints, or the bells of its only board. */
+	_Atomic uint64_t *news;
+	struct list active; /* links that each poll looks at */
+	uint32_t polls, hot_count;
+	bool polling, eager;
+	uint32_t alarms; /* set so far */
+	struct list
+		awaiting; /* links with a write, read or atomic that the target has yet to take */
+
+	struct dapl_lane *pub;
+	struct shm *shm;
+	struct shm_lane *shared;
+	struct link **links; /* by id; NULL for those of other lanes */
+	uint32_t link_slots;
+	unsigned int board_count;
+	uint64_t hints_in_use, hints_unchecked;
+	struct list boards[SHM_HINTS]; /* by hint */
 };
 
 /* A peer's shared memory, mapped here. */
 struct mapping {
-	uint32_t key, serial;
+	uint32_t key;
 	uint8_t *start; /* the region's first byte */
 	void *base;
 	size_t size;
 	uint64_t length;
 };
 
-/* Another adapter, shared by all links to it. */
+/* Another adapter, shared by all links to it. Lanes use its memory and what is atomic. */
 struct peer {
 	struct shm *shm;
-	struct shm_home *home;
-	uint32_t woken_for; /* the value of its alarm */
-	pid_t pid;	    /* 0 if it has none here, or is dead */
-	bool reachable;	    /* by process_vm_writev */
+	const struct shm_home *home;
+	struct shm_hints *hints;
+	_Atomic pid_t pid;	/* 0 if it has none here, or is dead */
+	_Atomic bool reachable; /* by process_vm_writev */
 	bool dead;
-	struct dapl_watch bell, process;
-	struct dapl_timer bell_retry;
+	struct dapl_watch life, process;
 	uint64_t identity;
 	unsigned int users;
-	struct list node, links;
+	struct list node, links, boards;
 	struct list accepts; /* the requests that await its READY */
-	struct mapping mappings[MAPPINGS_PER_PEER];
+
+	_Atomic uint32_t woken_for[SHM_LANES]; /* the value of that lane's alarm */
+	_Atomic uint32_t unwoken;	       /* lanes whose datagram could not be sent */
+	struct dapl_timer wake_retry;
+	_Atomic uint64_t wake_pause;
+};
+
+enum side_index {
+	SIDE_ACTIVE,
+	SIDE_PASSIVE,
+};
+
+/* A lane's use of a board, under that lane's lock. */
+struct board_use {
+	struct board *board;
+	struct list node;
+	unsigned int links;
+	struct mapping *mappings; /* MAPPINGS_PER_PEER of them, once there is one */
 	unsigned int next_mapping;
+};
+
+struct board {
+	struct shm_board *shared;
+	enum side_index side;
+	uint32_t hint;
+	struct peer *peer; /* of which it holds a use */
+	uint64_t identity;
+	unsigned int users;
+	struct list node, peer_node;
+	struct board_use uses[SHM_LANES];
 };
 
 enum heat {
 	HEAT_COLD,    /* the peer rings a bell for each record */
 	HEAT_HOT,     /* it does not, and every poll looks */
 	HEAT_COOLING, /* it may not have noticed yet that it has to */
-};
-
-enum side_index {
-	SIDE_ACTIVE,
-	SIDE_PASSIVE,
 };
 
 /* What the initiator remembers of a record, since it cannot trust the slot. */
@@ -94,7 +124,9 @@ struct note {
 struct link {
 	struct dapl_ep *ep;
 	struct shm *shm;
+	struct lane *lane;
 	struct peer *peer;
+	struct board *board;
 	struct shm_side *mine, *theirs;
 	struct list active_node;
 	bool live;	   /* established, and not yet reported as ended */
@@ -122,12 +154,16 @@ struct link {
 	uint32_t written, reaped; /* records */
 	uint32_t heard;		  /* an acknowledgement that came in a record, if `has_heard` */
 	bool has_heard;
-	uint32_t plain_since; /* each record from this one on is a whole request, with no bulk */
+	uint32_t simple_since; /* each record from this one on is a whole request, with no bulk */
 	uint32_t next_work, next_offset;
 	uint32_t bulk_head, bulk_tail;
 	uint32_t returning_count, large_count; /* among the records not yet reaped */
 	uint32_t returned;		       /* bytes of the oldest read */
-	uint32_t busy;
+	struct shm_claim *claim;
+	struct list awaiting_node;
+	uint32_t awaited;    /* records up to the last that needs no consumer to take it */
+	uint32_t acked_then; /* at `alert_at` less the time allowed */
+	uint64_t alert_at;   /* or 0 if that is not known yet, or DAPL_NEVER once it is done */
 	bool suspect; /* the kernel met a fault in the next request's memory, here or there */
 	uint32_t mapped_key;	 /* of the last access through a mapping */
 	uintptr_t mapped_origin; /* where its address 0 would be; a hint, which may be stale */
@@ -174,9 +210,43 @@ struct peer *peer_get(struct shm *shm, int *fds, pid_t pid);
 /* Takes a use of a living peer in this process: that with the identity, or any if it is NULL. */
 struct peer *peer_find(struct shm *shm, pid_t pid, const uint64_t *identity);
 void peer_put(struct peer *peer);
-/* Waits a moment, and returns whether the peer is dead. */
-bool peer_wait(struct peer *peer);
+/* Asks the kernel, and so knows before the adapter's thread does. */
+bool peer_has_died(const struct peer *peer);
+
+/* wake.c: the datagrams that wake a peer's lanes and its thread. */
+
+/* Returns a socket that takes them, or -1. */
+int wake_socket_open(const struct shm *shm, uint64_t *id);
+void wake_socket_clear(int fd);
+bool alerts_open(struct shm *shm);
+/* Whether they get to this peer. Sets errno if not. */
+bool peer_can_be_woken(const struct peer *peer);
+void peer_wake(struct peer *peer, uint32_t lane, bool urgent);
+void peer_wake_again(struct dapl_timer *timer);
+/* Alerts the targets that have left requests lying. `now` is DAPL_NEVER before the lane sleeps. */
+void alert_targets(struct lane *lane, uint64_t now);
+
+/* board.c: bells, and which boards a lane listens to. */
+
+/* Each of these three takes a use of what it returns, and sets errno for NULL. */
+struct board *board_create(struct peer *peer, int *fd);
+struct board *board_map(struct peer *peer, int fd);
+/* One that we have that side of: that with the identity, or any if it is NULL. */
+struct board *board_find(struct peer *peer, enum side_index side, const uint64_t *identity);
+void board_put(struct board *board);
+/* Has the peer ring the bells of the link's lane, which listens to them from now on. */
+void link_join_lane(struct link *link);
+void link_leave_lane(struct link *link);
 void peer_ring(const struct link *link, bool urgent);
+void answer_news(struct lane *lane);
+/* These ignore the hints, which any peer can spoil. The first looks at the next few boards. */
+void answer_some_boards(struct lane *lane);
+void answer_all_boards(struct lane *lane);
+
+static inline const struct shm_lane *peer_lane(const struct link *link)
+{
+	return &link->peer->home->lanes[load_relaxed(&link->theirs->lane) % SHM_LANES];
+}
 
 /* Whether the peer will notice a change without being told. */
 static inline bool link_is_watched(const struct link *link)
@@ -215,12 +285,16 @@ void desks_close(struct shm *shm);
 
 /* link.c */
 
+/* Grows a table of links by id to at least `wanted` slots. */
+bool links_make_room(struct link ***links, uint32_t *slots, uint32_t wanted);
 DAT_RETURN link_open(struct dapl_ep *ep);
+bool link_busy(struct dapl_ep *ep, pid_t *pid);
 void link_close(struct dapl_ep *ep);
+void link_moved(struct dapl_ep *ep, struct dapl_lane *from);
 void link_disconnect(struct dapl_ep *ep);
 /* Takes over the segment. `message` is the peer's request or accept. */
-void link_meet(struct link *link, struct peer *peer, const struct shm_message *message,
-	       struct shm_segment *segment, enum side_index side);
+void link_meet(struct link *link, struct board *board, const struct shm_message *message,
+	       struct shm_segment *segment);
 void link_establish(struct link *link, const struct dapl_private_data *data);
 /* Follows a peer that is no longer open. `drained` says that none of its records can be taken. */
 void link_follow_peer(struct link *link, enum shm_state theirs, bool drained);
@@ -236,13 +310,18 @@ void link_corrupt(struct link *link);
 
 /* poll.c */
 
-bool shm_poll(struct dapl_ia *ia, struct dapl_evd *evd);
-void shm_woken(struct dapl_ia *ia);
-void shm_attend(struct dapl_ia *ia, bool polling);
-uint64_t shm_arm(struct dapl_ia *ia, bool eager);
+DAT_RETURN shm_lane_open(struct dapl_lane *pub);
+void shm_lane_close(struct dapl_lane *pub);
+bool shm_poll(struct dapl_lane *pub, struct dapl_evd *evd);
+void shm_woken(struct dapl_lane *pub);
+void shm_set_polled(struct dapl_lane *pub, bool polled);
+uint64_t shm_arm(struct dapl_lane *pub, bool eager);
+void bell_rang(struct link *link);
+/* Has the peer ring for each record again. */
+void link_cool(struct link *link, uint64_t now);
 void shm_recv_ready(struct dapl_ep *ep);
 /* Looks at everything about a live link. Returns whether there is more to do at once. */
-bool link_attend(struct link *link);
+bool link_serve(struct link *link);
 /* Has the next poll do that. */
 void link_schedule(struct link *link);
 void link_unschedule(struct link *link);
@@ -305,40 +384,50 @@ const char *tracing_advice(void);
 
 /* keys.c */
 
-DAT_RETURN shm_key_open(struct dapl_ia *ia, struct dapl_region *region);
+#define FIRST_KEY_SLOTS 64
+
+bool shm_key_fits(struct dapl_ia *ia, uint32_t key);
+void shm_key_open(struct dapl_ia *ia, const struct dapl_region *region);
 void shm_key_close(struct dapl_ia *ia, struct dapl_region *region, enum dapl_key_end why);
 
 /* direct.c: access to the peer's memory. Each returns false if the ring has to do instead. */
 
-static inline struct shm_key *peer_key(const struct link *link, uint32_t key)
+static inline const struct shm_key *peer_key(const struct link *link, uint32_t key)
 {
-	return &link->peer->home->keys[key % SHM_KEYS];
+	const struct shm_home *home = link->peer->home;
+
+	return &home->keys[key & load_acquire(&home->key_mask) & (SHM_KEYS - 1)];
 }
 
 /* A guess, without any check: a target that polls is quicker than a system call. */
 static inline bool direct_is_better(const struct link *link, const struct dapl_work *work)
 {
-	const struct shm_home *home = link->peer->home;
-
-	if (!load_relaxed(&home->polling))
+	if (!load_relaxed(&peer_lane(link)->polling))
 		return true;
-	return load_relaxed(&home->backed_keys) &&
-	       load_relaxed(&peer_key(link, work->remote_key)->backing);
+	return load_relaxed(&link->peer->home->backed_keys) &&
+	       peer_key(link, work->remote_key)->backing;
 }
 
 bool direct_perform(struct link *link, const struct dapl_work *work);
 /* With `word`, a copy from the peer also fetches the 8 bytes that follow the range. */
 bool direct_copy(struct link *link, bool to_peer, struct span local, struct span remote,
 		 size_t offset, size_t length, uint8_t *word);
-/* Returns when the peer is no longer in an access to our memory that it has begun. */
-void direct_wait_for_peer(const struct link *link);
+/* Whether a peer is in an access to our memory that it has begun with that key, or on that link. */
+bool direct_key_busy(struct dapl_ia *ia, uint32_t key, pid_t *pid);
+bool direct_link_busy(const struct link *link, pid_t *pid);
 
 /* backing.c: the object behind DAT_MEM_TYPE_SHARED_VIRTUAL memory. */
 
-/* Fills in the entry's backing, if it can be found. Returns a descriptor to keep open, or -1. */
-int backing_find(const struct dapl_region *region, struct shm_key *entry);
+static inline struct board_use *board_use_of(const struct link *link)
+{
+	return &link->board->uses[link->lane->pub->index];
+}
+
+/* Fills in the entry's backing, if it can be found. A file's descriptor is the caller's to close.
+ */
+void backing_find(const struct dapl_region *region, struct shm_key *entry);
 /* Maps the peer's region here. A mapping that failed has length 0, and is not tried again. */
-const struct mapping *backing_map(struct peer *peer, uint32_t key, const struct shm_key *entry);
-void backing_unmap(struct mapping *mapping);
+const struct mapping *backing_map(const struct link *link, const struct shm_key *entry);
+void backing_unmap_all(struct board_use *use);
 
 #endif

@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <sys/param.h>
 #include <sys/socket.h>
+#include <unistd.h>
 
 #include "test/fuzz/fuzz.h"
 #include "test/shm/caller.h"
@@ -24,7 +25,8 @@ enum choice {
 /* The rest of an input, unless it is a handshake. */
 struct script {
 	struct shm_slot slots[RECORDS];
-	uint32_t acked, state, refusal, can_reach;
+	uint32_t acked, state, refusal, can_reach, lane;
+	uint64_t claim;
 	struct shm_job job;
 	uint8_t bulk[256];
 };
@@ -139,13 +141,12 @@ static size_t reap(void)
 	return count;
 }
 
-static size_t ring_and_reap(struct shm_home *home, uint32_t id, int times)
+static size_t ring_and_reap(const struct stranger *self, int times)
 {
 	size_t count = 0;
 
 	while (times--) {
-		home->bells[id / 64] |= UINT64_C(1) << id % 64;
-		home->bell_groups |= UINT64_C(1) << id / 64 / SHM_WORDS_PER_GROUP;
+		ring(self);
 		count += reap();
 	}
 	return count;
@@ -174,6 +175,7 @@ static void act_out(struct shm_segment *segment, struct script *script, uint8_t 
 	}
 	side->acked = script->acked;
 	side->refusal = script->refusal;
+	side->lane = script->lane;
 	side->state = script->state;
 }
 
@@ -189,12 +191,15 @@ static void feed_ring(struct stranger *self, uint8_t choices, const uint8_t *byt
 	expect_connection(server, DAT_CONNECTION_EVENT_ESTABLISHED);
 
 	size_t owed = post_work(choices);
-	owed -= ring_and_reap(self->home, self->link_id, choices & CHOOSE_HOT ? POLLS : 0);
+	owed -= ring_and_reap(self, choices & CHOOSE_HOT ? POLLS : 0);
 	act_out(self->segment, &script, choices);
+	self->board->claiming_lanes[SIDE_ACTIVE] = script.lane;
+	self->board->lanes[0].claims[SIDE_ACTIVE].head = script.claim;
 	for (int i = 0; i < RECORDS; i++)
 		owed -= reap();
-	owed -= ring_and_reap(self->home, self->link_id, 2);
-	shutdown(self->bell, SHUT_RDWR);
+	owed -= ring_and_reap(self, 2);
+	close(self->life);
+	self->life = -1;
 	expect_loss(server);
 	REQUIRE(reap() == owed);
 	expect_empty(server->conn_evd);

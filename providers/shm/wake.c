@@ -1,0 +1,200 @@
+/*
+ * Waking a peer. Each lane has a datagram socket with a name, so that a peer can wake just that
+ * lane without holding a descriptor for it. The adapter's thread has another, for alerts: a target
+ * that seems to poll has left a request lying, and may have turned to computing.
+ */
+#include <errno.h>
+#include <linux/filter.h>
+#include <sys/epoll.h>
+#include <sys/param.h>
+#include <sys/syscall.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include <dapl/kit/socket.h>
+
+#include "providers/shm/shm.h"
+
+#define RETRY_MIN DAPL_MILLISECONDS(1)
+#define RETRY_MAX DAPL_MILLISECONDS(100)
+#define DATAGRAMS_PER_READ 16
+
+/* What a target that polls is given to take a request, and to copy it. */
+#define TIME_TO_TAKE DAPL_MICROSECONDS(12)
+#define BYTES_PER_NANOSECOND 2
+
+static socklen_t name_of(uint64_t id, struct sockaddr_un *name)
+{
+	static const char prefix[] = "\0nudapl/wake/";
+	char *at = mempcpy(name->sun_path, prefix, sizeof(prefix) - 1);
+
+	name->sun_family = AF_UNIX;
+	for (int shift = 60; shift >= 0; shift -= 4)
+		*at++ = "0123456789abcdef"[id >> shift & 0xf];
+	return (socklen_t)(at - (char *)name);
+}
+
+/* Not sendto(), which is a cancellation point. */
+static bool send_to(const struct shm *shm, uint64_t id, struct shm_wake wake)
+{
+	struct sockaddr_un name;
+	const socklen_t size = name_of(id, &name);
+
+	return syscall(SYS_sendto, shm->alerts.fd, &wake, sizeof(wake), MSG_NOSIGNAL, &name,
+		       size) >= 0;
+}
+
+/* Any user can send to an abstract name. A sandbox that refuses the filter only lets them wake us.
+ */
+static void admit_only(int fd, uint32_t token)
+{
+	struct sock_filter steps[] = {
+		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct shm_wake, token)),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, ntohl(token), 0, 1),
+		BPF_STMT(BPF_RET | BPF_K, sizeof(struct shm_wake)),
+		BPF_STMT(BPF_RET | BPF_K, 0),
+	};
+	struct sock_fprog program;
+
+	memset(&program, 0, sizeof(program));
+	program.len = ARRAY_SIZE(steps);
+	program.filter = steps;
+	setsockopt(fd, SOL_SOCKET, SO_ATTACH_FILTER, &program, sizeof(program));
+}
+
+/* A name is unknown in another network namespace, which a thread can have entered since. */
+static bool is_known(const struct shm *shm, uint64_t id, uint32_t token)
+{
+	return send_to(shm, id, (struct shm_wake){ .token = ~token }) || errno != ECONNREFUSED;
+}
+
+int wake_socket_open(const struct shm *shm, uint64_t *id)
+{
+	struct sockaddr_un name;
+	int fd = random_fill(id, sizeof(*id)) ? socket_open(AF_UNIX, SOCK_DGRAM) : -1;
+
+	if (fd < 0)
+		return -1;
+	admit_only(fd, shm->home->token);
+	if (bind(fd, (const struct sockaddr *)&name, name_of(*id, &name)) != 0 ||
+	    (shm->alerts.fd >= 0 && !is_known(shm, *id, shm->home->token)))
+		dapl_fd_close(&fd);
+	return fd;
+}
+
+void wake_socket_clear(int fd)
+{
+	struct mmsghdr datagrams[DATAGRAMS_PER_READ] = { 0 };
+
+	syscall(SYS_recvmmsg, fd, datagrams, DATAGRAMS_PER_READ, 0, NULL);
+}
+
+bool peer_can_be_woken(const struct peer *peer)
+{
+	return is_known(peer->shm, peer->home->thread_socket_id, peer->home->token);
+}
+
+/* A socket that is gone is noticed with its adapter. A full one cannot be told from our own. */
+static bool wake_lane(const struct peer *peer, uint32_t lane)
+{
+	const struct shm_wake wake = { peer->home->token, lane };
+
+	return send_to(peer->shm, peer->home->lanes[lane].socket_id, wake) ||
+	       (errno != EAGAIN && errno != ENOMEM && errno != ENOBUFS);
+}
+
+void peer_wake(struct peer *peer, uint32_t lane, bool urgent)
+{
+	/* Pairs with the store in shm_arm(). */
+	const uint32_t alarm = atomic_load(&peer->home->lanes[lane].alarm);
+	const uint32_t sleep = alarm % (1U << SHM_SLEEP_BITS);
+
+	if (sleep < (urgent ? SHM_WAKE_IF_URGENT : SHM_WAKE_ALWAYS) ||
+	    alarm == load_relaxed(&peer->woken_for[lane]))
+		return;
+	store_relaxed(&peer->woken_for[lane], alarm);
+	if (wake_lane(peer, lane))
+		return;
+	peer->unwoken |= UINT32_C(1) << lane;
+	peer->wake_pause = RETRY_MIN;
+	dapl_timer_start(peer->shm->ia, &peer->wake_retry, dapl_now() + RETRY_MIN);
+}
+
+void peer_wake_again(struct dapl_timer *timer)
+{
+	struct peer *peer = container_of(timer, struct peer, wake_retry);
+	uint32_t failed = 0;
+
+	for (uint32_t lanes = atomic_exchange(&peer->unwoken, 0); lanes; lanes &= lanes - 1) {
+		const uint32_t lane = (uint32_t)__builtin_ctz(lanes);
+
+		if (peer->home->lanes[lane].alarm == peer->woken_for[lane] &&
+		    !wake_lane(peer, lane))
+			failed |= UINT32_C(1) << lane;
+	}
+	if (!failed)
+		return;
+	peer->unwoken |= failed;
+	peer->wake_pause = MIN(2 * peer->wake_pause, RETRY_MAX);
+	dapl_timer_start(peer->shm->ia, timer, dapl_now() + peer->wake_pause);
+}
+
+/* One that is lost costs no more than the target's own timer takes. */
+static void alert(const struct link *link)
+{
+	const struct shm_home *home = link->peer->home;
+	const struct shm_lane *lane = peer_lane(link);
+
+	if (load_relaxed(&lane->polling))
+		send_to(link->shm, home->thread_socket_id,
+			(struct shm_wake){ home->token, (uint32_t)(lane - home->lanes) });
+}
+
+void alert_targets(struct lane *lane, uint64_t now)
+{
+	list_for_each (node, &lane->awaiting) {
+		struct link *link = container_of(node, struct link, awaiting_node);
+		const struct dapl_queue *requests = &link->ep->requests;
+		const uint32_t acked = load_relaxed(&link->theirs->acked);
+
+		if ((int32_t)(acked - link->awaited) >= 0 || !link->transmitting) {
+			list_remove(node);
+			continue;
+		}
+		if (acked != link->acked_then || !link->alert_at) {
+			const uint32_t length =
+				requests->head == requests->tail
+					? 0
+					: dapl_queue_at(requests, requests->head)->length;
+
+			link->acked_then = acked;
+			link->alert_at = now == DAPL_NEVER ? 1
+							   : now + TIME_TO_TAKE +
+								     length / BYTES_PER_NANOSECOND;
+		}
+		if (link->alert_at != DAPL_NEVER && now >= link->alert_at) {
+			link->alert_at = DAPL_NEVER;
+			if (now != DAPL_NEVER || !link->large_count)
+				alert(link);
+		}
+	}
+}
+
+static void alert_ready(struct dapl_watch *watch, uint32_t events)
+{
+	const struct shm *shm = container_of(watch, struct shm, alerts);
+	struct shm_wake wake;
+
+	(void)events;
+	if (recv(watch->fd, &wake, sizeof(wake), 0) == sizeof(wake) &&
+	    wake.token == shm->home->token && wake.lane < SHM_LANES && shm->lanes[wake.lane])
+		dapl_lane_check_poller(shm->lanes[wake.lane]->pub);
+}
+
+bool alerts_open(struct shm *shm)
+{
+	shm->alerts.ready = alert_ready;
+	shm->alerts.fd = wake_socket_open(shm, &shm->home->thread_socket_id);
+	return shm->alerts.fd >= 0 &&
+	       dapl_watch_start(shm->ia, &shm->alerts, EPOLLIN) == DAT_SUCCESS;
+}
