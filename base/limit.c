@@ -81,7 +81,10 @@ void limit_describe(int error, char *text, size_t size)
 
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
 
-	const long mappings = error == ENOMEM ? kernel_setting("/proc/sys/vm/max_map_count") : -1;
+	/* pthread_create gives EAGAIN when it cannot map a stack. */
+	const long mappings = error == ENOMEM || error == EAGAIN
+				      ? kernel_setting("/proc/sys/vm/max_map_count")
+				      : -1;
 	*text = '\0';
 	if (mappings > 0 && count_mappings() + MAPPINGS_SLACK >= mappings)
 		snprintf(

@@ -35,6 +35,7 @@ void caller_drop(struct caller *caller)
 {
 	if (caller->listener)
 		caller_done(caller);
+	dapl_watch_stop(caller->ia, &caller->watch);
 	dapl_fd_close(&caller->watch.fd);
 	free(caller);
 }

@@ -69,12 +69,8 @@ void span_write_general(struct span span, size_t offset, const void *from, size_
 	const size_t count = span_vector(span, offset, length, parts);
 	const uint8_t *bytes = from;
 
-	for (size_t i = 0; i < count; bytes += parts[i++].iov_len) {
-		if (last && i == count - 1)
-			place_last(parts[i].iov_base, bytes, parts[i].iov_len);
-		else
-			memcpy(parts[i].iov_base, bytes, parts[i].iov_len);
-	}
+	for (size_t i = 0; i < count; bytes += parts[i++].iov_len)
+		place(parts[i].iov_base, bytes, parts[i].iov_len, last && i == count - 1);
 }
 
 bool span_allows(struct span span, size_t offset, size_t length, enum access access)

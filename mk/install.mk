@@ -11,6 +11,10 @@ all: $(LIB)/libdat.so
 $(LIB)/libdat.so: | $(LIBDAT)
 	$(Q)ln -sf $(notdir $(LIBDAT)) $@
 
+# What the author of a provider starts from.
+kitdir ?= $(datadir)/nudapl/kit
+KIT_EXAMPLE := examples/provider/Makefile examples/provider/example.c
+
 .PHONY: install uninstall
 install: all
 	$(INSTALL) -D -t '$(DESTDIR)$(bindir)' $(TOOLS)
@@ -18,6 +22,8 @@ install: all
 	for pair in $(LINK_NAMES); do ln -sf $${pair#*:} '$(DESTDIR)$(libdir)'/$${pair%:*} || exit; done
 	for header in $(HEADERS:include/%=%); do \
 		$(INSTALL) -D -m 644 include/$$header '$(DESTDIR)$(includedir)'/$$header || exit; done
+	$(INSTALL) -D -m 644 -t '$(DESTDIR)$(kitdir)' docs/providers.md
+	$(INSTALL) -D -m 644 -t '$(DESTDIR)$(kitdir)/example' $(KIT_EXAMPLE)
 	test -e '$(DESTDIR)$(sysconfdir)/dat.conf' || test -L '$(DESTDIR)$(sysconfdir)/dat.conf' || \
 		$(INSTALL) -D -m 644 dat.conf '$(DESTDIR)$(sysconfdir)/dat.conf'
 
@@ -29,4 +35,6 @@ uninstall:
 	rm -f $(foreach header,$(HEADERS:include/%=%),'$(DESTDIR)$(includedir)/$(header)')
 	for directory in dapl/kit $(sort $(dir $(HEADERS:include/%=%))); do \
 		rmdir '$(DESTDIR)$(includedir)'/$$directory 2>/dev/null || :; done
+	rm -f $(foreach file,providers.md $(addprefix example/,$(notdir $(KIT_EXAMPLE))),'$(DESTDIR)$(kitdir)/$(file)')
+	rmdir '$(DESTDIR)$(kitdir)/example' '$(DESTDIR)$(kitdir)' '$(DESTDIR)$(datadir)/nudapl' 2>/dev/null || :
 	! cmp -s dat.conf '$(DESTDIR)$(sysconfdir)/dat.conf' || rm '$(DESTDIR)$(sysconfdir)/dat.conf'

@@ -199,7 +199,7 @@ static void describe_provider(struct ia *ia, DAT_PROVIDER_ATTR *out)
 						  ALL_MERGE, ALL_MERGE },
 		.srq_supported = has(ia, DAPL_FEATURE_SRQ),
 		/* Low, soft high and hard high; then both counts of each query. */
-		.srq_watermarks_supported = ia_has(ia, DAPL_FEATURE_SRQ) ? 0x111 : 0,
+		.srq_watermarks_supported = ia_has(ia, DAPL_FEATURE_SRQ) ? 0x111 : 0x110,
 		.srq_ep_pz_difference_supported = has(ia, DAPL_FEATURE_SRQ),
 		.srq_info_supported = ia_has(ia, DAPL_FEATURE_SRQ) ? 0x11 : 0,
 		.ep_recv_info_supported = 0x11,

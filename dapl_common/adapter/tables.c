@@ -89,6 +89,8 @@ static bool take_software(struct transport_ops *ops, const struct dapl_software_
 	TAKE(set_polled); TAKE(arm); TAKE(woken); TAKE(key_fits); TAKE(key_open); TAKE(key_close);
 	TAKE(key_busy); TAKE(ep_busy);
 	/* clang-format on */
+	if (table->lane_open && !table->woken)
+		return log_lacking(info, "woken"), false;
 	return true;
 }
 

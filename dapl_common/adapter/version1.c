@@ -82,6 +82,7 @@ static bool take(struct transport_ops *ops, const struct dapl_transport *table,
 		.registers_memory = table->region_open,
 		.chooses_keys = table->key_open,
 		.minds_polling = table->arm,
+		.keeps_fd_numbers = true,
 	};
 	ops->lane_open = lane_open_1;
 	ops->key_issue = table->key_open;

@@ -5,12 +5,7 @@
 
 #include "dapl_common/runtime/process.h"
 
-static THREAD_LOCAL const struct runtime *held_runtime;
-
-bool runtime_is_mine(const struct runtime *runtime)
-{
-	return held_runtime == runtime;
-}
+THREAD_LOCAL const struct runtime *held_runtime;
 
 bool runtime_lock(struct runtime *runtime)
 {
@@ -23,8 +18,13 @@ bool runtime_lock(struct runtime *runtime)
 
 void runtime_hold_if_one_lock(struct runtime *runtime)
 {
-	if (runtime->one_lock && runtime->lane_count)
-		lane_hold(runtime->lanes[0]);
+	if (!runtime->one_lock || !runtime->lane_count)
+		return;
+	lane_hold(runtime->lanes[0]);
+	if (traits_of(runtime)->keeps_fd_numbers && !runtime->guards_fds) {
+		runtime->guards_fds = true;
+		dapl_fd_guard_begin();
+	}
 }
 
 void runtime_relock(struct runtime *runtime)
@@ -35,7 +35,7 @@ void runtime_relock(struct runtime *runtime)
 
 void lane_hold(struct lane *lane)
 {
-	if (!held_runtime || list_linked(&lane->held_node))
+	if (!lane_is_unheld(lane))
 		return;
 	lock_take(&lane->lock);
 	list_append(&lane->runtime->held, &lane->held_node);
@@ -79,6 +79,9 @@ void runtime_unlock_only(struct runtime *runtime)
 void runtime_unlock(struct runtime *runtime)
 {
 	give_all_back(runtime);
+	if (runtime->guards_fds)
+		dapl_fd_guard_end();
+	runtime->guards_fds = false;
 	runtime_unlock_only(runtime);
 	wake_now();
 }

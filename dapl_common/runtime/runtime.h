@@ -27,6 +27,7 @@ struct runtime {
 	_Atomic unsigned int visitors; /* calls that have let go of their lock and will come back */
 	struct lane *lanes[DAPL_LANES_MAX];
 	uint32_t lane_count, lane_limit;
+	bool guards_fds; /* the mutex's holder has called dapl_fd_guard_begin() */
 
 	struct reactor reactor;
 	struct list tasks; /* under the reactor's mutex */
@@ -65,7 +66,19 @@ void runtime_relock(struct runtime *runtime);
 void runtime_unlock(struct runtime *runtime);
 /* The same without a look at an adapter that may be gone. */
 void runtime_unlock_only(struct runtime *runtime);
-bool runtime_is_mine(const struct runtime *runtime);
+
+extern THREAD_LOCAL const struct runtime *held_runtime __attribute__((visibility("hidden")));
+
+static inline bool runtime_is_mine(const struct runtime *runtime)
+{
+	return held_runtime == runtime;
+}
+
+/* Whether this thread has the adapter's lock, and has not added the lane's. */
+static inline bool lane_is_unheld(const struct lane *lane)
+{
+	return held_runtime && !list_linked(&lane->held_node);
+}
 
 /* Whether this thread, which holds one of its locks, may do what needs the adapter's. */
 static inline bool runtime_controls(const struct runtime *runtime)

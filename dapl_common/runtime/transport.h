@@ -16,6 +16,7 @@ struct traits {
 	bool registers_memory;	 /* and chooses the keys as it does */
 	bool chooses_keys;	 /* in key_issue */
 	bool minds_polling;	 /* it needs set_polled and arm */
+	bool keeps_fd_numbers;	 /* it was promised that dapl_fd_own changes none */
 	bool shares_wake_fd;	 /* between lanes, and has ia_woken for it */
 };
 

@@ -1,4 +1,6 @@
 /* Turning what a provider has done into completion events. */
+#include <dapl/kit/log.h>
+
 #include "dapl_common/transfer/ep.h"
 
 static const struct {
@@ -178,10 +180,22 @@ void ep_check_watermarks(struct ep *ep, uint32_t held)
 		ep->tell(ep, NEWS_FAILURE);
 }
 
+/* It would otherwise show only now and then, as lost or garbled events. */
+static COLD void refuse_unheld(struct ep *ep)
+{
+	log_error("%s: breaking a connection: its provider has a handler that lacks dapl_lane_hold",
+		  ep->pub.ia->name);
+	ep->tell(ep, NEWS_FAILURE);
+}
+
 struct dapl_work *dapl_recv_next(struct dapl_ep *pub)
 {
 	struct ep *ep = ep_of(pub);
 
+	if (unlikely(lane_is_unheld(ep->object.lane))) {
+		refuse_unheld(ep);
+		return NULL;
+	}
 	if (likely(queue_length(&pub->receives)))
 		return dapl_queue_at(&pub->receives, pub->receives.head);
 	if (pub->srq)

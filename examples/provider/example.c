@@ -5,21 +5,17 @@
  * is slow, but it keeps every order that DAT asks for, and the socket never fills.
  */
 #include <errno.h>
-#include <inttypes.h>
-#include <pthread.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/epoll.h>
-#include <sys/param.h>
-#include <sys/un.h>
-#include <unistd.h>
 
-#include <dapl/transport.h>
+#include <dapl/kit/heap.h>
+#include <dapl/kit/local.h>
+#include <dapl/kit/place.h>
+#include <dapl/kit/soft.h>
+#include <dapl/software.h>
 
 #define PIECE 16384
 #define PRIVATE_DATA 256
-#define SOCKET_FLAGS (SOCK_CLOEXEC | SOCK_NONBLOCK)
+#define FAMILY "dapl-example"
 
 enum frame_type {
 	FRAME_CONNECT,
@@ -33,252 +29,125 @@ enum frame_type {
 
 /* In the host's byte order, since both ends are on it. */
 struct header {
-	uint8_t type;		 /* enum frame_type */
-	uint8_t op;		 /* of a piece: enum dapl_op */
-	uint8_t flags;		 /* likewise: DAT_COMPLETION_FLAGS */
-	uint8_t status;		 /* of an answer: DAT_DTO_COMPLETION_STATUS */
-	uint32_t size;		 /* of the data that follows */
+	uint8_t type;	   /* enum frame_type */
+	uint8_t op, flags; /* of a piece's work */
+	uint8_t status;	   /* of an answer: DAT_DTO_COMPLETION_STATUS */
+	uint32_t key;
 	uint32_t offset, length; /* where the piece lies in its request, and how long that is */
-	uint32_t key, unused;
 	uint64_t address;
 };
 
 struct frame {
 	struct header header;
 	uint8_t data[PIECE];
+	uint32_t size; /* of the data; it is not sent */
 };
 
 /* A socket: first a request of some listener, unless it is the caller's; then an endpoint's. */
 struct link {
-	struct dapl_watch watch; /* first, so that a handler can cast */
-	struct listener *listener;
-	struct link *next; /* among the silent */
+	struct caller caller;
 	struct dapl_ep *ep;
+	bool ended;
 	bool busy;	     /* a piece of ours awaits its answer */
 	uint32_t offset;     /* of that piece */
 	bool holding;	     /* a piece of the peer's awaits a receive */
 	struct frame theirs; /* that piece */
 };
 
-struct listener {
-	struct dapl_watch watch;
-	struct dapl_ia *ia;
-	struct dapl_sp *sp;
-	struct link *silent; /* callers whose request has not come yet */
-};
-
-/* ---- Sockets */
-
-static union dapl_address loopback(void)
+static void transmit(const struct link *link, struct header header, const void *data, size_t size)
 {
-	return (union dapl_address){ .in = { .sin_family = AF_INET,
-					     .sin_addr.s_addr = htonl(INADDR_LOOPBACK) } };
+	packet_send(link->caller.watch.fd, &header, sizeof(header), data, size);
 }
 
-/* An abstract name, which goes away with its socket. */
-static struct sockaddr_un name_of(DAT_CONN_QUAL qual)
+static enum packet receive(const struct link *link, struct frame *frame)
 {
-	struct sockaddr_un name = { .sun_family = AF_UNIX };
-
-	snprintf(name.sun_path + 1, sizeof(name.sun_path) - 1, "dapl-example/%u/%" PRIu64,
-		 geteuid(), (uint64_t)qual);
-	return name;
+	return packet_receive(link->caller.watch.fd, frame, sizeof(frame->header), PIECE,
+			      &frame->size);
 }
 
-static int new_socket(void)
+/* The lane may still be worked before ep_close comes. */
+static void end(struct link *link, enum dapl_report report, const struct dapl_private_data *data)
 {
-	return dapl_fd_own(socket(AF_UNIX, SOCK_SEQPACKET | SOCKET_FLAGS, 0));
+	link->ended = true;
+	dapl_connection_report(link->ep, report, data);
 }
 
-/* Anybody can bind or call an abstract name. */
-static bool same_user(int fd)
+/* ---- The initiator */
+
+static void fail_request(struct link *link, DAT_DTO_COMPLETION_STATUS status)
 {
-	struct ucred peer;
-	socklen_t size = sizeof(peer);
-
-	return getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 && peer.uid == geteuid();
-}
-
-static DAT_RETURN cannot(const struct dapl_ia *ia, const char *what)
-{
-	dapl_log(DAPL_LOG_ERROR, "%s: cannot %s: %s", ia->name, what, strerror(errno));
-	return DAPL_NO_RESOURCE;
-}
-
-/* A failure shows at the reading end, after whatever the peer had still sent. */
-static void transmit(const struct link *link, struct header header, const void *data)
-{
-	struct iovec parts[] = { { &header, sizeof(header) }, { (void *)data, header.size } };
-	const struct msghdr message = { .msg_iov = parts, .msg_iovlen = 2 };
-	int cancel_state;
-
-	/* A consumer's thread must not be cancelled while it holds the adapter's lock. */
-	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
-	if (sendmsg(link->watch.fd, &message, MSG_NOSIGNAL) < 0)
-		shutdown(link->watch.fd, SHUT_RDWR);
-	pthread_setcancelstate(cancel_state, NULL);
-}
-
-static void say(const struct link *link, enum frame_type type, const struct dapl_private_data *data)
-{
-	transmit(link, (struct header){ .type = type, .size = data ? (uint32_t)data->size : 0 },
-		 data ? data->bytes : NULL);
-}
-
-enum reception {
-	GOT_NOTHING,
-	GOT_FRAME,
-	GOT_END,
-};
-
-static enum reception receive(const struct link *link, struct frame *frame)
-{
-	const ssize_t size = recv(link->watch.fd, frame, sizeof(*frame), 0);
-
-	/* A reset is reported once, and ahead of the frames that were sent before it. */
-	if (size < 0)
-		return errno == EAGAIN || errno == ECONNRESET ? GOT_NOTHING : GOT_END;
-	if ((size_t)size < sizeof(frame->header) ||
-	    (size_t)size - sizeof(frame->header) != frame->header.size)
-		return GOT_END;
-	return GOT_FRAME;
-}
-
-static void link_free(struct dapl_ia *ia, struct link *link)
-{
-	dapl_watch_stop(ia, &link->watch);
-	dapl_fd_close(&link->watch.fd);
-	free(link);
-}
-
-/* Takes over `fd`, which may be the -1 of a call that failed. */
-static struct link *link_new(struct dapl_ia *ia, int fd)
-{
-	struct link *link = fd < 0 ? NULL : calloc(1, sizeof(*link));
-
-	if (!link) {
-		cannot(ia, "make a connection's socket");
-		dapl_fd_close(&fd);
-		return NULL;
-	}
-	link->watch.fd = fd;
-	return link;
-}
-
-/* ---- Transfers */
-
-enum direction {
-	FROM_WORK,
-	INTO_WORK,
-};
-
-/* Copies between `bytes` and the work's segments, from `offset` bytes into those. */
-static void copy(const struct dapl_work *work, uint32_t offset, uint8_t *bytes, uint32_t size,
-		 enum direction direction)
-{
-	for (const struct dapl_segment *segment = work->segments; size; segment++) {
-		const uint32_t skipped = MIN(offset, segment->length);
-		const uint32_t part = MIN(size, segment->length - skipped);
-		uint8_t *memory = (uint8_t *)(uintptr_t)segment->address + skipped;
-
-		if (direction == INTO_WORK)
-			memcpy(memory, bytes, part);
-		else
-			memcpy(bytes, memory, part);
-		offset -= skipped;
-		bytes += part;
-		size -= part;
-	}
-}
-
-static uint32_t piece_size(uint32_t length, uint32_t offset)
-{
-	return MIN(length - offset, PIECE);
+	dapl_request_failed(link->ep, status);
+	end(link, DAPL_FAILED, NULL);
 }
 
 static void send_piece(struct link *link, const struct dapl_work *work)
 {
-	const struct header header = {
-		.type = FRAME_PIECE,
-		.op = work->op,
-		.flags = work->flags,
-		.size = work->op == DAPL_OP_READ ? 0 : piece_size(work->length, link->offset),
-		.offset = link->offset,
-		.length = work->length,
-		.key = work->remote_key,
-		.address = work->remote_address,
-	};
+	const struct header header = { .type = FRAME_PIECE,
+				       .op = work->op,
+				       .flags = work->flags,
+				       .key = work->remote_key,
+				       .offset = link->offset,
+				       .length = work->length,
+				       .address = work->remote_address };
+	const uint32_t size =
+		work->op == DAPL_OP_READ ? 0 : piece_length(work->length - link->offset, PIECE);
 	uint8_t data[PIECE];
 
-	copy(work, header.offset, data, header.size, FROM_WORK);
-	transmit(link, header, data);
+	span_read(span_of(work), link->offset, data, size);
+	transmit(link, header, data, size);
 	link->busy = true;
 }
 
-static void advance(struct link *link)
+static DAT_RETURN example_post(struct dapl_ep *ep, struct dapl_work *work)
 {
-	struct dapl_ep *ep = link->ep;
+	struct link *link = ep->provider;
 
-	while (!link->busy && ep->requests.head != ep->requests.tail) {
-		struct dapl_work *work = dapl_queue_at(&ep->requests, ep->requests.head);
-
-		if (work->op == DAPL_OP_BIND) {
+	while (!link->busy && !link->ended && ep->requests.head != ep->requests.tail) {
+		work = dapl_queue_at(&ep->requests, ep->requests.head);
+		if (work->op == DAPL_OP_BIND)
 			dapl_requests_done(ep, 1);
-		} else if (dapl_work_valid(ep, work)) {
+		else if (dapl_work_valid(ep, work))
 			send_piece(link, work);
-		} else {
-			dapl_request_failed(ep, DAT_DTO_ERR_LOCAL_PROTECTION);
-			return;
-		}
+		else
+			fail_request(link, DAT_DTO_ERR_LOCAL_PROTECTION);
 	}
+	return DAT_SUCCESS;
 }
 
-static DAT_DTO_COMPLETION_STATUS take_read_data(struct link *link, struct dapl_work *work,
-						struct frame *frame)
-{
-	if (frame->header.size != piece_size(work->length, link->offset))
-		return DAT_DTO_ERR_BAD_RESPONSE;
-	if (!dapl_work_valid(link->ep, work))
-		return DAT_DTO_ERR_LOCAL_PROTECTION;
-	copy(work, link->offset, frame->data, frame->header.size, INTO_WORK);
-	return DAT_DTO_SUCCESS;
-}
-
-static void take_answer(struct link *link, struct frame *frame)
+static void take_answer(struct link *link, const struct frame *frame)
 {
 	struct dapl_ep *ep = link->ep;
 	struct dapl_work *work = dapl_queue_at(&ep->requests, ep->requests.head);
-	DAT_DTO_COMPLETION_STATUS status = frame->header.status;
+	const uint32_t size = piece_length(work->length - link->offset, PIECE);
+	const bool last = link->offset + size == work->length;
 
-	if (!status && work->op == DAPL_OP_READ)
-		status = take_read_data(link, work, frame);
-	if (status) {
-		dapl_request_failed(ep, status);
+	if (frame->header.status || (work->op == DAPL_OP_READ && !dapl_work_valid(ep, work))) {
+		fail_request(link, frame->header.status ? frame->header.status
+							: DAT_DTO_ERR_LOCAL_PROTECTION);
 		return;
 	}
+	if (work->op == DAPL_OP_READ && frame->size == size)
+		span_write(span_of(work), link->offset, frame->data, size, last);
 	link->busy = false;
-	link->offset += piece_size(work->length, link->offset);
-	if (link->offset == work->length) {
-		link->offset = 0;
-		dapl_requests_done(ep, 1);
-	}
-	advance(link);
+	link->offset = last ? 0 : link->offset + size;
+	dapl_requests_done(ep, last);
+	example_post(ep, NULL);
 }
 
+/* ---- The target */
+
 static void answer(struct link *link, DAT_DTO_COMPLETION_STATUS status, const void *data,
-		   uint32_t size)
+		   size_t size)
 {
-	transmit(link, (struct header){ .type = FRAME_ANSWER, .status = status, .size = size },
-		 data);
+	transmit(link, (struct header){ .type = FRAME_ANSWER, .status = status }, data, size);
 	link->holding = false;
 	if (status)
-		dapl_connection_report(link->ep, DAPL_FAILED, NULL);
+		end(link, DAPL_FAILED, NULL);
 }
 
 /* Every piece checks the whole range: a bad request changes nothing, and a key can go midway. */
-static void serve_rdma(struct link *link)
+static void serve_rdma(struct link *link, const struct header *piece, uint32_t size, bool last)
 {
-	const struct header *piece = &link->theirs.header;
 	const bool reading = piece->op == DAPL_OP_READ;
 	uint8_t *memory = dapl_remote_access(link->ep, piece->key, piece->address, piece->length,
 					     reading ? DAT_MEM_PRIV_REMOTE_READ_FLAG
@@ -286,116 +155,91 @@ static void serve_rdma(struct link *link)
 
 	if (!memory) {
 		answer(link, piece->length ? DAT_DTO_ERR_REMOTE_ACCESS : DAT_DTO_SUCCESS, NULL, 0);
-	} else if (reading) {
-		answer(link, DAT_DTO_SUCCESS, memory + piece->offset,
-		       piece_size(piece->length, piece->offset));
-	} else {
-		memcpy(memory + piece->offset, link->theirs.data, piece->size);
-		answer(link, DAT_DTO_SUCCESS, NULL, 0);
+		return;
 	}
+	if (!reading)
+		place(memory + piece->offset, link->theirs.data, size, last);
+	answer(link, DAT_DTO_SUCCESS, memory + piece->offset, reading ? size : 0);
 }
 
-static void serve_send(struct link *link)
+static void serve_send(struct link *link, const struct header *piece, uint32_t size, bool last)
 {
-	struct dapl_ep *ep = link->ep;
-	struct dapl_work *work = dapl_recv_next(ep);
-	const struct header *piece = &link->theirs.header;
-	const bool last = piece->offset + piece->size == piece->length;
-	struct dapl_arrival arrival = {
-		.op = piece->op,
-		.length = piece->length,
-		.value = piece->key,
-		.solicited = piece->flags & DAT_COMPLETION_SOLICITED_WAIT_FLAG,
-	};
+	struct dapl_work *work = dapl_recv_next(link->ep);
+	struct dapl_arrival arrival = { .op = piece->op,
+					.length = piece->length,
+					.value = piece->key,
+					.solicited =
+						piece->flags & DAT_COMPLETION_SOLICITED_WAIT_FLAG };
 
 	if (!work)
 		return;
-	if (piece->length > work->length)
-		arrival.status = DAT_DTO_ERR_LOCAL_LENGTH;
-	else if (!dapl_work_valid(ep, work) || (last && piece->op == DAPL_OP_SEND_INVALIDATE &&
-						!dapl_window_invalidate(ep, piece->key)))
+	arrival.status = receive_status(link->ep, work, piece->length);
+	if (!arrival.status && last && piece->op == DAPL_OP_SEND_INVALIDATE &&
+	    !dapl_window_invalidate(link->ep, piece->key))
 		arrival.status = DAT_DTO_ERR_LOCAL_PROTECTION;
-	else
-		copy(work, piece->offset, link->theirs.data, piece->size, INTO_WORK);
+	if (!arrival.status)
+		span_write(span_of(work), piece->offset, link->theirs.data, size, last);
 	if (last || arrival.status)
-		dapl_recv_done(ep, work, &arrival);
+		dapl_recv_done(link->ep, work, &arrival);
 	answer(link, arrival.status ? DAT_DTO_ERR_REMOTE_RESPONDER : DAT_DTO_SUCCESS, NULL, 0);
 }
 
-/* False if the peer has broken the protocol. */
-static bool take_piece(struct link *link, const struct frame *frame)
-{
-	const struct header *piece = &frame->header;
-
-	if (link->holding || (uint64_t)piece->offset + piece->size > piece->length)
-		return false;
-	memcpy(&link->theirs, frame, sizeof(*piece) + piece->size);
-	link->holding = true;
-	if (piece->op == DAPL_OP_SEND || piece->op == DAPL_OP_SEND_INVALIDATE)
-		serve_send(link);
-	else if (piece->op == DAPL_OP_WRITE || piece->op == DAPL_OP_READ)
-		serve_rdma(link);
-	else
-		return false;
-	return true;
-}
-
-static DAT_RETURN example_post(struct dapl_ep *ep, struct dapl_work *work)
-{
-	(void)work;
-	advance(ep->provider);
-	return DAT_SUCCESS;
-}
-
+/* It takes the piece that the link is holding, if it can. Nothing in that is trusted. */
 static void example_recv_ready(struct dapl_ep *ep)
 {
 	struct link *link = ep->provider;
+	const struct header *piece = &link->theirs.header;
+	const uint32_t size = piece_length(piece->length - piece->offset, PIECE);
 
-	if (link->holding)
-		serve_send(link);
+	if (!link->holding)
+		return;
+	if (piece->offset > piece->length ||
+	    (piece->op != DAPL_OP_READ && link->theirs.size != size))
+		end(link, DAPL_FAILED, NULL);
+	else if (piece->op == DAPL_OP_SEND || piece->op == DAPL_OP_SEND_INVALIDATE)
+		serve_send(link, piece, size, piece->offset + size == piece->length);
+	else if (piece->op == DAPL_OP_WRITE || piece->op == DAPL_OP_READ)
+		serve_rdma(link, piece, size, piece->offset + size == piece->length);
+	else
+		end(link, DAPL_FAILED, NULL);
 }
 
 /* ---- Connections */
 
-static bool take_frame(struct link *link, struct frame *frame)
+static void take_frame(struct link *link, const struct frame *frame)
 {
-	const struct dapl_private_data data = { frame->data, frame->header.size };
+	const struct dapl_private_data data = { frame->data, frame->size };
+	const enum frame_type type = frame->header.type;
 
-	switch (frame->header.type) {
-	case FRAME_ACCEPT:
-		say(link, FRAME_READY, NULL);
-		/* fall through */
-	case FRAME_READY:
+	if (type == FRAME_ACCEPT)
+		transmit(link, (struct header){ .type = FRAME_READY }, NULL, 0);
+	if (type == FRAME_ACCEPT || type == FRAME_READY) {
 		dapl_connection_report(link->ep, DAPL_ESTABLISHED, &data);
-		return true;
-	case FRAME_REJECT:
-		dapl_connection_report(link->ep, DAPL_REJECTED, &data);
-		return true;
-	case FRAME_GOODBYE:
-		dapl_connection_report(link->ep, DAPL_CLOSED, NULL);
-		return true;
-	case FRAME_PIECE:
-		return take_piece(link, frame);
-	case FRAME_ANSWER:
-		if (!link->busy)
-			return false;
+	} else if (type == FRAME_PIECE && !link->holding) {
+		link->theirs = *frame;
+		link->holding = true;
+		example_recv_ready(link->ep);
+	} else if (type == FRAME_ANSWER && link->busy) {
 		take_answer(link, frame);
-		return true;
-	default:
-		return false;
+	} else if (type == FRAME_REJECT) {
+		end(link, DAPL_REJECTED, &data);
+	} else {
+		end(link, type == FRAME_GOODBYE ? DAPL_CLOSED : DAPL_FAILED, NULL);
 	}
 }
 
-/* One frame for each call, so that a connection which has ended is closed before the next. */
 static void link_readable(struct dapl_watch *watch, uint32_t events)
 {
-	struct link *link = (struct link *)watch;
+	struct link *link = container_of(watch, struct link, caller.watch);
 	struct frame frame;
-	const enum reception got = receive(link, &frame);
+	const enum packet got = receive(link, &frame);
 
 	(void)events;
-	if (got == GOT_END || (got == GOT_FRAME && !take_frame(link, &frame)))
-		dapl_connection_report(link->ep, DAPL_FAILED, NULL);
+	dapl_lane_hold(link->ep->lane);
+	if (got == PACKET_END)
+		end(link, DAPL_FAILED, NULL);
+	else if (got == PACKET_READ && !link->ended)
+		take_frame(link, &frame);
 }
 
 /* From here on ep_close frees the link. */
@@ -404,34 +248,25 @@ static void attach(struct dapl_ep *ep, struct link *link, enum frame_type greeti
 {
 	ep->provider = link;
 	link->ep = ep;
-	link->watch.ready = link_readable;
-	if (dapl_watch_start(ep->ia, &link->watch, EPOLLIN))
-		dapl_connection_report(ep, DAPL_FAILED, NULL);
+	link->caller.watch.ready = link_readable;
+	if (dapl_watch_start(ep->ia, &link->caller.watch, EPOLLIN))
+		end(link, DAPL_FAILED, NULL);
 	else
-		say(link, greeting, &data);
+		transmit(link, (struct header){ .type = greeting }, data.bytes, data.size);
 }
 
 static DAT_RETURN example_connect(struct dapl_ep *ep, const union dapl_address *to,
 				  DAT_CONN_QUAL qual, struct dapl_private_data data)
 {
-	const struct sockaddr_un name = name_of(qual);
+	struct link *link = heap_zeroed(sizeof(*link));
+	const DAT_RETURN status =
+		link ? local_dial(ep, to, FAMILY, qual, &link->caller) : DAPL_NO_MEMORY;
 
-	if (to->any.sa_family != AF_INET || to->in.sin_addr.s_addr != htonl(INADDR_LOOPBACK)) {
-		dapl_connection_report(ep, DAPL_UNREACHABLE, NULL);
-		return DAT_SUCCESS;
-	}
-
-	struct link *link = link_new(ep->ia, new_socket());
-	if (!link)
-		return DAPL_NO_RESOURCE;
-	if (connect(link->watch.fd, (const struct sockaddr *)&name, sizeof(name)) == 0 &&
-	    same_user(link->watch.fd)) {
+	if (!status && link->caller.watch.fd >= 0)
 		attach(ep, link, FRAME_CONNECT, data);
-	} else {
-		link_free(ep->ia, link);
-		dapl_connection_report(ep, DAPL_REFUSED, NULL);
-	}
-	return DAT_SUCCESS;
+	else
+		free(link);
+	return status;
 }
 
 static void example_accept(struct dapl_ep *ep, void *request, struct dapl_private_data data)
@@ -441,154 +276,65 @@ static void example_accept(struct dapl_ep *ep, void *request, struct dapl_privat
 
 static void example_reject(struct dapl_ia *ia, void *request, const struct dapl_private_data *data)
 {
+	(void)ia;
 	if (data)
-		say(request, FRAME_REJECT, data);
-	link_free(ia, request);
-}
-
-/* An endpoint needs nothing until it has a link. */
-static DAT_RETURN example_ep_open(struct dapl_ep *ep)
-{
-	ep->provider = NULL;
-	return DAT_SUCCESS;
+		transmit(request, (struct header){ .type = FRAME_REJECT }, data->bytes, data->size);
+	caller_drop(request);
 }
 
 static void example_ep_close(struct dapl_ep *ep)
 {
-	if (!ep->provider)
-		return;
-	if (!ep->broken)
-		say(ep->provider, FRAME_GOODBYE, NULL);
-	link_free(ep->ia, ep->provider);
+	struct link *link = ep->provider;
+
+	if (link && !ep->broken)
+		transmit(link, (struct header){ .type = FRAME_GOODBYE }, NULL, 0);
+	if (link)
+		caller_drop(&link->caller);
 }
 
-/* ---- Listening */
-
-static void request_readable(struct dapl_watch *watch, uint32_t events)
+static void read_request(struct caller *caller)
 {
-	struct link *link = (struct link *)watch;
-	struct listener *listener = link->listener;
-	const struct frame *frame = &link->theirs;
-	const enum reception got = receive(link, &link->theirs);
-	const struct dapl_caller caller = { .address = loopback(),
-					    .data = { frame->data, frame->header.size } };
+	struct link *link = container_of(caller, struct link, caller);
+	const enum packet got = receive(link, &link->theirs);
+	const struct dapl_caller who = { .address = caller->ia->address,
+					 .data = { link->theirs.data, link->theirs.size } };
 
-	(void)events;
-	if (got == GOT_NOTHING)
-		return;
-
-	struct link **place = &listener->silent;
-	while (*place != link)
-		place = &(*place)->next;
-	*place = link->next;
-	dapl_watch_stop(listener->ia, watch);
-	if (got == GOT_END || frame->header.type != FRAME_CONNECT ||
-	    !dapl_request_arrived(listener->sp, link, &caller))
-		link_free(listener->ia, link);
-}
-
-static void listener_readable(struct dapl_watch *watch, uint32_t events)
-{
-	struct listener *listener = (struct listener *)watch;
-
-	(void)events;
-	for (;;) {
-		const int fd = accept4(watch->fd, NULL, NULL, SOCKET_FLAGS);
-
-		if (fd < 0 && errno == EAGAIN)
-			return;
-
-		struct link *link = link_new(listener->ia, dapl_fd_own(fd));
-		if (!link)
-			return;
-		link->listener = listener;
-		link->watch.ready = request_readable;
-		link->next = listener->silent;
-		if (same_user(link->watch.fd) &&
-		    !dapl_watch_start(listener->ia, &link->watch, EPOLLIN))
-			listener->silent = link;
-		else
-			link_free(listener->ia, link);
-	}
-}
-
-static void example_unlisten(struct dapl_ia *ia, struct dapl_sp *sp)
-{
-	struct listener *listener = sp->provider;
-
-	for (struct link *link = listener->silent, *next; link; link = next) {
-		next = link->next;
-		link_free(ia, link);
-	}
-	dapl_watch_stop(ia, &listener->watch);
-	dapl_fd_close(&listener->watch.fd);
-	free(listener);
+	if (got != PACKET_NONE && (got == PACKET_END || link->theirs.header.type != FRAME_CONNECT ||
+				   !local_is_same_user(caller->watch.fd) ||
+				   !dapl_request_arrived(caller_done(caller), link, &who)))
+		caller_drop(caller);
 }
 
 static DAT_RETURN example_listen(struct dapl_ia *ia, struct dapl_sp *sp)
 {
-	const struct sockaddr_un name = name_of(sp->qual);
-	struct listener *listener = malloc(sizeof(*listener));
-	DAT_RETURN status;
-
-	if (!listener)
-		return cannot(ia, "listen");
-
-	const int fd = new_socket();
-	*listener = (struct listener){ .watch = { .ready = listener_readable, .fd = fd },
-				       .ia = ia,
-				       .sp = sp };
-	sp->provider = listener;
-	if (fd < 0 || bind(fd, (const struct sockaddr *)&name, sizeof(name)) ||
-	    listen(fd, SOMAXCONN))
-		status = errno == EADDRINUSE ? DAPL_ERROR(DAT_CONN_QUAL_IN_USE, DAT_NO_SUBTYPE)
-					     : cannot(ia, "listen");
-	else /* Edge-triggered, so that it does not spin while descriptors are lacking. */
-		status = dapl_watch_start(ia, &listener->watch, EPOLLIN | EPOLLET);
-	if (status)
-		example_unlisten(ia, sp);
-	return status;
+	return local_listen(ia, sp, FAMILY, sizeof(struct link), read_request);
 }
-
-/* ---- The adapter */
 
 static DAT_RETURN example_ia_open(struct dapl_ia *ia)
 {
-	ia->address = loopback();
+	host_loopback_address(&ia->address);
 	ia->max_request_data = PRIVATE_DATA;
 	ia->max_accept_data = PRIVATE_DATA;
 	ia->max_reject_data = PRIVATE_DATA;
 	/* SRQs and windows are the common layer's work, given its receives and its keys. */
-	ia->features = DAPL_FEATURE_EXACT_PRIVATE_DATA | DAPL_FEATURE_REMOTE_ERRORS |
-		       DAPL_FEATURE_SEND_WAITS | DAPL_FEATURE_SRQ | DAPL_FEATURE_SRQ_GROWS |
-		       DAPL_FEATURE_ZONE_WINDOWS | DAPL_FEATURE_EP_WINDOWS |
-		       DAPL_FEATURE_ZERO_BASED;
-	/* memcpy stores in any order. */
-	dapl_ia_describe(ia, NUDAPL_ATTR_LAST_WORD_LAST, "FALSE");
+	ia->features = (SOFT_FEATURES & ~(DAPL_FEATURE_ATOMICS | DAPL_FEATURE_IMMEDIATE)) |
+		       DAPL_FEATURE_REMOTE_ERRORS | DAPL_FEATURE_LANES;
 	return DAT_SUCCESS;
 }
 
-/* Its endpoints, requests and service points have gone before it, and it has nothing else. */
-static void example_ia_close(struct dapl_ia *ia)
-{
-	(void)ia;
-}
-
-static const struct dapl_transport transport = {
-	.version = DAPL_TRANSPORT_VERSION,
+static const struct dapl_software_transport transport = {
+	.version = DAPL_INTERFACE_VERSION,
 	.size = sizeof(transport),
 	.name = "EXAMPLE",
 	.ia_open = example_ia_open,
-	.ia_close = example_ia_close,
-	.ep_open = example_ep_open,
-	.ep_close = example_ep_close,
 	.listen = example_listen,
-	.unlisten = example_unlisten,
+	.unlisten = listener_close,
 	.connect = example_connect,
 	.accept = example_accept,
 	.reject = example_reject,
 	.post = example_post,
+	.ep_close = example_ep_close,
 	.recv_ready = example_recv_ready,
 };
 
-DAPL_PROVIDER(transport)
+DAPL_SOFTWARE_PROVIDER(&transport)

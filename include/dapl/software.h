@@ -68,7 +68,7 @@ struct dapl_software_transport {
 	 * again: 0 if work is left, or DAPL_NEVER, which is the default.
 	 */
 	uint64_t (*arm)(struct dapl_lane *lane, bool eager);
-	/* wake_fd was readable, or may have been: clear it, and do the work. Required with it. */
+	/* wake_fd was readable, or may have been: clear it, and do the work. lane_open needs it. */
 	void (*woken)(struct dapl_lane *lane);
 
 	/* ---- To let peers touch this process's memory by themselves. */

@@ -58,7 +58,6 @@ static void connection_free(struct connection *connection)
 
 	dialer_stop(&connection->dialer);
 	dapl_timer_stop(ia, &connection->caller.timer);
-	dapl_watch_stop(ia, &connection->caller.watch);
 	caller_drop(&connection->caller);
 }
 

@@ -4,12 +4,10 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include <dapl/kit/address.h>
 #include <dapl/kit/heap.h>
 #include <dapl/kit/listener.h>
 #include <dapl/kit/log.h>
 #include <dapl/kit/socket.h>
-#include <dapl/kit/soft.h>
 
 #include "providers/shm/line.h"
 
@@ -162,7 +160,7 @@ static void nobody_listens(struct call *call)
 static void connected(struct call *call)
 {
 	struct line *line = &call->line;
-	const struct ucred other = line_credentials(line->watch.fd);
+	const struct ucred other = local_credentials(line->watch.fd);
 
 	/* A listener that was root may be our user by now, and will see to that itself. */
 	if (other.uid != geteuid() && other.uid != 0) {
@@ -183,7 +181,7 @@ static bool dial(struct call *call)
 {
 	struct line *line = &call->line;
 	struct sockaddr_un name;
-	const socklen_t size = line_name(call->qual, &name);
+	const socklen_t size = local_name(SHM_FAMILY, call->qual, &name);
 
 	line->watch.fd = socket_open(AF_UNIX, SOCK_SEQPACKET);
 	if (line->watch.fd < 0)
@@ -394,14 +392,8 @@ DAT_RETURN shm_connect(struct dapl_ep *ep, const union dapl_address *to, DAT_CON
 	struct link *link = ep->provider;
 	struct shm *shm = link->shm;
 
-	if (host_is_other(&ep->ia->address, to) || !host_has_address(to)) {
-		log_error(
-			"%s: cannot connect: the address is another host's or network namespace's, "
-			"and this adapter reaches only its own",
-			ep->ia->name);
-		dapl_connection_report(ep, DAPL_UNREACHABLE, NULL);
+	if (!local_reaches(ep, to))
 		return DAT_SUCCESS;
-	}
 
 	struct attempt *attempt = heap_zeroed(sizeof(*attempt));
 	struct call *call = attempt ? call_to(shm, qual) : NULL;

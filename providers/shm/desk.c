@@ -331,7 +331,7 @@ static bool hear_visitor(struct visitor *visitor, struct envelope *envelope)
 	struct caller *caller = &visitor->caller;
 	struct shm *shm = caller->ia->provider;
 	const struct shm_message *message = &envelope->message;
-	const struct ucred other = line_credentials(caller->watch.fd);
+	const struct ucred other = local_credentials(caller->watch.fd);
 	struct peer *peer = NULL;
 
 	if (other.uid != geteuid()) {
@@ -395,11 +395,7 @@ static void read_visitor(struct caller *caller)
 
 DAT_RETURN shm_listen(struct dapl_ia *ia, struct dapl_sp *sp)
 {
-	struct sockaddr_un name;
-	const socklen_t size = line_name(sp->qual, &name);
-
-	return listener_open(ia, sp, SOCK_SEQPACKET, (const struct sockaddr *)&name, size,
-			     sizeof(struct visitor), read_visitor);
+	return local_listen(ia, sp, SHM_FAMILY, sizeof(struct visitor), read_visitor);
 }
 
 void shm_unlisten(struct dapl_ia *ia, struct dapl_sp *sp)

@@ -2,8 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <inttypes.h>
-#include <stdio.h>
 #include <sys/epoll.h>
 #include <sys/param.h>
 #include <unistd.h>
@@ -12,23 +10,6 @@
 
 #define PAUSE_MIN DAPL_MILLISECONDS(1)
 #define PAUSE_MAX DAPL_MILLISECONDS(250)
-
-socklen_t line_name(DAT_CONN_QUAL qual, struct sockaddr_un *name)
-{
-	*name = (struct sockaddr_un){ .sun_family = AF_UNIX };
-
-	const int length = snprintf(name->sun_path + 1, sizeof(name->sun_path) - 1,
-				    "nudapl/shm/%" PRIu64, qual);
-	return (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + (size_t)length);
-}
-
-struct ucred line_credentials(int socket)
-{
-	struct ucred other = { .uid = (uid_t)-1 };
-
-	getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &other, &(socklen_t){ sizeof(other) });
-	return other;
-}
 
 void log_other_user(const struct dapl_ia *ia, struct ucred other)
 {

@@ -2,12 +2,12 @@
 #ifndef PROVIDERS_SHM_LINE_H
 #define PROVIDERS_SHM_LINE_H
 
-#include <sys/socket.h>
-#include <sys/un.h>
+#include <dapl/kit/local.h>
 
 #include "providers/shm/message.h"
 #include "providers/shm/shm.h"
 
+#define SHM_FAMILY "nudapl/shm"
 #define MESSAGES_PER_TURN 32
 
 struct line {
@@ -24,10 +24,6 @@ struct line {
 	uint64_t pause; /* the last one of a run */
 };
 
-socklen_t line_name(DAT_CONN_QUAL qual, struct sockaddr_un *name);
-
-/* The process at the other end, as it was when it connected or began to listen. */
-struct ucred line_credentials(int socket);
 void log_other_user(const struct dapl_ia *ia, struct ucred other);
 
 /* Sends a message that has only a type and is among a line's first, so that it finds room. */

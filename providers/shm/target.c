@@ -86,10 +86,10 @@ static ALWAYS_INLINE enum outcome take_send(struct link *link, const struct shm_
 
 	if (unlikely(!receive))
 		return OUTCOME_STUCK;
-	if (unlikely(header->total > receive->length))
-		return fail_receive(link, receive, DAT_DTO_ERR_LOCAL_LENGTH);
-	if (unlikely(!dapl_work_valid(link->ep, receive)))
-		return fail_receive(link, receive, DAT_DTO_ERR_LOCAL_PROTECTION);
+
+	const DAT_DTO_COMPLETION_STATUS status = receive_status(link->ep, receive, header->total);
+	if (unlikely(status))
+		return fail_receive(link, receive, status);
 	/* Before the data, which the consumer may be watching. */
 	if (unlikely(header->op == DAPL_OP_SEND_INVALIDATE) && !link->invalidated) {
 		if (!dapl_window_invalidate(link->ep, header->key))

@@ -29,12 +29,12 @@ static bool fail_receive(struct link *link, struct dapl_work *receive, const str
 
 static bool check_receive(struct link *link, struct dapl_work *receive, const struct frame *frame)
 {
-	if (unlikely(frame->offset + frame->length > receive->length))
-		return fail_receive(link, receive, frame, DAT_DTO_ERR_LOCAL_LENGTH, FAULT_TOO_LONG);
-	if (unlikely(!dapl_work_valid(link->ep, receive)))
-		return fail_receive(link, receive, frame, DAT_DTO_ERR_LOCAL_PROTECTION,
-				    FAULT_LOCAL);
-	return true;
+	const DAT_DTO_COMPLETION_STATUS status =
+		receive_status(link->ep, receive, frame->offset + frame->length);
+
+	return likely(!status) ||
+	       fail_receive(link, receive, frame, status,
+			    status == DAT_DTO_ERR_LOCAL_LENGTH ? FAULT_TOO_LONG : FAULT_LOCAL);
 }
 
 /* The request that the next response is for, if it is of this kind. */

@@ -102,6 +102,15 @@ static ALWAYS_INLINE void place_last(uint8_t *to, const uint8_t *from, size_t le
 	*(volatile unaligned_word *)(to + length) = word;
 }
 
+/* Copies a part of a transfer, which may be its last. */
+static inline void place(uint8_t *to, const uint8_t *from, size_t length, bool last)
+{
+	if (last)
+		place_last(to, from, length);
+	else
+		memcpy(to, from, length);
+}
+
 void span_read_general(struct span span, size_t offset, void *to, size_t length);
 void span_write_general(struct span span, size_t offset, const void *from, size_t length,
 			bool last);

@@ -9,6 +9,15 @@
 	 DAPL_FEATURE_SRQ_GROWS | DAPL_FEATURE_ZONE_WINDOWS | DAPL_FEATURE_EP_WINDOWS |            \
 	 DAPL_FEATURE_ZERO_BASED | DAPL_FEATURE_EXACT_PRIVATE_DATA | DAPL_FEATURE_SEND_WAITS)
 
+/* What a receive has to complete with if it cannot take a message of `length` bytes; or success. */
+static inline DAT_DTO_COMPLETION_STATUS receive_status(const struct dapl_ep *ep,
+						       struct dapl_work *receive, uint64_t length)
+{
+	if (length > receive->length)
+		return DAT_DTO_ERR_LOCAL_LENGTH;
+	return dapl_work_valid(ep, receive) ? DAT_DTO_SUCCESS : DAT_DTO_ERR_LOCAL_PROTECTION;
+}
+
 /* Either allows an atomic. */
 #define SOFT_ATOMIC_RIGHTS (DAT_IB_MEM_PRIV_REMOTE_ATOMIC | DAT_MEM_PRIV_REMOTE_WRITE_FLAG)
 

@@ -358,6 +358,63 @@ CASE(receive_fails_if_its_region_was_freed)
 	CHECK(is_blank(slot(server, 0), SLOT));
 }
 
+/* An adapter that has taken the data by the time of the free may deliver it. */
+static void free_under_queued_request(bool sending)
+{
+	connect_pair();
+
+	const struct side doomed = with_memory(client, DAT_MEM_PRIV_ALL_FLAG);
+
+	post_sends(client, 1);
+	OK(sending ? post_send(&doomed, 1, SMALL, 0)
+		   : post_write(&doomed, 1, remote_slot(server, 1, SMALL)));
+	OK(dat_lmr_free(doomed.memory.lmr));
+	fill(slot(&doomed, 1), SMALL, 2);
+	post_recvs(server, sending ? 2 : 1);
+	expect_sends(client, 1);
+
+	const DAT_DTO_COMPLETION_STATUS status =
+		next_event(client->request_evd).event_data.dto_completion_event_data.status;
+
+	if (status == DAT_DTO_SUCCESS) {
+		EVENTUALLY(slot_holds(server, 1, SMALL) || holds(slot(server, 1), SMALL, 2));
+		CHECK(slot_holds(server, 1, SMALL));
+	} else {
+		EQUAL(status, DAT_DTO_ERR_LOCAL_PROTECTION);
+	}
+}
+
+CASE_IF(queued_send_does_not_read_a_freed_region, HAS_HELD_SENDS)
+{
+	free_under_queued_request(true);
+}
+
+CASE_IF(queued_write_does_not_read_a_freed_region, HAS_HELD_SENDS)
+{
+	free_under_queued_request(false);
+}
+
+CASE(write_stops_midway_when_its_region_is_freed)
+{
+	const size_t size = MIN(adapter->max_rdma, 4 << 20);
+
+	connect_pair();
+
+	const struct region source = new_region(client, size, DAT_MEM_PRIV_ALL_FLAG);
+	const struct region sink = new_region(server, size, DAT_MEM_PRIV_ALL_FLAG);
+	DAT_LMR_TRIPLET segment = local_part(&source, 0, size);
+	const DAT_RMR_TRIPLET target = remote_part(&sink, 0, size);
+
+	fill(source.bytes, size, 0);
+	OK(dat_ep_post_rdma_write(client->ep, 1, &segment, cookie(0), &target, 0));
+	EVENTUALLY(!is_blank(sink.bytes, 1));
+	OK(dat_lmr_free(sink.lmr));
+	blank(sink.bytes, size);
+	expect_event(client->request_evd, DAT_DTO_COMPLETION_EVENT);
+	nap(MOMENT);
+	CHECK(is_blank(sink.bytes, size));
+}
+
 CASE_IF(queued_read_fails_if_its_region_was_freed, HAS_READ | HAS_HELD_SENDS)
 {
 	connect_pair();

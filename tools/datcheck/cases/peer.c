@@ -148,6 +148,25 @@ CASE(frozen_cannot_delay_an_abrupt_disconnect)
 	CHECK(now() - start < SECOND + LEEWAY);
 }
 
+static void offer_a_slot(void)
+{
+	fill_slot(server, 0, SMALL);
+	meet();
+}
+
+CASE_IF(late_answer_to_a_read_spares_a_freed_region, HAS_READ)
+{
+	connect_to_peer(offer_a_slot);
+	meet();
+	freeze_peer();
+	OK(post_read(client, 0, remote_slot(server, 0, SMALL)));
+	OK(dat_lmr_free(client->memory.lmr));
+	blank(slot(client, 0), SLOT);
+	thaw_peer();
+	expect_event(client->request_evd, DAT_DTO_COMPLETION_EVENT);
+	CHECK(is_blank(slot(client, 0), SLOT));
+}
+
 static void stream_to_the_client(void)
 {
 	post_recvs(server, 1);

@@ -154,9 +154,11 @@ CASE(connection_churn_leaks_no_descriptor)
 /* Without descriptors a call may fail, but it has to return, and say why. */
 static bool got_by(DAT_RETURN status)
 {
-	if (status != DAT_SUCCESS)
-		FAILS(status, DAT_INSUFFICIENT_RESOURCES);
-	return status == DAT_SUCCESS;
+	if (status == DAT_SUCCESS)
+		return true;
+	FAILS(status, DAT_INSUFFICIENT_RESOURCES);
+	CHECK(!adapter->has_nudapl_attributes || logged(" error: "));
+	return false;
 }
 
 CASE(running_out_of_descriptors_is_survived)
@@ -166,6 +168,8 @@ CASE(running_out_of_descriptors_is_survived)
 	DAT_CONN_QUAL qual;
 	DAT_HANDLE made;
 
+	EQUAL(setenv("NUDAPL_LOG", "error", 1), 0);
+	capture_log();
 	open_pair();
 	EQUAL(getrlimit(RLIMIT_NOFILE, &usual), 0);
 
