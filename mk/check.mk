@@ -44,6 +44,7 @@ lint:
 	@scripts/packages.sh build lint
 	clang-format --dry-run --Werror $(C_FILES)
 	shellcheck -x $(SCRIPTS)
+	scripts/layers.sh dapl_common
 	@$(SUBMAKE) BUILD=$(BUILD)/clang CC=clang WERROR=1 all tests
 	@$(SUBMAKE) tidy
 

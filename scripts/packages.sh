@@ -6,7 +6,7 @@ declare -A needs=(
 	[build]="gcc libc6-dev make libcunit1-dev libjson-c-dev libibverbs-dev librdmacm-dev lowdown
 		valgrind"
 	[test]="g++ binutils universal-ctags jq iproute2 procps util-linux pkgconf
-		clang libclang-rt-dev nftables tshark mandoc man-db"
+		clang libclang-rt-dev nftables tshark mandoc man-db spin"
 	[guest]="qemu-system-x86 busybox-static kmod cpio xz-utils iproute2 ibverbs-providers"
 	[iwarp]="gcc-12 binutils libelf1"
 	[lint]="clang clang-format clang-tidy shellcheck"

@@ -6,7 +6,7 @@ set -u
 build=${1:?usage: $0 BUILD_DIR DEBIAN_ROOT [SUITE]...}
 debian=${2:?usage: $0 BUILD_DIR DEBIAN_ROOT [SUITE]...}
 shift 2
-all=(unit registry ucm abi compat shm shm-ring tcp tcp-crc tcp-wire root user valgrind fuzz tools debian debian-tcp install api examples kit manual stress asan tsan verbs)
+all=(unit model registry ucm abi compat shm shm-ring tcp tcp-crc tcp-wire root user valgrind fuzz tools debian debian-tcp install api examples kit manual stress asan tsan verbs)
 
 # behaviour BUILD_DIR ADAPTER: datcheck, with exactly the skips that test/skips/ADAPTER lists.
 behaviour() {
@@ -18,6 +18,7 @@ under_valgrind() {
 }
 
 suite_unit() { "$build/test/unit"; }
+suite_model() { test/model/run.sh; }
 suite_registry() { "$build/test/registry"; }
 suite_ucm() { "$build/test/ucmcheck"; }
 suite_abi() { test/abi/run.sh "$build" "$debian"; }
@@ -46,12 +47,11 @@ suite_valgrind() { under_valgrind shm && under_valgrind tcp && NUDAPL_TCP_CRC=1 
 suite_fuzz() { test/fuzz/run.sh "$build"; }
 suite_stress() { test/stress/run.sh "$build" shm tcp; }
 
-# sanitized DIRECTORY SANITIZERS. A thread owns a lock at once there, so that short cases too take
-# the owner's way into each call.
+# sanitized DIRECTORY SANITIZERS
 sanitized() {
 	local build=$build/$1
 
-	make -s -j"$(nproc)" BUILD="$build" SANITIZE="$2" CPPFLAGS=-DOWNERSHIP_STREAK=1 all tests &&
+	make -s -j"$(nproc)" BUILD="$build" SANITIZE="$2" all tests &&
 		suite_unit && suite_registry && suite_examples && suite_shm && suite_tcp && suite_root &&
 		STRESS_CYCLES=200 STRESS_SECONDS=2 suite_stress
 }

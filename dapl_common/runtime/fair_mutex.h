@@ -1,6 +1,7 @@
 /*
  * A mutex that nobody waits long for. Its holder may take it again ahead of a waiter, which is what
  * makes it quick, but once a waiter is overdue the next release is reserved for such waiters.
+ * test/model/mutex.pml checks this.
  */
 #ifndef DAPL_COMMON_FAIR_MUTEX_H
 #define DAPL_COMMON_FAIR_MUTEX_H

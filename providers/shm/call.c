@@ -394,6 +394,8 @@ DAT_RETURN shm_connect(struct dapl_ep *ep, const union dapl_address *to, DAT_CON
 
 	if (!local_reaches(ep, to))
 		return DAT_SUCCESS;
+	if (!lines_prepare(shm))
+		return DAPL_NO_RESOURCE;
 
 	struct attempt *attempt = heap_zeroed(sizeof(*attempt));
 	struct call *call = attempt ? call_to(shm, qual) : NULL;

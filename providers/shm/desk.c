@@ -395,6 +395,8 @@ static void read_visitor(struct caller *caller)
 
 DAT_RETURN shm_listen(struct dapl_ia *ia, struct dapl_sp *sp)
 {
+	if (!lines_prepare(ia->provider))
+		return DAPL_NO_RESOURCE;
 	return local_listen(ia, sp, SHM_FAMILY, sizeof(struct visitor), read_visitor);
 }
 

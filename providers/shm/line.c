@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <sys/epoll.h>
 #include <sys/param.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <dapl/kit/log.h>
@@ -121,4 +122,48 @@ void spare_reserve(struct shm *shm)
 	if (shm->spare_fd < 0)
 		shm->spare_fd = dapl_fd_own(
 			fcntl(shm->fds[SHM_FD_HOME], F_DUPFD_CLOEXEC, STDERR_FILENO + 1));
+}
+
+static int open_own_process(const struct shm *shm)
+{
+	int fd = -1;
+
+#ifdef SYS_pidfd_open
+	/* Old versions of valgrind complain of the call. */
+	if (!shm->under_valgrind)
+		fd = (int)syscall(SYS_pidfd_open, getpid(), 0);
+#endif
+	return dapl_fd_own(fd >= 0 ? fd : fcntl(shm->fds[SHM_FD_LIFE], F_DUPFD_CLOEXEC, 0));
+}
+
+/* The pipe outlives us in a child that ran no fork handlers; a pidfd does not. */
+static bool open_signs_of_life(struct shm *shm)
+{
+	int ends[2];
+
+	if (pipe2(ends, O_CLOEXEC) != 0)
+		return false;
+	shm->fds[SHM_FD_LIFE] = dapl_fd_own(ends[0]);
+	shm->life_fd = dapl_fd_own(ends[1]);
+	if (shm->life_fd < 0 || shm->fds[SHM_FD_LIFE] < 0)
+		return false;
+	shm->fds[SHM_FD_PROCESS] = open_own_process(shm);
+	return shm->fds[SHM_FD_PROCESS] >= 0;
+}
+
+bool lines_prepare(struct shm *shm)
+{
+	if (shm->life_fd >= 0)
+		return true;
+	dapl_fd_guard_begin();
+	if (open_signs_of_life(shm))
+		spare_reserve(shm);
+	dapl_fd_guard_end();
+	if (shm->spare_fd >= 0)
+		return true;
+	log_error("%s: cannot create the adapter's descriptors: %m", shm->ia->name);
+	dapl_fd_close(&shm->fds[SHM_FD_PROCESS]);
+	dapl_fd_close(&shm->fds[SHM_FD_LIFE]);
+	dapl_fd_close(&shm->life_fd);
+	return false;
 }

@@ -50,5 +50,7 @@ void log_shortage(struct shm *shm);
  */
 void spare_release(struct shm *shm);
 void spare_reserve(struct shm *shm);
+/* Opens the descriptors that an adapter needs only once it listens or connects. Logs a failure. */
+bool lines_prepare(struct shm *shm);
 
 #endif

@@ -1,10 +1,7 @@
 /* The shm provider: its adapter and its table of operations. */
-#include <fcntl.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 #include <dapl/kit/heap.h>
 #include <dapl/kit/log.h>
@@ -34,42 +31,20 @@ static void shm_close(struct dapl_ia *ia)
 	free(shm);
 }
 
-static int open_own_process(void)
-{
-#ifdef SYS_pidfd_open
-	/* Old versions of valgrind complain of the call. */
-	if (!under_valgrind())
-		return dapl_fd_own((int)syscall(SYS_pidfd_open, getpid(), 0));
-#endif
-	return -1;
-}
-
 static bool open_descriptors(struct shm *shm)
 {
 	int *fds = shm->fds;
 	struct stat home;
-	int ends[2];
 
 	shm->home = memory_create("nudapl-home", sizeof(*shm->home), SHARED_READ_ONLY,
 				  &fds[SHM_FD_HOME]);
 	if (shm->home)
 		shm->hints = memory_create("nudapl-hints", sizeof(*shm->hints), SHARED_READ_WRITE,
 					   &fds[SHM_FD_HINTS]);
-	if (!shm->home || !shm->hints || fstat(fds[SHM_FD_HOME], &home) != 0 ||
-	    !random_fill(&shm->home->token, sizeof(shm->home->token)) || !alerts_open(shm) ||
-	    pipe2(ends, O_CLOEXEC) != 0)
+	if (!shm->home || !shm->hints || fstat(fds[SHM_FD_HOME], &home) != 0)
 		return false;
 	shm->identity = home.st_ino;
-	fds[SHM_FD_LIFE] = dapl_fd_own(ends[0]);
-	shm->life_fd = dapl_fd_own(ends[1]);
-	if (shm->life_fd < 0 || fds[SHM_FD_LIFE] < 0)
-		return false;
-	/* The pipe outlives us in a child that ran no fork handlers; a pidfd does not. */
-	fds[SHM_FD_PROCESS] = open_own_process();
-	if (fds[SHM_FD_PROCESS] < 0)
-		fds[SHM_FD_PROCESS] = dapl_fd_own(fcntl(fds[SHM_FD_LIFE], F_DUPFD_CLOEXEC, 0));
-	spare_reserve(shm);
-	return fds[SHM_FD_PROCESS] >= 0 && shm->spare_fd >= 0;
+	return random_fill(&shm->home->token, sizeof(shm->home->token)) && alerts_open(shm);
 }
 
 static DAT_RETURN shm_open_adapter(struct dapl_ia *ia)

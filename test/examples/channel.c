@@ -13,7 +13,7 @@
 #define FRAGMENT (32768 - 8)
 #define RUN_UNTIL(condition)                                                                       \
 	while (!(condition))                                                                       \
-	TRACED(turn(PATIENCE, true))
+	TRACED(turn(WAIT_LIMIT, true))
 
 /* One end of a channel. Message n has pattern n, and the size that `sizes` gives it. */
 struct end {
@@ -169,7 +169,7 @@ static void close_hubs(void)
 static void dial(struct end *end)
 {
 	*end = (struct end){ 0 };
-	OK(channel_connect(calling, hub_address(answering), qual, PATIENCE, question, &callbacks,
+	OK(channel_connect(calling, hub_address(answering), qual, WAIT_LIMIT, question, &callbacks,
 			   end, &end->channel));
 }
 
@@ -330,7 +330,7 @@ CASE(send_to_a_peer_that_has_just_left_is_no_orderly_end)
 	/* The caller's channel has not been told yet. */
 	struct epoll_event event;
 
-	EQUAL(epoll_wait(epoll, &event, 1, PATIENCE / MILLISECOND), 1);
+	EQUAL(epoll_wait(epoll, &event, 1, WAIT_LIMIT / MILLISECOND), 1);
 	send_some(callers, 1);
 	expect_end(callers, CHANNEL_BROKEN);
 	close_hubs();
@@ -347,7 +347,7 @@ CASE(half_a_message_is_not_delivered)
 	settle();
 	send_some(callers, 1);
 	while (channel_queued(callers->channel) > large / 2)
-		turn(PATIENCE, true);
+		turn(WAIT_LIMIT, true);
 	release(callers);
 	expect_end(answerers, CHANNEL_BROKEN);
 	EQUAL(answerers->received, 0);

@@ -51,7 +51,7 @@ static void *pattern(DAT_COUNT size, size_t from)
 static DAT_CR_HANDLE ask(DAT_COUNT size)
 {
 	renew_ep(client, usual_attributes());
-	OK(connect_with(client, server->contact, PATIENCE, size, pattern(size, 1)));
+	OK(connect_with(client, server->contact, WAIT_LIMIT, size, pattern(size, 1)));
 
 	DAT_CR_HANDLE request = next_request(server).cr_handle;
 	const DAT_CR_PARAM asked = query_request(request);

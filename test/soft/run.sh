@@ -1,5 +1,5 @@
 #!/bin/bash
-# run.sh BUILD_DIR ADAPTER: storms and memory faults, which both software adapters have to stand.
+# run.sh BUILD_DIR ADAPTER: storms, memory faults, lanes and keys, on either software adapter.
 set -u
 
 # shellcheck source=test/lib.sh

@@ -4,7 +4,7 @@
 
 #include "test/stress/stress.h"
 
-#define LONG_TIMEOUT (3 * PATIENCE)
+#define LONG_TIMEOUT (3 * WAIT_LIMIT)
 
 static void allow_end(const struct line *line)
 {
@@ -206,6 +206,10 @@ static void fidget(struct actor *actor)
 	case 2:
 		nap(draw(actor->seed, 5 * MILLISECOND));
 		break;
+	case 3:
+		OK(dat_evd_modify_cno(side->recv_evd,
+				      draw(actor->seed, 4) ? DAT_HANDLE_NULL : actor->cno));
+		break;
 	default:
 		OK(dat_lmr_free(
 			register_bytes(side, actor, sizeof(*actor), DAT_MEM_PRIV_ALL_FLAG).lmr));
@@ -238,7 +242,7 @@ static void check_progress(struct line *line)
 	if (line->state == LINE_IDLE ||
 	    (line->state == LINE_CONNECTED && !may_end(line) && !owes_completion(line)))
 		line->waiting_since = now();
-	if (now() - line->waiting_since > LONG_TIMEOUT + PATIENCE + adapter->dead_peer_time)
+	if (now() - line->waiting_since > LONG_TIMEOUT + WAIT_LIMIT + adapter->dead_peer_time)
 		check_failed(SITE("a connection"), "is stuck in state %d, with %u requests",
 			     line->state, line->posted - line->completed);
 }

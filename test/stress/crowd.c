@@ -17,8 +17,12 @@ static _Noreturn void work(uint32_t worker, uint32_t life, unsigned short *seed)
 	pthread_t threads[ACTORS];
 	const bool blocks = draw(seed, 2);
 
+	if (!draw(seed, 4))
+		EQUAL(setenv("NUDAPL_LANES", "1", 1), 0);
 	open_adapter(client);
 	client->pz = new_pz(client);
+
+	DAT_CNO_HANDLE cno = new_cno(client);
 	for (uint32_t i = 0; i < ACTORS; i++) {
 		struct side *side = &actors[i].side;
 
@@ -27,6 +31,7 @@ static _Noreturn void work(uint32_t worker, uint32_t life, unsigned short *seed)
 			.worker = worker,
 			.life = life,
 			.index = worker * ACTORS + i,
+			.cno = cno,
 			.blocks = blocks,
 			.seed = { seed[0], seed[1], (unsigned short)draw(seed, 65536) },
 		};

@@ -13,8 +13,8 @@
 #define LINES 3	 /* of each actor */
 
 #define DEPTH 16
-#define TARGET_LANES 4
-#define LANE ((size_t)40 * 1024)
+#define TARGET_CELLS 4
+#define CELL ((size_t)40 * 1024)
 #define REMEMBERED_ENDS 65536
 
 enum tally {
@@ -80,6 +80,7 @@ struct line {
 struct actor {
 	struct side side;
 	uint32_t worker, life, index;
+	DAT_CNO_HANDLE cno; /* its worker's, through which it can share a lane */
 	bool blocks;
 	unsigned short seed[3];
 	struct line lines[LINES];

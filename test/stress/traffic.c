@@ -3,8 +3,8 @@
 
 #include "test/stress/stress.h"
 
-/* Every transfer begins at the start of a lane, so a stray one shows here. */
-#define LANE_START 64
+/* Every transfer begins at the start of a cell, so a stray one shows here. */
+#define CELL_START 64
 
 uint32_t draw(unsigned short *seed, uint32_t below)
 {
@@ -19,44 +19,44 @@ static size_t pattern_of(const struct line *line, bool from_active, uint32_t num
 /* Every other connection carries only a few words at a time, which has a path of its own. */
 static uint32_t length_of(const struct line *line, size_t pattern)
 {
-	static const uint32_t limits[] = { 33, 33, 33, 33, 200, 200, 9000, LANE + 1 };
+	static const uint32_t limits[] = { 33, 33, 33, 33, 200, 200, 9000, CELL + 1 };
 	const uint32_t mixed = (uint32_t)(pattern * UINT64_C(0x9e3779b97f4a7c15) >> 32);
 
 	return line->peer.id % 2 ? 8 + mixed % 25 : mixed / 8 % limits[mixed % 8];
 }
 
-static size_t request_lane(uint32_t number)
+static size_t request_cell(uint32_t number)
 {
-	return number % DEPTH * LANE;
+	return number % DEPTH * CELL;
 }
 
-static size_t receive_lane(uint32_t number)
+static size_t receive_cell(uint32_t number)
 {
-	return (DEPTH + number % DEPTH) * LANE;
+	return (DEPTH + number % DEPTH) * CELL;
 }
 
-static void each_lane(const struct region *region, bool checking)
+static void each_cell(const struct region *region, bool checking)
 {
-	for (size_t at = 0; at < region->size; at += LANE) {
+	for (size_t at = 0; at < region->size; at += CELL) {
 		if (checking)
-			CHECK(is_blank(region->bytes + at, LANE_START));
+			CHECK(is_blank(region->bytes + at, CELL_START));
 		else
-			blank(region->bytes + at, LANE_START);
+			blank(region->bytes + at, CELL_START);
 	}
 }
 
 void line_prepare(struct actor *actor, struct line *line)
 {
 	if (!line->buffers.bytes) {
-		line->buffers = new_region(&actor->side, LANE * 2 * DEPTH, DAT_MEM_PRIV_ALL_FLAG);
-		line->target.bytes = allocate(TARGET_LANES * LANE);
+		line->buffers = new_region(&actor->side, CELL * 2 * DEPTH, DAT_MEM_PRIV_ALL_FLAG);
+		line->target.bytes = allocate(TARGET_CELLS * CELL);
 	}
-	each_lane(&line->buffers, true);
-	each_lane(&line->target, true);
+	each_cell(&line->buffers, true);
+	each_cell(&line->target, true);
 	*line = (struct line){
 		.ep = line->ep ? line->ep : sibling(&actor->side).ep,
 		.buffers = line->buffers,
-		.target = register_bytes(&actor->side, line->target.bytes, TARGET_LANES * LANE,
+		.target = register_bytes(&actor->side, line->target.bytes, TARGET_CELLS * CELL,
 					 DAT_MEM_PRIV_ALL_FLAG),
 		.waiting_since = now(),
 	};
@@ -65,21 +65,21 @@ void line_prepare(struct actor *actor, struct line *line)
 
 void line_retire(struct line *line)
 {
-	each_lane(&line->buffers, false);
-	each_lane(&line->target, false);
+	each_cell(&line->buffers, false);
+	each_cell(&line->target, false);
 	OK(dat_lmr_free(line->target.lmr));
 	line->state = LINE_IDLE;
 }
 
 /* Mostly one segment. */
-static DAT_COUNT scatter(struct actor *actor, const struct line *line, size_t lane, uint32_t length,
+static DAT_COUNT scatter(struct actor *actor, const struct line *line, size_t cell, uint32_t length,
 			 DAT_COUNT limit, DAT_LMR_TRIPLET *segments)
 {
 	const bool whole = limit < 2 || length < 2 || draw(actor->seed, 8);
 	const uint32_t first = whole ? length : 1 + draw(actor->seed, length - 1);
 
-	segments[0] = local_part(&line->buffers, lane, first);
-	segments[1] = local_part(&line->buffers, lane + first, length - first);
+	segments[0] = local_part(&line->buffers, cell, first);
+	segments[1] = local_part(&line->buffers, cell + first, length - first);
 	return whole ? 1 : 2;
 }
 
@@ -88,8 +88,8 @@ void post_receives(struct actor *actor, struct line *line)
 	DAT_LMR_TRIPLET segments[2];
 
 	for (; line->receives_posted - line->receives_completed < DEPTH; line->receives_posted++) {
-		const DAT_COUNT count = scatter(actor, line, receive_lane(line->receives_posted),
-						LANE, adapter->segments, segments);
+		const DAT_COUNT count = scatter(actor, line, receive_cell(line->receives_posted),
+						CELL, adapter->segments, segments);
 
 		OK(dat_ep_post_recv(line->ep, count, segments,
 				    cookie(2 * line->receives_posted + 1),
@@ -109,8 +109,8 @@ bool owes_completion(const struct line *line)
 static void post(struct actor *actor, struct line *line, DAT_DTOS operation, size_t pattern)
 {
 	const uint32_t length = length_of(line, pattern);
-	const size_t lane = request_lane(line->posted);
-	const DAT_RMR_TRIPLET target = { line->peer.address + line->probes % TARGET_LANES * LANE,
+	const size_t cell = request_cell(line->posted);
+	const DAT_RMR_TRIPLET target = { line->peer.address + line->probes % TARGET_CELLS * CELL,
 					 length, line->peer.key };
 	const bool reading = operation == DAT_DTO_RDMA_READ;
 	const bool suppressed =
@@ -119,7 +119,7 @@ static void post(struct actor *actor, struct line *line, DAT_DTOS operation, siz
 	const DAT_DTO_COOKIE number = cookie(2 * line->posted);
 	DAT_LMR_TRIPLET segments[2];
 	const DAT_COUNT count =
-		scatter(actor, line, lane, length,
+		scatter(actor, line, cell, length,
 			reading ? adapter->read_segments : adapter->segments, segments);
 
 	if (!owes_completion(line))
@@ -127,11 +127,11 @@ static void post(struct actor *actor, struct line *line, DAT_DTOS operation, siz
 	line->requests[line->posted++ % DEPTH] =
 		(struct request){ operation, length, pattern, suppressed };
 	if (reading) {
-		blank(line->buffers.bytes + lane, length);
+		blank(line->buffers.bytes + cell, length);
 		OK(dat_ep_post_rdma_read(line->ep, count, segments, number, &target, flags));
 		return;
 	}
-	fill(line->buffers.bytes + lane, length, pattern);
+	fill(line->buffers.bytes + cell, length, pattern);
 	if (operation == DAT_DTO_SEND)
 		OK(dat_ep_post_send(line->ep, count, segments, number, flags));
 	else
@@ -145,9 +145,9 @@ void post_at_random(struct actor *actor, struct line *line)
 	     burst && line->posted - line->completed < DEPTH - 1; burst--) {
 		const size_t pattern = ~pattern_of(line, line->active, line->probes);
 		/* Soft-RoCE refuses to repeat a read once an empty write has followed it. */
-		const uint32_t lanes = length_of(line, pattern) ? TARGET_LANES : 1;
+		const uint32_t cells = length_of(line, pattern) ? TARGET_CELLS : 1;
 
-		if (draw(actor->seed, 8) || line->probes - line->probes_done >= lanes) {
+		if (draw(actor->seed, 8) || line->probes - line->probes_done >= cells) {
 			post(actor, line, DAT_DTO_SEND,
 			     pattern_of(line, line->active, line->sends++));
 			continue;
@@ -168,7 +168,7 @@ static void receive_completed(struct line *line, uint32_t number,
 	if (done->status)
 		return;
 	EQUAL(done->transfered_length, length_of(line, pattern));
-	CHECK(holds(line->buffers.bytes + receive_lane(number), done->transfered_length, pattern));
+	CHECK(holds(line->buffers.bytes + receive_cell(number), done->transfered_length, pattern));
 	board->tallies[TALLY_RECEIVED]++;
 }
 
@@ -190,7 +190,7 @@ static void request_completed(struct line *line, uint32_t number,
 	EQUAL(done->transfered_length, request->length);
 	if (request->operation != DAT_DTO_RDMA_READ)
 		return;
-	CHECK(holds(line->buffers.bytes + request_lane(number), request->length, request->pattern));
+	CHECK(holds(line->buffers.bytes + request_cell(number), request->length, request->pattern));
 	line->probes_done++;
 	board->tallies[TALLY_READ_BACK]++;
 }

@@ -121,7 +121,7 @@ CASE(few_ports)
 	for (int i = 0; i < 20 && !status; i++) {
 		const struct side active = sibling(client);
 
-		status = connect_with(&active, server->contact, PATIENCE, 0, NULL);
+		status = connect_with(&active, server->contact, WAIT_LIMIT, 0, NULL);
 	}
 	FAILS(status, DAT_INSUFFICIENT_RESOURCES);
 	CHECK(logged("net.ipv4.ip_local_port_range"));

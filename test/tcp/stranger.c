@@ -33,7 +33,7 @@ int await_client(void)
 
 struct stranger pick_up(int listener)
 {
-	CHECK(stirs(&(struct stranger){ .fd = listener }, PATIENCE));
+	CHECK(stirs(&(struct stranger){ .fd = listener }, WAIT_LIMIT));
 	return (struct stranger){ .fd = accept(listener, NULL, NULL) };
 }
 
@@ -51,7 +51,7 @@ static void get_bytes(const struct stranger *self, void *bytes, size_t size)
 {
 	if (!size)
 		return;
-	CHECK(stirs(self, PATIENCE));
+	CHECK(stirs(self, WAIT_LIMIT));
 	EQUAL(recv(self->fd, bytes, size, MSG_WAITALL), size);
 }
 
@@ -217,7 +217,7 @@ void expect_hang_up(const struct stranger *self)
 {
 	char byte;
 
-	CHECK(stirs(self, PATIENCE));
+	CHECK(stirs(self, WAIT_LIMIT));
 	CHECK(recv(self->fd, &byte, 1, 0) <= 0);
 	close(self->fd);
 }

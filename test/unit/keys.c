@@ -3,6 +3,7 @@
 #include <dapl/provider.h>
 
 #include "base/keymap.h"
+#include "dapl_common/memory/cipher.h"
 #include "test/unit/unit.h"
 
 static void a_key_is_found_just_while_it_is_in_the_table(void)
@@ -33,7 +34,17 @@ static void a_key_is_found_just_while_it_is_in_the_table(void)
 	keymap_free(&table);
 }
 
+/* The test vector of the cipher's designers. */
+static void the_cipher_is_speck(void)
+{
+	uint16_t keys[KEY_CIPHER_ROUNDS];
+
+	cipher_expand(UINT64_C(0x1918111009080100), keys);
+	CU_ASSERT_EQUAL(cipher_encrypt(keys, 0x6574694c), 0xa86842f2);
+}
+
 CU_TestInfo key_tests[] = {
+	TEST(the_cipher_is_speck),
 	TEST(a_key_is_found_just_while_it_is_in_the_table),
 	CU_TEST_INFO_NULL,
 };

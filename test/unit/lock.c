@@ -51,7 +51,34 @@ static void ownership_is_granted_and_revoked_without_losing_exclusion(void)
 	CU_ASSERT(busy.as_owner > 0 && busy.as_owner < busy.turns);
 }
 
+static struct fair_mutex mutex;
+static bool waiter_had_it;
+
+static void *take_once(void *unused)
+{
+	fair_mutex_lock(&mutex);
+	waiter_had_it = true;
+	fair_mutex_unlock(&mutex);
+	return unused;
+}
+
+static void an_overdue_waiter_comes_before_the_last_holder(void)
+{
+	pthread_t thread;
+
+	fair_mutex_lock(&mutex);
+	CU_ASSERT_EQUAL_FATAL(pthread_create(&thread, NULL, take_once, NULL), 0);
+	while (!mutex.overdue)
+		usleep(100);
+	fair_mutex_unlock(&mutex);
+	fair_mutex_lock(&mutex);
+	CU_ASSERT(waiter_had_it);
+	fair_mutex_unlock(&mutex);
+	pthread_join(thread, NULL);
+}
+
 CU_TestInfo lock_tests[] = {
+	TEST(an_overdue_waiter_comes_before_the_last_holder),
 	TEST(ownership_is_granted_and_revoked_without_losing_exclusion),
 	CU_TEST_INFO_NULL,
 };

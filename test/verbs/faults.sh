@@ -84,8 +84,8 @@ port_is_down() {
 down_at_open() {
 	new_device "$1"
 	ip link set "$@"
-	start patience sleep "$TEST_TIMEOUT"
-	await patience port_is_down "$1"
+	start deadline sleep "$TEST_TIMEOUT"
+	await deadline port_is_down "$1"
 	refuses_to_open "$1" "$1.* is down"
 }
 

@@ -174,7 +174,7 @@ CASE(server_end)
 static void attempt(struct contact to, DAT_EVENT_NUMBER outcome, size_t answer_size)
 {
 	renew_ep(client, usual_attributes());
-	OK(connect_with(client, to, PATIENCE, REQUEST_SIZE, private_data(REQUEST_SIZE)));
+	OK(connect_with(client, to, WAIT_LIMIT, REQUEST_SIZE, private_data(REQUEST_SIZE)));
 
 	const DAT_CONNECTION_EVENT_DATA answer = expect_connection(client, outcome);
 

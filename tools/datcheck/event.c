@@ -23,8 +23,8 @@ void nap(DAT_TIMEOUT time)
 
 void keep_waiting(struct site site, uint64_t since)
 {
-	if (now() - since > PATIENCE)
-		check_failed(site, "is still false after %u s", PATIENCE / SECOND);
+	if (now() - since > WAIT_LIMIT)
+		check_failed(site, "is still false after %u s", WAIT_LIMIT / SECOND);
 	sched_yield();
 }
 
@@ -51,7 +51,8 @@ DAT_RETURN post_software(DAT_EVD_HANDLE evd, uintptr_t value)
 DAT_EVENT next_event(DAT_EVD_HANDLE evd)
 {
 	/* Any event may be the news of a peer's death. */
-	const uint64_t longest = MIN(PATIENCE + adapter->dead_peer_time, DAT_TIMEOUT_INFINITE - 1);
+	const uint64_t longest =
+		MIN(WAIT_LIMIT + adapter->dead_peer_time, DAT_TIMEOUT_INFINITE - 1);
 	const uint64_t start = now();
 	DAT_EVENT event;
 	DAT_COUNT more;

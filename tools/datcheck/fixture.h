@@ -16,13 +16,13 @@
 /* Time, in DAT's microseconds. */
 #define MILLISECOND 1000U
 #define SECOND 1000000U
-#define PATIENCE (20 * SECOND)	  /* for what should happen, on the slowest of machines */
+#define WAIT_LIMIT (20 * SECOND)  /* for what should happen, on the slowest of machines */
 #define MOMENT (30 * MILLISECOND) /* for what should not */
 
 uint64_t now(void);
 void nap(DAT_TIMEOUT time);
 
-/* Polls for up to PATIENCE, and leaves the processor to whoever has to make it true. */
+/* Polls for up to WAIT_LIMIT, and leaves the processor to whoever has to make it true. */
 #define EVENTUALLY(condition)                                                                      \
 	for (const uint64_t since = now(); !(condition);)                                          \
 	keep_waiting(SITE(#condition), since)

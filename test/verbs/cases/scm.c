@@ -53,8 +53,8 @@ CASE(silence_costs_only_a_timeout)
 
 	join(client, server);
 	CHECK(!is_dropped_within(silent, 0));
-	CHECK(is_dropped_within(silent, CALLER_TIME + PATIENCE));
-	CHECK(is_dropped_within(unfinished, PATIENCE));
+	CHECK(is_dropped_within(silent, CALLER_TIME + WAIT_LIMIT));
+	CHECK(is_dropped_within(unfinished, WAIT_LIMIT));
 	expect_empty(server->cr_evd);
 	exchange(client, server, 0);
 }

@@ -64,7 +64,7 @@ static pid_t write_into_trouble(void)
 			OK(post_write(client, posted, remote_slot(server, posted, SLOT)));
 		if (reaped == WRITES_BEFORE)
 			command = start_command("TROUBLE");
-		CHECK(now() - start < PATIENCE);
+		CHECK(now() - start < WAIT_LIMIT);
 	} while (reap_write(reaped++));
 	CHECK(command);
 	while (reaped < posted)

@@ -26,8 +26,8 @@ static DAT_EVD_HANDLE await_trigger(void)
 	const uint64_t start = now();
 	DAT_EVD_HANDLE evd;
 
-	OK(dat_cno_wait(cno, PATIENCE, &evd));
-	CHECK(now() - start < PATIENCE);
+	OK(dat_cno_wait(cno, WAIT_LIMIT, &evd));
+	CHECK(now() - start < WAIT_LIMIT);
 	return evd;
 }
 
@@ -213,9 +213,9 @@ CASE(descriptor_is_readable_while_triggered)
 	CHECK(!readable(fd, 0));
 	OK(post_software(first, 1));
 	OK(post_software(second, 2));
-	CHECK(readable(fd, PATIENCE));
+	CHECK(readable(fd, WAIT_LIMIT));
 	expect_software(first, 1);
-	CHECK(readable(fd, PATIENCE));
+	CHECK(readable(fd, WAIT_LIMIT));
 	expect_software(second, 2);
 	CHECK(!readable(fd, 0));
 
@@ -234,7 +234,7 @@ CASE(descriptor_alone_is_enough_to_serve_a_connection)
 	OK(dat_evd_modify_cno(server->cr_evd, cno));
 	OK(dat_evd_modify_cno(server->recv_evd, cno));
 	start_connect(client, server->contact);
-	CHECK(readable(fd, PATIENCE));
+	CHECK(readable(fd, WAIT_LIMIT));
 	accept_request(next_request(server).cr_handle, client, server);
 	for (size_t n = 0; n < 50; n++) {
 		check_context("message %zu", n);
@@ -242,7 +242,7 @@ CASE(descriptor_alone_is_enough_to_serve_a_connection)
 		expect_empty(server->recv_evd);
 		CHECK(!readable(fd, 0));
 		OK(post_send(client, n, SMALL, 0));
-		CHECK(readable(fd, PATIENCE));
+		CHECK(readable(fd, WAIT_LIMIT));
 		expect_received(server, n, SMALL);
 		expect_done(client, n, DAT_DTO_SEND, SMALL);
 	}

@@ -183,9 +183,9 @@ CASE(bad_arguments_send_nothing)
 {
 	open_pair();
 	FAILS(connect_with(client, server->contact, 0, 0, NULL), DAT_INVALID_PARAMETER);
-	FAILS(connect_with(client, server->contact, PATIENCE, -1, slot(client, 0)),
+	FAILS(connect_with(client, server->contact, WAIT_LIMIT, -1, slot(client, 0)),
 	      DAT_INVALID_PARAMETER);
-	FAILS(connect_with(client, server->contact, PATIENCE, 4, NULL), DAT_INVALID_PARAMETER);
+	FAILS(connect_with(client, server->contact, WAIT_LIMIT, 4, NULL), DAT_INVALID_PARAMETER);
 	expect_quiet(server->cr_evd);
 	join(client, server);
 }
@@ -226,11 +226,11 @@ CASE(dup_connect_goes_where_the_original_went)
 
 	const struct side active = sibling(client), passive = sibling(server);
 
-	FAILS(dat_ep_dup_connect(active.ep, client->ep, PATIENCE, 0, NULL, DAT_QOS_BEST_EFFORT),
+	FAILS(dat_ep_dup_connect(active.ep, client->ep, WAIT_LIMIT, 0, NULL, DAT_QOS_BEST_EFFORT),
 	      DAT_INVALID_STATE);
 	join(client, server);
 	fill_slot(client, 1, 8);
-	OK(dat_ep_dup_connect(active.ep, client->ep, PATIENCE, 8, slot(client, 1),
+	OK(dat_ep_dup_connect(active.ep, client->ep, WAIT_LIMIT, 8, slot(client, 1),
 			      DAT_QOS_BEST_EFFORT));
 
 	DAT_CR_HANDLE request = next_request(server).cr_handle;

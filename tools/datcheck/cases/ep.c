@@ -169,12 +169,12 @@ CASE(calls_in_the_wrong_state_are_refused)
 	DAT_CR_HANDLE request = request_from(client, server);
 
 	FAILS(post_write(client, 0, remote_slot(server, 0, SMALL)), DAT_INVALID_STATE);
-	FAILS(connect_with(client, server->contact, PATIENCE, 0, NULL), DAT_INVALID_STATE);
+	FAILS(connect_with(client, server->contact, WAIT_LIMIT, 0, NULL), DAT_INVALID_STATE);
 	accept_request(request, client, server);
 	FAILS(dat_ep_reset(client->ep), DAT_INVALID_STATE);
-	FAILS(connect_with(client, server->contact, PATIENCE, 0, NULL), DAT_INVALID_STATE);
+	FAILS(connect_with(client, server->contact, WAIT_LIMIT, 0, NULL), DAT_INVALID_STATE);
 	part(client, server);
-	FAILS(connect_with(client, server->contact, PATIENCE, 0, NULL), DAT_INVALID_STATE);
+	FAILS(connect_with(client, server->contact, WAIT_LIMIT, 0, NULL), DAT_INVALID_STATE);
 	expect_empty(client->request_evd);
 }
 

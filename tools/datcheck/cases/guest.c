@@ -119,7 +119,7 @@ static void wait_on_a_cno_for_the_signal(void)
 
 	OK(dat_evd_modify_cno(server->recv_evd, cno));
 	prepare_to_leave(true);
-	OK(dat_cno_wait(cno, PATIENCE, &evd));
+	OK(dat_cno_wait(cno, WAIT_LIMIT, &evd));
 }
 
 static void poll_for_the_signal(void)

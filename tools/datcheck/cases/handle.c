@@ -78,9 +78,9 @@ static void try_as_ep(DAT_HANDLE bad)
 	INVALID(dat_ep_get_status(bad, &param.ep_state, &idle, &idle));
 	INVALID(dat_ep_recv_query(bad, &count, &count));
 	INVALID(dat_ep_set_watermark(bad, 1, 2));
-	INVALID(connect_with(&side, server->contact, PATIENCE, 0, NULL));
-	INVALID(dat_ep_dup_connect(bad, server->ep, PATIENCE, 0, NULL, DAT_QOS_BEST_EFFORT));
-	INVALID(dat_ep_common_connect(bad, address_of(&port), PATIENCE, 0, NULL));
+	INVALID(connect_with(&side, server->contact, WAIT_LIMIT, 0, NULL));
+	INVALID(dat_ep_dup_connect(bad, server->ep, WAIT_LIMIT, 0, NULL, DAT_QOS_BEST_EFFORT));
+	INVALID(dat_ep_common_connect(bad, address_of(&port), WAIT_LIMIT, 0, NULL));
 	INVALID(post_recv(&side, 0));
 	INVALID(post_send(&side, 0, SMALL, 0));
 	INVALID(post_write(&side, 0, remote));

@@ -249,7 +249,7 @@ CASE(csp_listens_on_a_socket_address)
 	CHECK(param.ia_handle == server->ia && param.evd_handle == server->cr_evd);
 	CHECK(param.comm->type == SOCK_STREAM && same_host(param.address_ptr, server));
 	fill_slot(client, 0, 8);
-	OK(dat_ep_common_connect(client->ep, address_of(&port), PATIENCE, 8, slot(client, 0)));
+	OK(dat_ep_common_connect(client->ep, address_of(&port), WAIT_LIMIT, 8, slot(client, 0)));
 
 	const DAT_CR_ARRIVAL_EVENT_DATA arrival = next_request(server);
 
@@ -291,7 +291,7 @@ CASE(handoff_moves_a_request_with_its_data)
 	other.cr_evd = new_evd(server, 4, DAT_EVD_CR_FLAG);
 	listen_on(&other);
 	fill_slot(client, 0, 8);
-	OK(connect_with(client, server->contact, PATIENCE, 8, slot(client, 0)));
+	OK(connect_with(client, server->contact, WAIT_LIMIT, 8, slot(client, 0)));
 
 	DAT_CR_HANDLE request = next_request(server).cr_handle;
 

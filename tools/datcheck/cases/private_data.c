@@ -41,7 +41,7 @@ static DAT_CR_HANDLE request_with(DAT_COUNT size)
 {
 	uint8_t *bytes = data(REQUEST, size);
 
-	OK(connect_with(client, server->contact, PATIENCE, size, bytes));
+	OK(connect_with(client, server->contact, WAIT_LIMIT, size, bytes));
 	blank(bytes, (size_t)size);
 
 	DAT_CR_HANDLE request = next_request(server).cr_handle;
@@ -117,9 +117,9 @@ CASE(request_over_the_limit_sends_nothing)
 	const DAT_COUNT size = adapter->max_request_data + 1;
 
 	open_pair();
-	FAILS(connect_with(client, server->contact, PATIENCE, size, data(REQUEST, size)),
+	FAILS(connect_with(client, server->contact, WAIT_LIMIT, size, data(REQUEST, size)),
 	      DAT_INVALID_PARAMETER);
-	FAILS(connect_with(client, server->contact, PATIENCE, size + 65535,
+	FAILS(connect_with(client, server->contact, WAIT_LIMIT, size + 65535,
 			   data(REQUEST, size + 65535)),
 	      DAT_INVALID_PARAMETER);
 	expect_quiet(server->cr_evd);

@@ -32,7 +32,7 @@ static void use_the_adapter(void)
 
 	const struct side pending = sibling(client);
 
-	OK(connect_with(&pending, server->contact, 10 * PATIENCE, 0, NULL));
+	OK(connect_with(&pending, server->contact, 10 * WAIT_LIMIT, 0, NULL));
 	next_request(server);
 }
 

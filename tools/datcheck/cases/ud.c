@@ -81,7 +81,7 @@ static struct link resolve(const struct side *active)
 	const DAT_IB_EVENT_NUMBER number = DAT_IB_UD_CONNECTION_EVENT_ESTABLISHED;
 	struct link link;
 
-	OK(dat_cr_accept(ask(active, PATIENCE), server->ep, ANSWER_SIZE,
+	OK(dat_cr_accept(ask(active, WAIT_LIMIT), server->ep, ANSWER_SIZE,
 			 private_data(ANSWER_SIZE)));
 	link.active = expect_outcome(active, number, DAT_IB_UD_REMOTE_AH, ANSWER_SIZE).extension;
 	link.passive =
@@ -202,7 +202,7 @@ CASE_IF(reject_carries_data_and_spares_other_peers, HAS_DATAGRAMS)
 
 	const struct link link = resolve(client);
 
-	OK(dat_cr_reject(ask(client, PATIENCE), ANSWER_SIZE, private_data(ANSWER_SIZE)));
+	OK(dat_cr_reject(ask(client, WAIT_LIMIT), ANSWER_SIZE, private_data(ANSWER_SIZE)));
 
 	const struct outcome outcome = expect_outcome(client, DAT_IB_UD_CONNECTION_REJECT_EVENT,
 						      DAT_IB_UD_CONNECT_REJECT, ANSWER_SIZE);
@@ -229,7 +229,7 @@ CASE_IF(no_answer_times_out_and_a_late_accept_fails, HAS_DATAGRAMS)
 CASE_IF(disconnect_ends_the_pending_connects_and_keeps_the_data, HAS_DATAGRAMS)
 {
 	open_datagram_pair();
-	OK(dat_cr_accept(ask(client, PATIENCE), server->ep, ANSWER_SIZE,
+	OK(dat_cr_accept(ask(client, WAIT_LIMIT), server->ep, ANSWER_SIZE,
 			 private_data(ANSWER_SIZE)));
 
 	const struct outcome first = expect_outcome(client, DAT_IB_UD_CONNECTION_EVENT_ESTABLISHED,

@@ -1,0 +1,100 @@
+/*
+ * dapl_common/runtime/lock.[ch]: no two threads are inside, and none sleeps for ever.
+ *
+ * The owner's stores to `inside` have no fence, so they wait in a buffer for any time. Every other
+ * access is atomic or a load, and the mutex is taken as sound: mutex.pml checks that.
+ *
+ * Faults: NO_BARRIER NO_SECOND_LOOK NO_WAKE
+ */
+#define THREADS 3
+#define NOBODY THREADS
+
+byte owner = NOBODY, entered;
+bool mutex, inside[THREADS], asleep;
+byte revokers[THREADS];
+chan buffer[THREADS] = [2] of { bool };
+
+inline drain(thread) {
+	do
+	:: nempty(buffer[thread]) -> buffer[thread]?inside[thread]
+	:: empty(buffer[thread]) -> break
+	od
+}
+
+inline critical_section() {
+	entered++;
+	assert(entered == 1);
+	entered--
+}
+
+inline release_as_owner() {
+	buffer[_pid]!false;
+#ifndef NO_WAKE
+	if
+	:: revokers[_pid] -> d_step { drain(_pid); asleep = false }
+	:: else
+	fi
+#endif
+}
+
+inline revoke(other) {
+	owner = NOBODY;
+	revokers[other]++;
+#ifndef NO_BARRIER
+	d_step { drain(other); skip };
+#endif
+	do
+	:: inside[other] -> asleep = inside[other]; !asleep
+	:: else -> break
+	od;
+	revokers[other]--
+}
+
+inline by_mutex() {
+	atomic { !mutex -> mutex = true; drain(_pid) };
+	last = owner;
+	if
+	:: last != NOBODY && last != _pid -> revoke(last)
+	:: else
+	fi;
+	last = 0;
+	critical_section();
+	if
+	:: owner = _pid
+	:: skip
+	fi;
+	mutex = false
+}
+
+active [THREADS] proctype thread()
+{
+	byte turns, last;
+
+	do
+	:: turns == 3 -> break
+	:: turns < 3 ->
+		turns++;
+		if
+		:: owner == _pid ->
+			buffer[_pid]!true;
+			if
+#ifdef NO_SECOND_LOOK
+			:: critical_section(); release_as_owner()
+#else
+			:: owner == _pid -> critical_section(); release_as_owner()
+			:: else -> release_as_owner(); by_mutex()
+#endif
+			fi
+		:: else -> by_mutex()
+		fi
+	od
+}
+
+active proctype memory()
+{
+end:	do
+	:: buffer[0]?inside[0]
+	:: buffer[1]?inside[1]
+	:: buffer[2]?inside[2]
+	od
+}
