@@ -36,6 +36,8 @@ DAT_RETURN record(size_t place, const char *name, DAT_RETURN status)
 	return status;
 }
 
+FIND_NEXT(dat_extension_op)
+
 /* C cannot pass variable arguments on. No operation has more than these, or any but integers. */
 DAT_RETURN dat_extension_op(DAT_HANDLE handle, DAT_EXTENDED_OP op, ...)
 {
@@ -47,6 +49,6 @@ DAT_RETURN dat_extension_op(DAT_HANDLE handle, DAT_EXTENDED_OP op, ...)
 		word[i] = va_arg(args, uintptr_t);
 	va_end(args);
 	return record(0, "dat_extension_op",
-		      NEXT(dat_extension_op)(handle, op, word[0], word[1], word[2], word[3],
-					     word[4], word[5], word[6], word[7]));
+		      next_dat_extension_op(handle, op, word[0], word[1], word[2], word[3], word[4],
+					    word[5], word[6], word[7]));
 }
