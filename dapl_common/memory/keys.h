@@ -31,8 +31,9 @@ bool keys_await_peers(struct ia *ia, uint32_t key);
 void lane_forget_keys(struct lane *lane, struct dapl_region *region);
 void lane_renew_key_epoch(struct lane *lane);
 
-struct dapl_region *lane_learn_local(struct lane *lane, uint32_t key);
-struct dapl_region *lane_learn_remote(struct lane *lane, const struct dapl_ep *ep, uint32_t key);
+COLD struct dapl_region *lane_learn_local(struct lane *lane, uint32_t key);
+COLD struct dapl_region *lane_learn_remote(struct lane *lane, const struct dapl_ep *ep,
+					   uint32_t key);
 
 static ALWAYS_INLINE struct dapl_region *key_find_local(struct lane *lane, uint32_t key)
 {

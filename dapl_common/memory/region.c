@@ -59,7 +59,7 @@ void *dapl_remote_access(const struct dapl_ep *ep, uint32_t key, uint64_t addres
 {
 	const struct dapl_region *region = key_find_remote(lane_of(ep->lane), ep, key);
 
-	if (judge(region, ep, address, length, rights))
+	if (unlikely(judge(region, ep, address, length, rights)))
 		return NULL;
 	return (void *)(uintptr_t)(region->address + (address - region->base));
 }

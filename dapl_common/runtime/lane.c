@@ -45,7 +45,8 @@ struct lane *lane_open_bare(struct runtime *runtime)
 			(struct dapl_lane){ .ia = &transport->pub,
 					    .index = runtime->lane_count,
 					    .key_epoch = runtime->lane_count,
-					    .wake_fd = -1 };
+					    .wake_fd = -1,
+					    .whole = lane };
 	list_init(&lane->held_node);
 	lane_hold(lane);
 	return lane;

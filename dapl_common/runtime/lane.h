@@ -32,7 +32,7 @@ struct lane {
 
 static inline struct lane *lane_of(const struct dapl_lane *view)
 {
-	return container_of(view - transport_of(view->ia)->index, struct lane, views);
+	return view->whole;
 }
 
 static inline uint32_t lane_key_epoch(const struct lane *lane)

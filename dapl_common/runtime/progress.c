@@ -11,18 +11,18 @@
 
 /*
  * A push costs about 3 us in a virtual machine. When the timer fires the poller is asked to push at
- * its next poll, and has ANSWER_TIME for that. So work waits 400 to 650 us for a poller that has
+ * its next poll, and has ANSWER_TIME for that. So work waits 280 to 700 us for a poller that has
  * left.
  */
-#define PUSH_INTERVAL DAPL_MICROSECONDS(250)
-#define PUSH_AHEAD DAPL_MICROSECONDS(500)
+#define PUSH_INTERVAL DAPL_MICROSECONDS(420)
+#define PUSH_AHEAD DAPL_MICROSECONDS(550)
 #define ANSWER_TIME DAPL_MICROSECONDS(150)
 /* What it has when a peer is known to be waiting. */
 #define QUICK_ANSWER_TIME DAPL_MICROSECONDS(2)
 
 /* A poller reads the clock about this often. */
 #define LOOK_INTERVAL DAPL_MICROSECONDS(32)
-#define POLLS_PER_LOOK_MAX 256U
+#define POLLS_PER_LOOK_MAX 1024U
 
 #define THRESHOLD_MIN 16U
 #define THRESHOLD_MAX (1U << 18)

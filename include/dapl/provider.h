@@ -105,6 +105,7 @@ struct dapl_lane {
 	uint32_t index;	    /* below DAPL_LANES_MAX */
 	uint32_t key_epoch; /* changes whenever a key that the lane has used stops working */
 	int wake_fd;	    /* software: lane_open may set it; see `arm` */
+	void *whole;	    /* the common layer's own */
 };
 
 struct dapl_pz {

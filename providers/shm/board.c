@@ -1,8 +1,8 @@
 /*
  * Boards: where two adapters ring each other's bells, so that no third can touch them. A lane with
  * several boards learns from the hints which to look at. A peer that spoils those delays the others
- * by a few polls at most, since the boards are also looked at in turn, and all of them before a
- * sleep.
+ * by some thousand polls at most, since the boards are also looked at in turn, and all of them
+ * before a sleep.
  */
 #include <stdlib.h>
 #include <sys/mman.h>

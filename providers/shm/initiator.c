@@ -46,24 +46,26 @@ static ALWAYS_INLINE uint8_t pressure(uint32_t in_flight)
 	return in_flight >= STREAM_LENGTH ? SHM_STREAMING : 0;
 }
 
-static NOINLINE void begin_awaiting(struct link *link)
+/* The newest record is for the target's memory, and should not wait for its consumer. */
+static NOINLINE DAT_RETURN await_and_notify(struct link *link)
 {
 	struct lane *lane = link->lane;
 
+	link_notify(link, true);
+	if (list_linked(&link->awaiting_node))
+		return DAT_SUCCESS;
 	link->alert_at = 0;
 	list_append(&lane->awaiting, &link->awaiting_node);
 	/* The consumer may be about to sleep on a CNO's descriptor. */
 	if (!lane->polling && lane->eager && load_relaxed(&peer_lane(link)->polling))
 		dapl_lane_rearm(lane->pub);
+	return DAT_SUCCESS;
 }
 
-/* The next record is for the target's memory, and should not wait for its consumer. */
 static ALWAYS_INLINE void aim(struct link *link, struct shm_slot *slot,
 			      const struct dapl_work *work)
 {
 	link->awaited = link->written + 1;
-	if (unlikely(!list_linked(&link->awaiting_node)))
-		begin_awaiting(link);
 	slot->header.key = work->remote_key;
 	slot->header.immediate = work->immediate;
 	slot->header.address_low = (uint32_t)work->remote_address;
@@ -100,7 +102,10 @@ static ALWAYS_INLINE void publish(struct link *link, struct shm_slot *slot,
 	seal(link, slot, work->op, flags, length, work->length);
 	link->notes[number % SHM_SLOTS] = (struct note){ link->bulk_head, returned, flags };
 	link->simple_since = link->written;
-	link_notify(link, true);
+	if (work->op == DAPL_OP_SEND)
+		link_notify(link, true);
+	else
+		await_and_notify(link);
 }
 
 static bool write_large(struct link *link, struct shm_slot *slot, const struct dapl_work *work,
@@ -289,6 +294,8 @@ static ALWAYS_INLINE DAT_RETURN post_words(struct link *link, const struct dapl_
 		aim(link, slot, work);
 	copy_words(slot->data, segment_bytes(work->segments), length);
 	seal(link, slot, op, flags, length, length);
+	if (op != DAPL_OP_SEND)
+		return await_and_notify(link);
 	return link_is_watched(link) ? DAT_SUCCESS : ring(link);
 }
 

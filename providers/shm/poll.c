@@ -20,6 +20,7 @@
 
 /* Every so many polls it looks at what nothing announces. */
 #define POLLS_PER_ROUND 64
+#define POLLS_PER_BOARD_CHECK 256
 
 /* Every so many polls, hot links that have been idle for a while make way, apart from a few. */
 #define POLLS_PER_SWEEP 1024
@@ -136,10 +137,10 @@ static NOINLINE void sweep(struct lane *lane, bool sleeping)
 
 static NOINLINE void make_round(struct lane *lane)
 {
-	if (lane->board_count > 1)
+	if (lane->board_count > 1 && lane->polls % POLLS_PER_BOARD_CHECK == 0)
 		answer_some_boards(lane);
 	if (!list_empty(&lane->awaiting))
-		alert_targets(lane, dapl_now());
+		alert_targets(lane, false);
 	if (lane->polls % POLLS_PER_SWEEP == 0 && !list_empty(&lane->active))
 		sweep(lane, false);
 }
@@ -228,7 +229,7 @@ uint64_t shm_arm(struct dapl_lane *pub, bool eager)
 	answer_all_boards(lane);
 	shm_poll(pub, NULL);
 	if (eager)
-		alert_targets(lane, DAPL_NEVER);
+		alert_targets(lane, true);
 	list_for_each (node, &lane->active) {
 		const struct link *link = container_of(node, struct link, active_node);
 

@@ -161,7 +161,8 @@ struct link {
 	uint32_t returned;		       /* bytes of the oldest read */
 	struct shm_claim *claim;
 	struct list awaiting_node;
-	uint32_t awaited;    /* records up to the last that needs no consumer to take it */
+	uint32_t awaited; /* records up to the last that needs no consumer to take it */
+	uint32_t reaped_at_round;
 	uint32_t acked_then; /* at `alert_at` less the time allowed */
 	uint64_t alert_at;   /* or 0 if that is not known yet, or DAPL_NEVER once it is done */
 	bool suspect; /* the kernel met a fault in the next request's memory, here or there */
@@ -223,8 +224,8 @@ bool alerts_open(struct shm *shm);
 bool peer_can_be_woken(const struct peer *peer);
 void peer_wake(struct peer *peer, uint32_t lane, bool urgent);
 void peer_wake_again(struct dapl_timer *timer);
-/* Alerts the targets that have left requests lying. `now` is DAPL_NEVER before the lane sleeps. */
-void alert_targets(struct lane *lane, uint64_t now);
+/* Alerts the targets that have left requests lying: for a while, or at all if `sleeping`. */
+void alert_targets(struct lane *lane, bool sleeping);
 
 /* board.c: bells, and which boards a lane listens to. */
 

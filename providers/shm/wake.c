@@ -150,33 +150,39 @@ static void alert(const struct link *link)
 			(struct shm_wake){ home->token, (uint32_t)(lane - home->lanes) });
 }
 
-void alert_targets(struct lane *lane, uint64_t now)
+static void alert_if_late(struct link *link, bool sleeping)
+{
+	const struct dapl_queue *requests = &link->ep->requests;
+	const uint32_t acked = load_relaxed(&link->theirs->acked);
+
+	if ((int32_t)(acked - link->awaited) >= 0 || !link->transmitting) {
+		list_remove(&link->awaiting_node);
+		return;
+	}
+	if (acked != link->acked_then || !link->alert_at) {
+		const uint32_t length = requests->head == requests->tail
+						? 0
+						: dapl_queue_at(requests, requests->head)->length;
+
+		link->acked_then = acked;
+		link->alert_at = dapl_now() + TIME_TO_TAKE + length / BYTES_PER_NANOSECOND;
+	}
+	if (link->alert_at == DAPL_NEVER || (!sleeping && dapl_now() < link->alert_at))
+		return;
+	link->alert_at = DAPL_NEVER;
+	if (!sleeping || !link->large_count)
+		alert(link);
+}
+
+void alert_targets(struct lane *lane, bool sleeping)
 {
 	list_for_each (node, &lane->awaiting) {
 		struct link *link = container_of(node, struct link, awaiting_node);
-		const struct dapl_queue *requests = &link->ep->requests;
-		const uint32_t acked = load_relaxed(&link->theirs->acked);
 
-		if ((int32_t)(acked - link->awaited) >= 0 || !link->transmitting) {
-			list_remove(node);
-			continue;
-		}
-		if (acked != link->acked_then || !link->alert_at) {
-			const uint32_t length =
-				requests->head == requests->tail
-					? 0
-					: dapl_queue_at(requests, requests->head)->length;
-
-			link->acked_then = acked;
-			link->alert_at = now == DAPL_NEVER ? 1
-							   : now + TIME_TO_TAKE +
-								     length / BYTES_PER_NANOSECOND;
-		}
-		if (link->alert_at != DAPL_NEVER && now >= link->alert_at) {
-			link->alert_at = DAPL_NEVER;
-			if (now != DAPL_NEVER || !link->large_count)
-				alert(link);
-		}
+		/* A link that is getting on is spared the clock, and a look at the peer's line. */
+		if (sleeping || link->reaped == link->reaped_at_round)
+			alert_if_late(link, sleeping);
+		link->reaped_at_round = link->reaped;
 	}
 }
 
