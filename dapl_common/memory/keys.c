@@ -6,7 +6,7 @@
 
 #include "base/compat.h"
 #include "dapl_common/memory/cipher.h"
-#include "dapl_common/object/enter.h"
+#include "dapl_common/memory/memory.h"
 #include "dapl_common/runtime/os.h"
 
 #define FIRST_KEY_ROOM 32
@@ -59,19 +59,22 @@ void keys_close(struct ia *ia)
 	keymap_free(&ia->remote_keys);
 }
 
-/* A key in use can only come up again once the counter has gone round. */
+static bool is_in_use(struct ia *ia, uint32_t key)
+{
+	mutex_lock(&ia->keys_mutex);
+	const bool found = keymap_find(&ia->local_keys, key) || keymap_find(&ia->remote_keys, key);
+	mutex_unlock(&ia->keys_mutex);
+	return found;
+}
+
+/* A key can only come up again once the counter has gone round. */
 static bool is_usable(struct ia *ia, uint32_t key)
 {
-	if (key == 0 || key == UINT32_MAX || keymap_find(&ia->local_keys, key))
-		return false;
-	for_each_transport (transport, &ia->runtime) {
-		if (!transport->ops.key_fits(&transport->pub, key))
-			return false;
-	}
-	mutex_lock(&ia->keys_mutex);
-	const bool taken = keymap_find(&ia->remote_keys, key);
-	mutex_unlock(&ia->keys_mutex);
-	return !taken;
+	bool usable = key && key != UINT32_MAX && !(ia->keys_drawn >> 32 && is_in_use(ia, key));
+
+	for_each_transport (transport, &ia->runtime)
+		usable = usable && transport->ops.key_fits(&transport->pub, key);
+	return usable;
 }
 
 DAT_RETURN keys_issue(struct ia *ia, struct dapl_region *region)
@@ -88,7 +91,7 @@ DAT_RETURN keys_issue(struct ia *ia, struct dapl_region *region)
 	if (ia_traits(ia)->registers_memory)
 		return DAT_SUCCESS;
 	do
-		key = cipher_encrypt(ia->key_secret, ia->keys_drawn++);
+		key = cipher_encrypt(ia->key_secret, (uint32_t)ia->keys_drawn++);
 	while (!is_usable(ia, key));
 	region->local_key = key;
 	region->remote_key = key;
@@ -97,21 +100,14 @@ DAT_RETURN keys_issue(struct ia *ia, struct dapl_region *region)
 	return DAT_SUCCESS;
 }
 
-static void publish(struct ia *ia, struct keymap *table, uint32_t key, struct dapl_region *region)
+void keys_publish(struct ia *ia, struct dapl_region *region)
 {
 	mutex_lock(&ia->keys_mutex);
-	keymap_insert(table, key, region);
+	if (!region->parent)
+		keymap_insert(&ia->local_keys, region->local_key, region);
+	if (region->parent || (region->rights & REMOTE_RIGHTS))
+		keymap_insert(&ia->remote_keys, region->remote_key, region);
 	mutex_unlock(&ia->keys_mutex);
-}
-
-void keys_publish_local(struct ia *ia, struct dapl_region *region)
-{
-	publish(ia, &ia->local_keys, region->local_key, region);
-}
-
-void keys_publish_remote(struct ia *ia, struct dapl_region *region)
-{
-	publish(ia, &ia->remote_keys, region->remote_key, region);
 }
 
 /* No two lanes ever have the same, so work that has moved is checked again too. */

@@ -16,9 +16,8 @@ void keys_close(struct ia *ia);
 
 /* Makes room in every table, and gives the region its keys unless a device has or will. */
 DAT_RETURN keys_issue(struct ia *ia, struct dapl_region *region);
-/* Lets lanes find it by either key. */
-void keys_publish_local(struct ia *ia, struct dapl_region *region);
-void keys_publish_remote(struct ia *ia, struct dapl_region *region);
+/* Lets lanes find it by its keys. */
+void keys_publish(struct ia *ia, struct dapl_region *region);
 /*
  * No new access begins after this. On the data path it is only for a region that no other lane has.
  * Returns the lanes that had it, one bit for each.

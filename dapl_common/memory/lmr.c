@@ -68,9 +68,7 @@ static DAT_RETURN enrol(struct ia *ia, const struct dapl_region *wanted, struct 
 	status = keys_issue(ia, &lmr->pub);
 	if (status)
 		goto close_region;
-	keys_publish_local(ia, &lmr->pub);
-	if (lmr->pub.rights & REMOTE_RIGHTS)
-		keys_publish_remote(ia, &lmr->pub);
+	keys_publish(ia, &lmr->pub);
 	ia->counters[DCNT_IA_LMR_CREATE]++;
 	*out = lmr;
 	return DAT_SUCCESS;

@@ -38,7 +38,7 @@ struct ia {
 	struct keymap local_keys, remote_keys;
 	uint32_t key_room;
 	_Atomic uint32_t last_key_epoch;
-	uint32_t keys_drawn;
+	uint64_t keys_drawn;
 	uint16_t key_secret[KEY_CIPHER_ROUNDS];
 };
 

@@ -137,7 +137,7 @@ static DAT_RETURN bind_locked(struct ia *ia, struct rmr *rmr, struct lmr *lmr,
 	} else if (rmr->pub.parent) {
 		/* A device chooses the key as it takes the post. */
 		work->remote_key = rmr->pub.remote_key;
-		keys_publish_remote(ia, &rmr->pub);
+		keys_publish(ia, &rmr->pub);
 	}
 	return status;
 }
