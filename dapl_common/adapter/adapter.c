@@ -7,7 +7,6 @@
 
 #include "dapl_common/adapter/adapter.h"
 #include "dapl_common/object/calls.h"
-#include "dapl_common/runtime/process.h"
 
 #define TABLE_SLOT(name) .name##_func = (name),
 

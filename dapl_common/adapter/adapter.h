@@ -37,8 +37,7 @@ const struct adapter *adapter_find(const char *name);
 
 /* Operations that do nothing, for those that a table leaves out. */
 extern const struct transport_ops default_ops;
-/* Copies as much of a provider's table as both sides know, if it is of that version. Logs why not.
- */
+/* Copies as much of a provider's table as both sides know, or logs that its version differs. */
 bool table_read(void *to, size_t size, const void *table, uint32_t version,
 		const DAT_PROVIDER_INFO *info);
 void log_lacking(const DAT_PROVIDER_INFO *info, const char *operation);
@@ -49,6 +48,13 @@ void log_lacking(const DAT_PROVIDER_INFO *info, const char *operation);
 	if (!table->name)                                                                          \
 		return log_lacking(info, #name), false;                                            \
 	TAKE(name)
+
+/* counters.c */
+
+/* `which` is one counter of the handle's kind, or its ALL_COUNTERS. Without `values` it prints. */
+DAT_RETURN counters_read(DAT_HANDLE handle, int which, DAT_UINT64 *values, bool reset);
+/* Starting a group of an adapter's counters clears it. Stopping one prints it. */
+DAT_RETURN counters_switch(DAT_HANDLE handle, int group, bool on);
 
 /* ia_attr.c */
 

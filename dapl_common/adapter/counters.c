@@ -1,9 +1,9 @@
-#include "dapl_common/adapter/counters.h"
-
+/* The counters extension. Each object keeps its own. */
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 
+#include "dapl_common/adapter/adapter.h"
 #include "dapl_common/transfer/ep.h"
 
 #define IA(name) [DCNT_IA_##name] = "DCNT_IA_" #name
@@ -112,9 +112,10 @@ static void print(const struct span *span)
 	}
 }
 
-static DAT_RETURN report(DAT_HANDLE handle, int which, DAT_UINT64 *values, bool reset)
+DAT_RETURN counters_read(DAT_HANDLE handle, int which, DAT_UINT64 *values, bool reset)
 {
-	struct ia *ia = enter_any(handle);
+	const DAT_HANDLE_TYPE kind = handle_is_pointer(handle) ? object_kind(handle) : KIND_COUNT;
+	struct ia *ia = (uint32_t)kind < KIND_COUNT ? enter(handle, kind) : NULL;
 	struct span span;
 
 	if (!ia)
@@ -132,17 +133,7 @@ static DAT_RETURN report(DAT_HANDLE handle, int which, DAT_UINT64 *values, bool 
 	return leave(ia, DAT_SUCCESS);
 }
 
-DAT_RETURN counters_query(DAT_HANDLE handle, int which, DAT_UINT64 *values, bool reset)
-{
-	return values ? report(handle, which, values, reset) : BAD_ARGUMENT(3);
-}
-
-DAT_RETURN counters_print(DAT_HANDLE handle, int which, bool reset)
-{
-	return report(handle, which, NULL, reset);
-}
-
-static DAT_RETURN with_group(DAT_HANDLE handle, int group, void (*action)(const struct span *span))
+DAT_RETURN counters_switch(DAT_HANDLE handle, int group, bool on)
 {
 	static const size_t starts[] = { [DCNT_IA_CM] = DCNT_IA_CM_LISTEN,
 					 [DCNT_IA_LNK] = DCNT_IA_LNK_ERR_RCV,
@@ -156,16 +147,7 @@ static DAT_RETURN with_group(DAT_HANDLE handle, int group, void (*action)(const 
 		return leave(ia, BAD_ARGUMENT(2));
 
 	const size_t first = starts[group];
-	action(&(struct span){ ia->counters + first, ia_names + first, starts[group + 1] - first });
+	(on ? clear : print)(&(struct span){ ia->counters + first, ia_names + first,
+					     starts[group + 1] - first });
 	return leave(ia, DAT_SUCCESS);
-}
-
-DAT_RETURN counters_start(DAT_HANDLE handle, int group)
-{
-	return with_group(handle, group, clear);
-}
-
-DAT_RETURN counters_stop(DAT_HANDLE handle, int group)
-{
-	return with_group(handle, group, print);
 }

@@ -1,5 +1,5 @@
 /* dat_extension_op: unpacks each operation's arguments, in the order of its macro. */
-#include "dapl_common/adapter/counters.h"
+#include "dapl_common/adapter/adapter.h"
 #include "dapl_common/connection/connection.h"
 #include "dapl_common/object/calls.h"
 #include "dapl_common/transfer/post.h"
@@ -45,8 +45,7 @@ static DAT_RETURN read_counters(DAT_HANDLE handle, bool printing, va_list args)
 	DAT_UINT64 *values = printing ? NULL : va_arg(args, DAT_UINT64 *);
 	const bool reset = va_arg(args, int);
 
-	return printing ? counters_print(handle, which, reset)
-			: counters_query(handle, which, values, reset);
+	return printing || values ? counters_read(handle, which, values, reset) : BAD_ARGUMENT(3);
 }
 
 /* The registry has taken the name from the arguments, and passes it as the handle. */
@@ -93,9 +92,8 @@ DAT_RETURN handle_extendedop(DAT_HANDLE handle, DAT_EXTENDED_OP op, va_list args
 	case DAT_IB_PRINT_COUNTERS_OP:
 		return read_counters(handle, op == DAT_IB_PRINT_COUNTERS_OP, args);
 	case DAT_IB_START_COUNTERS_OP:
-		return counters_start(handle, va_arg(args, int));
 	case DAT_IB_STOP_COUNTERS_OP:
-		return counters_stop(handle, va_arg(args, int));
+		return counters_switch(handle, va_arg(args, int), op == DAT_IB_START_COUNTERS_OP);
 	case DAT_IB_OPEN_QUERY_OP:
 		return open_query(handle, args);
 	case DAT_IB_CLOSE_QUERY_OP:

@@ -1,8 +1,6 @@
-/* The calls that take any kind of handle. Programs make them for each event, so they take no lock.
- */
+/* The calls for any kind of handle. Programs make them for each event, so they take no lock. */
 #include "dapl_common/object/calls.h"
 #include "dapl_common/object/ia.h"
-#include "dapl_common/runtime/process.h"
 
 static bool is_live(const struct object *object)
 {

@@ -9,7 +9,6 @@
 #include "dapl_common/connection/sp.h"
 #include "dapl_common/event/cno.h"
 #include "dapl_common/object/calls.h"
-#include "dapl_common/runtime/process.h"
 #include "dapl_common/runtime/waiter.h"
 
 /* Under process_mutex. In a forked child it keeps the parent's reachable, for leak checkers. */

@@ -91,25 +91,19 @@ void cr_refuse(struct cr *cr)
 	discard(cr);
 }
 
-DAT_RETURN cr_query(DAT_CR_HANDLE handle, DAT_CR_PARAM_MASK mask, DAT_CR_PARAM *param)
+static DAT_CR_PARAM describe(struct ia *ia, struct cr *cr)
 {
-	struct cr *cr = handle;
-	struct ia *ia = enter(handle, DAT_HANDLE_TYPE_CR);
-
-	(void)mask;
-	if (!ia)
-		return BAD_HANDLE(_CR);
-	if (!param)
-		return leave(ia, BAD_ARGUMENT(3));
-	*param = (DAT_CR_PARAM){
+	(void)ia;
+	return (DAT_CR_PARAM){
 		.remote_ia_address_ptr = &cr->caller.address.any,
 		.remote_port_qual = cr->caller.port,
 		.private_data_size = (DAT_COUNT)cr->caller.data.size,
 		.private_data = cr->private_data,
 		.local_ep_handle = cr->ep,
 	};
-	return leave(ia, DAT_SUCCESS);
 }
+
+DEFINE_QUERY(cr, CR, describe)
 
 static DAT_RETURN check_acceptor(const struct cr *cr, struct ep *ep)
 {

@@ -344,8 +344,9 @@ DAT_RETURN ep_new_unconfigured(struct ia *ia, struct ep **out)
 	return ep_new(ia, &param, out);
 }
 
-static DAT_RETURN create(DAT_IA_HANDLE ia_handle, DAT_EP_PARAM *param, const DAT_EP_ATTR *attr,
-			 DAT_EP_HANDLE *handle)
+static DAT_RETURN create(DAT_IA_HANDLE ia_handle, DAT_PZ_HANDLE pz, DAT_EVD_HANDLE recv_evd,
+			 DAT_EVD_HANDLE request_evd, DAT_EVD_HANDLE connect_evd, DAT_SRQ_HANDLE srq,
+			 const DAT_EP_ATTR *attr, DAT_EP_HANDLE *handle)
 {
 	struct ia *ia = enter(ia_handle, DAT_HANDLE_TYPE_IA);
 	struct ep *ep;
@@ -354,9 +355,16 @@ static DAT_RETURN create(DAT_IA_HANDLE ia_handle, DAT_EP_PARAM *param, const DAT
 		return BAD_HANDLE(_IA);
 	if (!handle)
 		return leave(ia, BAD_ARGUMENT(7));
-	param->ep_attr = attr ? *attr : ep_default_attributes(ia);
 
-	const DAT_RETURN status = ep_new(ia, param, &ep);
+	const DAT_EP_PARAM param = {
+		.pz_handle = pz,
+		.recv_evd_handle = recv_evd,
+		.request_evd_handle = request_evd,
+		.connect_evd_handle = connect_evd,
+		.srq_handle = srq,
+		.ep_attr = attr ? *attr : ep_default_attributes(ia),
+	};
+	const DAT_RETURN status = ep_new(ia, &param, &ep);
 	if (!status)
 		*handle = ep;
 	return leave(ia, status);
@@ -366,29 +374,15 @@ DAT_RETURN ep_create(DAT_IA_HANDLE ia, DAT_PZ_HANDLE pz, DAT_EVD_HANDLE recv_evd
 		     DAT_EVD_HANDLE request_evd, DAT_EVD_HANDLE connect_evd,
 		     const DAT_EP_ATTR *attr, DAT_EP_HANDLE *handle)
 {
-	DAT_EP_PARAM param = {
-		.pz_handle = pz,
-		.recv_evd_handle = recv_evd,
-		.request_evd_handle = request_evd,
-		.connect_evd_handle = connect_evd,
-	};
-
-	return create(ia, &param, attr, handle);
+	return create(ia, pz, recv_evd, request_evd, connect_evd, NULL, attr, handle);
 }
 
 DAT_RETURN ep_create_with_srq(DAT_IA_HANDLE ia, DAT_PZ_HANDLE pz, DAT_EVD_HANDLE recv_evd,
 			      DAT_EVD_HANDLE request_evd, DAT_EVD_HANDLE connect_evd,
 			      DAT_SRQ_HANDLE srq, const DAT_EP_ATTR *attr, DAT_EP_HANDLE *handle)
 {
-	DAT_EP_PARAM param = {
-		.pz_handle = pz,
-		.recv_evd_handle = recv_evd,
-		.request_evd_handle = request_evd,
-		.connect_evd_handle = connect_evd,
-		.srq_handle = srq,
-	};
-
-	return srq ? create(ia, &param, attr, handle) : BAD_HANDLE(_SRQ);
+	return srq ? create(ia, pz, recv_evd, request_evd, connect_evd, srq, attr, handle)
+		   : BAD_HANDLE(_SRQ);
 }
 
 static DAT_EP_PARAM describe(struct ia *ia, struct ep *ep)
@@ -413,18 +407,7 @@ static DAT_EP_PARAM describe(struct ia *ia, struct ep *ep)
 	};
 }
 
-DAT_RETURN ep_query(DAT_EP_HANDLE handle, DAT_EP_PARAM_MASK mask, DAT_EP_PARAM *param)
-{
-	struct ia *ia = enter(handle, DAT_HANDLE_TYPE_EP);
-
-	(void)mask;
-	if (!ia)
-		return BAD_HANDLE(_EP);
-	if (!param)
-		return leave(ia, BAD_ARGUMENT(3));
-	*param = describe(ia, handle);
-	return leave(ia, DAT_SUCCESS);
-}
+DEFINE_QUERY(ep, EP, describe)
 
 static DAT_RETURN reconfigure(struct ia *ia, struct ep *ep, const DAT_EP_PARAM *param)
 {
@@ -564,17 +547,12 @@ DAT_RETURN ep_reset(DAT_EP_HANDLE handle)
 	return leave(ia, status);
 }
 
-DAT_RETURN ep_free(DAT_EP_HANDLE handle)
+static DAT_RETURN check_unpromised(const struct ep *ep)
 {
-	struct ep *ep = handle;
-	struct ia *ia = enter(handle, DAT_HANDLE_TYPE_EP);
-
-	if (!ia)
-		return BAD_HANDLE(_EP);
-	if (ep->phase == PHASE_RESERVED || ep->phase == PHASE_OFFERED ||
-	    ep->phase == PHASE_TENTATIVE)
-		return leave(ia, state_error(ep->phase));
-	ep_destroy(ep);
-	ia->counters[DCNT_IA_EP_FREE]++;
-	return leave(ia, DAT_SUCCESS);
+	return ep->phase == PHASE_RESERVED || ep->phase == PHASE_OFFERED ||
+			       ep->phase == PHASE_TENTATIVE
+		       ? state_error(ep->phase)
+		       : DAT_SUCCESS;
 }
+
+DEFINE_FREE(ep, EP, EP, check_unpromised(handle), ep_destroy)

@@ -101,18 +101,6 @@ void sp_destroy(struct sp *sp)
 	object_free(&sp->object);
 }
 
-static DAT_RETURN sp_free(DAT_HANDLE handle, DAT_HANDLE_TYPE kind, DAT_RETURN invalid,
-			  DAT_IA_COUNTERS counter)
-{
-	struct ia *ia = enter(handle, kind);
-
-	if (!ia)
-		return invalid;
-	sp_destroy(handle);
-	ia->counters[counter]++;
-	return leave(ia, DAT_SUCCESS);
-}
-
 static DAT_RETURN psp_new(struct ia *ia, DAT_CONN_QUAL qual, DAT_EVD_HANDLE evd,
 			  DAT_PSP_FLAGS flags, DAT_PSP_HANDLE *handle)
 {
@@ -172,24 +160,13 @@ DAT_RETURN psp_create_any(DAT_IA_HANDLE ia_handle, DAT_CONN_QUAL *qual, DAT_EVD_
 	return leave(ia, DAPL_ERROR(DAT_CONN_QUAL_UNAVAILABLE, DAT_NO_SUBTYPE));
 }
 
-DAT_RETURN psp_query(DAT_PSP_HANDLE handle, DAT_PSP_PARAM_MASK mask, DAT_PSP_PARAM *param)
+static DAT_PSP_PARAM describe_psp(struct ia *ia, const struct sp *sp)
 {
-	const struct sp *sp = handle;
-	struct ia *ia = enter(handle, DAT_HANDLE_TYPE_PSP);
-
-	(void)mask;
-	if (!ia)
-		return BAD_HANDLE(_PSP);
-	if (!param)
-		return leave(ia, BAD_ARGUMENT(3));
-	*param = (DAT_PSP_PARAM){ ia_consumer_handle(ia), sp->qual, sp->evd, sp->flags };
-	return leave(ia, DAT_SUCCESS);
+	return (DAT_PSP_PARAM){ ia_consumer_handle(ia), sp->qual, sp->evd, sp->flags };
 }
 
-DAT_RETURN psp_free(DAT_PSP_HANDLE handle)
-{
-	return sp_free(handle, DAT_HANDLE_TYPE_PSP, BAD_HANDLE(_PSP), DCNT_IA_PSP_FREE);
-}
+DEFINE_QUERY(psp, PSP, describe_psp)
+DEFINE_FREE(psp, PSP, PSP, DAT_SUCCESS, sp_destroy)
 
 DAT_RETURN rsp_create(DAT_IA_HANDLE ia_handle, DAT_CONN_QUAL qual, DAT_EP_HANDLE ep_handle,
 		      DAT_EVD_HANDLE evd, DAT_RSP_HANDLE *handle)
@@ -219,24 +196,13 @@ DAT_RETURN rsp_create(DAT_IA_HANDLE ia_handle, DAT_CONN_QUAL qual, DAT_EP_HANDLE
 	return leave(ia, DAT_SUCCESS);
 }
 
-DAT_RETURN rsp_query(DAT_RSP_HANDLE handle, DAT_RSP_PARAM_MASK mask, DAT_RSP_PARAM *param)
+static DAT_RSP_PARAM describe_rsp(struct ia *ia, const struct sp *sp)
 {
-	const struct sp *sp = handle;
-	struct ia *ia = enter(handle, DAT_HANDLE_TYPE_RSP);
-
-	(void)mask;
-	if (!ia)
-		return BAD_HANDLE(_RSP);
-	if (!param)
-		return leave(ia, BAD_ARGUMENT(3));
-	*param = (DAT_RSP_PARAM){ ia_consumer_handle(ia), sp->qual, sp->evd, sp->ep };
-	return leave(ia, DAT_SUCCESS);
+	return (DAT_RSP_PARAM){ ia_consumer_handle(ia), sp->qual, sp->evd, sp->ep };
 }
 
-DAT_RETURN rsp_free(DAT_RSP_HANDLE handle)
-{
-	return sp_free(handle, DAT_HANDLE_TYPE_RSP, BAD_HANDLE(_RSP), DCNT_IA_RSP_FREE);
-}
+DEFINE_QUERY(rsp, RSP, describe_rsp)
+DEFINE_FREE(rsp, RSP, RSP, DAT_SUCCESS, sp_destroy)
 
 static bool comm_supported(const DAT_COMM *comm)
 {
@@ -274,21 +240,10 @@ DAT_RETURN csp_create(DAT_IA_HANDLE ia_handle, DAT_COMM *comm, DAT_IA_ADDRESS_PT
 	return leave(ia, DAT_SUCCESS);
 }
 
-DAT_RETURN csp_query(DAT_CSP_HANDLE handle, DAT_CSP_PARAM_MASK mask, DAT_CSP_PARAM *param)
+static DAT_CSP_PARAM describe_csp(struct ia *ia, struct sp *sp)
 {
-	struct sp *sp = handle;
-	struct ia *ia = enter(handle, DAT_HANDLE_TYPE_CSP);
-
-	(void)mask;
-	if (!ia)
-		return BAD_HANDLE(_CSP);
-	if (!param)
-		return leave(ia, BAD_ARGUMENT(3));
-	*param = (DAT_CSP_PARAM){ ia_consumer_handle(ia), &sp->comm, &sp->address.any, sp->evd };
-	return leave(ia, DAT_SUCCESS);
+	return (DAT_CSP_PARAM){ ia_consumer_handle(ia), &sp->comm, &sp->address.any, sp->evd };
 }
 
-DAT_RETURN csp_free(DAT_CSP_HANDLE handle)
-{
-	return sp_free(handle, DAT_HANDLE_TYPE_CSP, BAD_HANDLE(_CSP), DCNT_IA_PSP_FREE);
-}
+DEFINE_QUERY(csp, CSP, describe_csp)
+DEFINE_FREE(csp, CSP, PSP, DAT_SUCCESS, sp_destroy)

@@ -24,7 +24,7 @@ static void schedule_agent(struct cno *cno)
 	if (!cno->agent.proxy_agent_func || cno->agent_due)
 		return;
 	cno->agent_due = true;
-	timer_start(&cno->object.ia->runtime.reactor, &cno->agent_timer, dapl_now());
+	dapl_timer_start(&cno->object.ia->runtime.transports->pub, &cno->agent_timer, dapl_now());
 }
 
 static void untrigger(struct cno *cno, struct evd *evd)
@@ -200,7 +200,7 @@ void cno_destroy(struct cno *cno)
 		cno_attach(container_of(node, struct evd, cno_node), NULL);
 	dapl_fd_close(&cno->fd);
 	set_proxy(cno, DAT_OS_WAIT_PROXY_AGENT_NULL);
-	timer_stop(&cno->object.ia->runtime.reactor, &cno->agent_timer);
+	dapl_timer_stop(&cno->object.ia->runtime.transports->pub, &cno->agent_timer);
 	object_free(&cno->object);
 }
 
@@ -274,25 +274,20 @@ DAT_RETURN cno_modify_agent(DAT_CNO_HANDLE handle, DAT_OS_WAIT_PROXY_AGENT agent
 	return leave(ia, DAT_SUCCESS);
 }
 
-DAT_RETURN cno_query(DAT_CNO_HANDLE handle, DAT_CNO_PARAM_MASK mask, DAT_CNO_PARAM *param)
+static DAT_CNO_PARAM describe(struct ia *ia, const struct cno *cno)
 {
-	const struct cno *cno = handle;
-	struct ia *ia = enter(handle, DAT_HANDLE_TYPE_CNO);
+	DAT_CNO_PARAM param = { .ia_handle = ia_consumer_handle(ia), .proxy.agent = cno->agent };
 
-	(void)mask;
-	if (!ia)
-		return BAD_HANDLE(_CNO);
-	if (!param)
-		return leave(ia, BAD_ARGUMENT(3));
-	*param = (DAT_CNO_PARAM){ .ia_handle = ia_consumer_handle(ia), .proxy.agent = cno->agent };
 	if (cno->fd >= 0) {
-		param->proxy_type = DAT_PROXY_TYPE_FD;
-		param->proxy.fd = cno->fd;
+		param.proxy_type = DAT_PROXY_TYPE_FD;
+		param.proxy.fd = cno->fd;
 	} else if (cno->agent.proxy_agent_func) {
-		param->proxy_type = DAT_PROXY_TYPE_AGENT;
+		param.proxy_type = DAT_PROXY_TYPE_AGENT;
 	}
-	return leave(ia, DAT_SUCCESS);
+	return param;
 }
+
+DEFINE_QUERY(cno, CNO, describe)
 
 DAT_RETURN cno_free(DAT_CNO_HANDLE handle)
 {

@@ -99,9 +99,9 @@ void evd_update_watched(struct evd *evd)
 		DEVICE_CALL(ia, evd_watch, &evd->pub);
 }
 
-static DAT_RETURN check_length(const struct ia *ia, DAT_COUNT length)
+static bool is_length(const struct ia *ia, DAT_COUNT length)
 {
-	return length < 1 || length > ia->info.attr.max_evd_qlen ? BAD_ARGUMENT(2) : DAT_SUCCESS;
+	return length >= 1 && length <= ia->info.attr.max_evd_qlen;
 }
 
 DAT_RETURN evd_create(DAT_IA_HANDLE ia_handle, DAT_COUNT length, DAT_CNO_HANDLE cno_handle,
@@ -121,9 +121,8 @@ DAT_RETURN evd_create(DAT_IA_HANDLE ia_handle, DAT_COUNT length, DAT_CNO_HANDLE 
 	if (!handle)
 		return leave(ia, BAD_ARGUMENT(5));
 
-	DAT_RETURN status = check_length(ia, length);
-	if (!status)
-		status = evd_new(ia, length, flags, &evd);
+	const DAT_RETURN status =
+		is_length(ia, length) ? evd_new(ia, length, flags, &evd) : BAD_ARGUMENT(2);
 	if (status)
 		return leave(ia, status);
 	if (cno)
@@ -133,19 +132,8 @@ DAT_RETURN evd_create(DAT_IA_HANDLE ia_handle, DAT_COUNT length, DAT_CNO_HANDLE 
 	return leave(ia, DAT_SUCCESS);
 }
 
-DAT_RETURN evd_free(DAT_EVD_HANDLE handle)
-{
-	struct evd *evd = handle;
-	struct ia *ia = enter(handle, DAT_HANDLE_TYPE_EVD);
-
-	if (!ia)
-		return BAD_HANDLE(1);
-	if (evd->users)
-		return leave(ia, BAD_STATE(EVD_IN_USE));
-	evd_destroy(evd);
-	ia->counters[DCNT_IA_EVD_FREE]++;
-	return leave(ia, DAT_SUCCESS);
-}
+DEFINE_FREE(evd, EVD, EVD, ((struct evd *)handle)->users ? BAD_STATE(EVD_IN_USE) : DAT_SUCCESS,
+	    evd_destroy)
 
 static DAT_EVD_STATE state_of(const struct evd *evd)
 {
@@ -159,25 +147,18 @@ static DAT_EVD_STATE state_of(const struct evd *evd)
 	return (DAT_EVD_STATE)state;
 }
 
-DAT_RETURN evd_query(DAT_EVD_HANDLE handle, DAT_EVD_PARAM_MASK mask, DAT_EVD_PARAM *param)
+static DAT_EVD_PARAM describe(struct ia *ia, const struct evd *evd)
 {
-	const struct evd *evd = handle;
-	struct ia *ia = enter(handle, DAT_HANDLE_TYPE_EVD);
-
-	(void)mask;
-	if (!ia)
-		return BAD_HANDLE(1);
-	if (!param)
-		return leave(ia, BAD_ARGUMENT(3));
-	*param = (DAT_EVD_PARAM){
+	return (DAT_EVD_PARAM){
 		.ia_handle = ia_consumer_handle(ia),
 		.evd_qlen = (DAT_COUNT)evd->pub.length,
 		.evd_state = state_of(evd),
 		.cno_handle = evd->cno,
 		.evd_flags = evd->flags,
 	};
-	return leave(ia, DAT_SUCCESS);
 }
+
+DEFINE_QUERY(evd, EVD, describe)
 
 DAT_RETURN evd_resize(DAT_EVD_HANDLE handle, DAT_COUNT length)
 {
@@ -185,8 +166,8 @@ DAT_RETURN evd_resize(DAT_EVD_HANDLE handle, DAT_COUNT length)
 	struct ia *ia = enter(handle, DAT_HANDLE_TYPE_EVD);
 
 	if (!ia)
-		return BAD_HANDLE(1);
-	if (check_length(ia, length))
+		return BAD_HANDLE(_EVD);
+	if (!is_length(ia, length))
 		return leave(ia, BAD_ARGUMENT(2));
 	if ((uint32_t)length < evd->count)
 		return leave(ia, BAD_STATE(EVD_IN_USE));
@@ -203,7 +184,7 @@ DAT_RETURN evd_modify_cno(DAT_EVD_HANDLE handle, DAT_CNO_HANDLE cno_handle)
 	struct ia *ia = enter(handle, DAT_HANDLE_TYPE_EVD);
 
 	if (!ia)
-		return BAD_HANDLE(1);
+		return BAD_HANDLE(_EVD);
 
 	struct cno *cno = object_of(ia, cno_handle, DAT_HANDLE_TYPE_CNO);
 	if (cno_handle && !cno)
@@ -217,7 +198,7 @@ static DAT_RETURN set_enabled(struct evd *evd, bool enabled)
 	struct ia *ia = enter(evd, DAT_HANDLE_TYPE_EVD);
 
 	if (!ia)
-		return BAD_HANDLE(1);
+		return BAD_HANDLE(_EVD);
 	evd->enabled = enabled;
 	evd_update_watched(evd);
 	cno_notice(evd, true);
@@ -239,7 +220,7 @@ static DAT_RETURN set_waitable(struct evd *evd, bool waitable)
 	struct ia *ia = enter(evd, DAT_HANDLE_TYPE_EVD);
 
 	if (!ia)
-		return BAD_HANDLE(1);
+		return BAD_HANDLE(_EVD);
 	evd->waitable = waitable;
 	if (!waitable && evd->waiter)
 		waiter_abort(evd->waiter, BAD_STATE(EVD_UNWAITABLE));

@@ -8,7 +8,6 @@
 #include <dapl/kit/log.h>
 
 #include "dapl_common/event/evd.h"
-#include "dapl_common/runtime/process.h"
 
 struct letter {
 	struct task task;

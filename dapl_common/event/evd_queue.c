@@ -190,8 +190,7 @@ static ALWAYS_INLINE bool get_ready(struct evd *evd)
 	       object_pause(&evd->object, 0);
 }
 
-/* A consumer that has a descriptor or an agent for the EVD is about to rely on that, and not to
- * poll. */
+/* A consumer with a descriptor or an agent for the EVD is about to rely on that, not to poll. */
 static void poll_for_consumer(struct evd *evd, bool may_sleep)
 {
 	struct lane *lane = evd->object.lane;
@@ -203,7 +202,7 @@ static void poll_for_consumer(struct evd *evd, bool may_sleep)
 static NOINLINE DAT_RETURN dequeue_any(struct evd *evd, DAT_EVENT *event)
 {
 	if (unlikely(!get_ready(evd)))
-		return lock_release(BAD_HANDLE(1));
+		return lock_release(BAD_HANDLE(_EVD));
 	if (unlikely(!event || (evd->waiter && waiter_remains(evd))))
 		return lock_release(event ? BAD_STATE(EVD_WAITER) : BAD_ARGUMENT(2));
 
@@ -233,10 +232,9 @@ static NOINLINE DAT_RETURN dequeue_by_polling(struct evd *evd, DAT_EVENT *event,
 }
 
 /* The fast path, for an EVD of completions that nobody waits on. */
-static ALWAYS_INLINE DAT_RETURN dequeue_locked(struct evd *evd, DAT_EVENT *event, struct lane *lane)
+static ALWAYS_INLINE DAT_RETURN dequeue_locked(struct lane *lane, struct evd *evd, DAT_EVENT *event)
 {
-	if (unlikely(!event || evd->waiter || evd->cno ||
-		     group_stays_no_longer(&evd->object, lane)))
+	if (unlikely(!event || evd->waiter || evd->cno || group_should_move(&evd->object, lane)))
 		return dequeue_any(evd, event);
 	if (evd->count) {
 		evd->dequeues[DEQUEUE_QUEUED]++;
@@ -247,21 +245,7 @@ static ALWAYS_INLINE DAT_RETURN dequeue_locked(struct evd *evd, DAT_EVENT *event
 					 : dequeue_any(evd, event);
 }
 
-static NOINLINE DAT_RETURN dequeue_by_mutex(DAT_EVD_HANDLE handle, DAT_EVENT *event)
-{
-	struct lane *lane = enter_lane_again(handle, DAT_HANDLE_TYPE_EVD);
-
-	return likely(lane) ? dequeue_locked(handle, event, lane) : BAD_HANDLE(1);
-}
-
-DAT_RETURN evd_dequeue(DAT_EVD_HANDLE handle, DAT_EVENT *event)
-{
-	struct lane *lane;
-
-	return enter_as_owner(handle, DAT_HANDLE_TYPE_EVD, &lane)
-		       ? dequeue_locked(handle, event, lane)
-		       : dequeue_by_mutex(handle, event);
-}
+DEFINE_FAST_CALL(evd_dequeue, EVD, dequeue_locked, (handle, event), DAT_EVENT *event)
 
 static void poll_for_waiter(struct waiter *waiter)
 {
@@ -358,9 +342,9 @@ DAT_RETURN evd_wait(DAT_EVD_HANDLE handle, DAT_TIMEOUT timeout, DAT_COUNT thresh
 	pthread_testcancel();
 
 	if (unlikely(!enter_lane(handle, DAT_HANDLE_TYPE_EVD)))
-		return BAD_HANDLE(1);
+		return BAD_HANDLE(_EVD);
 	return lock_release(get_ready(handle) ? wait_locked(handle, timeout, threshold, event, more)
-					      : BAD_HANDLE(1));
+					      : BAD_HANDLE(_EVD));
 }
 
 DAT_RETURN evd_post_se(DAT_EVD_HANDLE handle, const DAT_EVENT *event)
@@ -368,7 +352,7 @@ DAT_RETURN evd_post_se(DAT_EVD_HANDLE handle, const DAT_EVENT *event)
 	struct evd *evd = handle;
 
 	if (!enter_lane(handle, DAT_HANDLE_TYPE_EVD))
-		return BAD_HANDLE(1);
+		return BAD_HANDLE(_EVD);
 	if (!event || event->event_number != DAT_SOFTWARE_EVENT)
 		return lock_release(BAD_ARGUMENT(2));
 	if (evd->count >= evd->pub.length)

@@ -183,32 +183,20 @@ bool keys_await_peers(struct ia *ia, uint32_t key)
 	return wait.since;
 }
 
-static struct dapl_region *learn(struct lane *lane, const struct keymap *from, struct keymap *into,
-				 const struct dapl_ep *ep, uint32_t key)
+struct dapl_region *lane_learn_key(struct lane *lane, const struct dapl_ep *ep, uint32_t key)
 {
 	static struct dapl_region out_of_scope;
 	struct ia *ia = ia_of_lane(lane);
 
 	mutex_lock(&ia->keys_mutex);
-	struct dapl_region *region = keymap_find(from, key);
+	struct dapl_region *region = keymap_find(ep ? &ia->remote_keys : &ia->local_keys, key);
 	if (region && region->ep && region->ep != ep) {
-		/* Only its own endpoint's lane may have it, since that can end it with no other
-		 * lock. */
+		/* Its endpoint's lane can end it with no other lock, so only that may have it. */
 		region = &out_of_scope;
 	} else if (region) {
 		region->lanes |= bit_of(lane);
-		keymap_insert(into, key, region);
+		keymap_insert(ep ? &lane->remote_keys : &lane->local_keys, key, region);
 	}
 	mutex_unlock(&ia->keys_mutex);
 	return region;
-}
-
-struct dapl_region *lane_learn_local(struct lane *lane, uint32_t key)
-{
-	return learn(lane, &ia_of_lane(lane)->local_keys, &lane->local_keys, NULL, key);
-}
-
-struct dapl_region *lane_learn_remote(struct lane *lane, const struct dapl_ep *ep, uint32_t key)
-{
-	return learn(lane, &ia_of_lane(lane)->remote_keys, &lane->remote_keys, ep, key);
 }

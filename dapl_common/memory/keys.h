@@ -30,15 +30,14 @@ bool keys_await_peers(struct ia *ia, uint32_t key);
 void lane_forget_keys(struct lane *lane, struct dapl_region *region);
 void lane_renew_key_epoch(struct lane *lane);
 
-COLD struct dapl_region *lane_learn_local(struct lane *lane, uint32_t key);
-COLD struct dapl_region *lane_learn_remote(struct lane *lane, const struct dapl_ep *ep,
-					   uint32_t key);
+/* A remote key for that endpoint, or without one a local key. */
+COLD struct dapl_region *lane_learn_key(struct lane *lane, const struct dapl_ep *ep, uint32_t key);
 
 static ALWAYS_INLINE struct dapl_region *key_find_local(struct lane *lane, uint32_t key)
 {
 	struct dapl_region *region = keymap_find(&lane->local_keys, key);
 
-	return likely(region) ? region : lane_learn_local(lane, key);
+	return likely(region) ? region : lane_learn_key(lane, NULL, key);
 }
 
 /* Another endpoint's window may come back as an empty region of no zone. */
@@ -47,7 +46,7 @@ static ALWAYS_INLINE struct dapl_region *key_find_remote(struct lane *lane,
 {
 	struct dapl_region *region = keymap_find(&lane->remote_keys, key);
 
-	return likely(region) ? region : lane_learn_remote(lane, ep, key);
+	return likely(region) ? region : lane_learn_key(lane, ep, key);
 }
 
 #endif

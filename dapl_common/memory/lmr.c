@@ -128,17 +128,9 @@ DAT_RETURN lmr_create(DAT_IA_HANDLE ia_handle, DAT_MEM_TYPE type,
 	return leave(ia, DAT_SUCCESS);
 }
 
-DAT_RETURN lmr_query(DAT_LMR_HANDLE handle, DAT_LMR_PARAM_MASK mask, DAT_LMR_PARAM *param)
+static DAT_LMR_PARAM describe(struct ia *ia, const struct lmr *lmr)
 {
-	const struct lmr *lmr = handle;
-	struct ia *ia = enter(handle, DAT_HANDLE_TYPE_LMR);
-
-	(void)mask;
-	if (!ia)
-		return BAD_HANDLE(_LMR);
-	if (!param)
-		return leave(ia, BAD_ARGUMENT(3));
-	*param = (DAT_LMR_PARAM){
+	return (DAT_LMR_PARAM){
 		.ia_handle = ia_consumer_handle(ia),
 		.mem_type = lmr->type,
 		.region_desc = lmr->description,
@@ -151,8 +143,9 @@ DAT_RETURN lmr_query(DAT_LMR_HANDLE handle, DAT_LMR_PARAM_MASK mask, DAT_LMR_PAR
 		.registered_size = lmr->pub.length,
 		.registered_address = lmr->pub.base,
 	};
-	return leave(ia, DAT_SUCCESS);
 }
+
+DEFINE_QUERY(lmr, LMR, describe)
 
 void lmr_destroy(struct lmr *lmr)
 {
@@ -166,22 +159,11 @@ void lmr_destroy(struct lmr *lmr)
 	region_close(ia, &region, lanes);
 }
 
-DAT_RETURN lmr_free(DAT_LMR_HANDLE handle)
-{
-	struct lmr *lmr = handle;
-	struct ia *ia = enter(handle, DAT_HANDLE_TYPE_LMR);
-
-	if (!ia)
-		return BAD_HANDLE(_LMR);
-	if (lmr->windows)
-		return leave(ia, BAD_STATE(LMR_IN_USE));
-	lmr_destroy(lmr);
-	ia->counters[DCNT_IA_LMR_FREE]++;
-	return leave(ia, DAT_SUCCESS);
-}
+DEFINE_FREE(lmr, LMR, LMR, ((struct lmr *)handle)->windows ? BAD_STATE(LMR_IN_USE) : DAT_SUCCESS,
+	    lmr_destroy)
 
 /* Memory is coherent on every machine that Linux's RDMA supports: ordering is all that is left. */
-static DAT_RETURN synchronise(DAT_IA_HANDLE ia_handle, const DAT_LMR_TRIPLET *segments,
+DAT_RETURN lmr_sync_rdma_read(DAT_IA_HANDLE ia_handle, const DAT_LMR_TRIPLET *segments,
 			      DAT_VLEN count)
 {
 	struct ia *ia = enter(ia_handle, DAT_HANDLE_TYPE_IA);
@@ -202,12 +184,7 @@ static DAT_RETURN synchronise(DAT_IA_HANDLE ia_handle, const DAT_LMR_TRIPLET *se
 	return leave(ia, DAT_SUCCESS);
 }
 
-DAT_RETURN lmr_sync_rdma_read(DAT_IA_HANDLE ia, const DAT_LMR_TRIPLET *segments, DAT_VLEN count)
-{
-	return synchronise(ia, segments, count);
-}
-
 DAT_RETURN lmr_sync_rdma_write(DAT_IA_HANDLE ia, const DAT_LMR_TRIPLET *segments, DAT_VLEN count)
 {
-	return synchronise(ia, segments, count);
+	return lmr_sync_rdma_read(ia, segments, count);
 }

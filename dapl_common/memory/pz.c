@@ -28,18 +28,13 @@ DAT_RETURN pz_create(DAT_IA_HANDLE ia_handle, DAT_PZ_HANDLE *handle)
 	return leave(ia, DAT_SUCCESS);
 }
 
-DAT_RETURN pz_query(DAT_PZ_HANDLE handle, DAT_PZ_PARAM_MASK mask, DAT_PZ_PARAM *param)
+static DAT_PZ_PARAM describe(struct ia *ia, const struct pz *pz)
 {
-	struct ia *ia = enter(handle, DAT_HANDLE_TYPE_PZ);
-
-	(void)mask;
-	if (!ia)
-		return BAD_HANDLE(_PZ);
-	if (!param)
-		return leave(ia, BAD_ARGUMENT(3));
-	param->ia_handle = ia_consumer_handle(ia);
-	return leave(ia, DAT_SUCCESS);
+	(void)pz;
+	return (DAT_PZ_PARAM){ ia_consumer_handle(ia) };
 }
+
+DEFINE_QUERY(pz, PZ, describe)
 
 void pz_destroy(struct pz *pz)
 {
@@ -49,16 +44,5 @@ void pz_destroy(struct pz *pz)
 	object_free(&pz->object);
 }
 
-DAT_RETURN pz_free(DAT_PZ_HANDLE handle)
-{
-	struct pz *pz = handle;
-	struct ia *ia = enter(handle, DAT_HANDLE_TYPE_PZ);
-
-	if (!ia)
-		return BAD_HANDLE(_PZ);
-	if (pz->users)
-		return leave(ia, BAD_STATE(PZ_IN_USE));
-	pz_destroy(pz);
-	ia->counters[DCNT_IA_PZ_FREE]++;
-	return leave(ia, DAT_SUCCESS);
-}
+DEFINE_FREE(pz, PZ, PZ, ((struct pz *)handle)->users ? BAD_STATE(PZ_IN_USE) : DAT_SUCCESS,
+	    pz_destroy)

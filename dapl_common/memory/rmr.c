@@ -117,21 +117,13 @@ bool dapl_window_invalidate(struct dapl_ep *ep, uint32_t key)
 	return true;
 }
 
-DAT_RETURN rmr_query(DAT_RMR_HANDLE handle, DAT_RMR_PARAM_MASK mask, DAT_RMR_PARAM *param)
+static DAT_RMR_PARAM describe(struct ia *ia, struct rmr *rmr)
 {
-	struct rmr *rmr = handle;
-	struct ia *ia = enter(handle, DAT_HANDLE_TYPE_RMR);
-
-	(void)mask;
-	if (!ia)
-		return BAD_HANDLE(_RMR);
-	if (!param)
-		return leave(ia, BAD_ARGUMENT(3));
 	rmr_hold(rmr);
 
 	const struct dapl_region *window = &rmr->pub;
 	const struct dapl_region *lmr = window->parent;
-	*param = (DAT_RMR_PARAM){
+	DAT_RMR_PARAM param = {
 		.ia_handle = ia_consumer_handle(ia),
 		.pz_handle = pz_of(window->pz),
 		.mem_priv = (DAT_MEM_PRIV_FLAGS)window->rights,
@@ -141,13 +133,15 @@ DAT_RETURN rmr_query(DAT_RMR_HANDLE handle, DAT_RMR_PARAM_MASK mask, DAT_RMR_PAR
 		.va_type = rmr->va_type,
 	};
 	if (lmr)
-		param->lmr_triplet = (DAT_LMR_TRIPLET){
+		param.lmr_triplet = (DAT_LMR_TRIPLET){
 			.virtual_address = lmr->base + (window->address - lmr->address),
 			.segment_length = (DAT_SEG_LENGTH)window->length,
 			.lmr_context = lmr->local_key,
 		};
-	return leave(ia, DAT_SUCCESS);
+	return param;
 }
+
+DEFINE_QUERY(rmr, RMR, describe)
 
 void rmr_destroy(struct rmr *rmr)
 {
@@ -166,13 +160,4 @@ void rmr_destroy(struct rmr *rmr)
 	region_close(ia, &window, ia->runtime.one_lock);
 }
 
-DAT_RETURN rmr_free(DAT_RMR_HANDLE handle)
-{
-	struct ia *ia = enter(handle, DAT_HANDLE_TYPE_RMR);
-
-	if (!ia)
-		return BAD_HANDLE(_RMR);
-	rmr_destroy(handle);
-	ia->counters[DCNT_IA_RMR_FREE]++;
-	return leave(ia, DAT_SUCCESS);
-}
+DEFINE_FREE(rmr, RMR, RMR, DAT_SUCCESS, rmr_destroy)

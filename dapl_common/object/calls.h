@@ -4,7 +4,7 @@
 
 #include <stdarg.h>
 
-#include "dapl_common/object/object.h"
+#include "dapl_common/object/enter.h"
 
 /* clang-format off */
 #define EACH_CALL(X) \
@@ -35,5 +35,55 @@ DAT_RETURN ia_open(DAT_NAME_PTR name, DAT_COUNT async_length, DAT_EVD_HANDLE *as
 		   DAT_IA_HANDLE *ia_handle);
 DAT_RETURN ia_ha_related(DAT_IA_HANDLE ia_handle, DAT_NAME_PTR name, DAT_BOOLEAN *related);
 DAT_RETURN handle_extendedop(DAT_HANDLE handle, DAT_EXTENDED_OP op, va_list args);
+
+/*
+ * Defines a call of the data path, whose parameters after `handle` come last. It has two ways in to
+ * the same code, locked(lane, arguments), so that the lock's owner saves no registers for a mutex.
+ */
+#define UNWRAP(...) __VA_ARGS__
+#define DEFINE_FAST_CALL(name, KIND, locked, arguments, ...)                                       \
+	static NOINLINE DAT_RETURN name##_by_mutex(DAT_HANDLE handle, __VA_ARGS__)                 \
+	{                                                                                          \
+		struct lane *lane = enter_lane_again(handle, DAT_HANDLE_TYPE_##KIND);              \
+		return likely(lane) ? locked(lane, UNWRAP arguments) : BAD_HANDLE(_##KIND);        \
+	}                                                                                          \
+	DAT_RETURN name(DAT_HANDLE handle, __VA_ARGS__)                                            \
+	{                                                                                          \
+		struct lane *lane;                                                                 \
+		if (!enter_as_owner(handle, DAT_HANDLE_TYPE_##KIND, &lane))                        \
+			return name##_by_mutex(UNWRAP arguments);                                  \
+		return locked(lane, UNWRAP arguments);                                             \
+	}
+
+/* Defines `kind`_query, which fills in every field whatever the mask: describe(ia, object). */
+#define DEFINE_QUERY(kind, KIND, describe)                                                         \
+	DAT_RETURN kind##_query(DAT_HANDLE handle, DAT_##KIND##_PARAM_MASK mask,                   \
+				DAT_##KIND##_PARAM *param)                                         \
+	{                                                                                          \
+		struct ia *ia = enter(handle, DAT_HANDLE_TYPE_##KIND);                             \
+                                                                                                   \
+		(void)mask;                                                                        \
+		if (!ia)                                                                           \
+			return BAD_HANDLE(_##KIND);                                                \
+		if (param)                                                                         \
+			*param = describe(ia, handle);                                             \
+		return leave(ia, param ? DAT_SUCCESS : BAD_ARGUMENT(3));                           \
+	}
+
+/* Defines `kind`_free, which counts as a `COUNTED`. `refusal` is an error for `handle`, or 0. */
+#define DEFINE_FREE(kind, KIND, COUNTED, refusal, destroy)                                         \
+	DAT_RETURN kind##_free(DAT_HANDLE handle)                                                  \
+	{                                                                                          \
+		struct ia *ia = enter(handle, DAT_HANDLE_TYPE_##KIND);                             \
+                                                                                                   \
+		if (!ia)                                                                           \
+			return BAD_HANDLE(_##KIND);                                                \
+                                                                                                   \
+		const DAT_RETURN status = refusal;                                                 \
+		if (!status)                                                                       \
+			destroy(handle);                                                           \
+		ia->counters[DCNT_IA_##COUNTED##_FREE] += !status;                                 \
+		return leave(ia, status);                                                          \
+	}
 
 #endif

@@ -13,25 +13,11 @@
 static THREAD_LOCAL int cancel_state;
 static THREAD_LOCAL const struct ia *visited;
 
-/* It may move at any time before that. */
-static struct lane *lock_lane_of(const struct object *object)
-{
-	for (;;) {
-		struct lane *lane = load_acquire(&object->lane);
-
-		if (unlikely(!lock_acquire(&lane->lock)))
-			return NULL;
-		if (likely(load_relaxed(&object->lane) == lane))
-			return lane;
-		lock_release(DAT_SUCCESS);
-	}
-}
-
 struct lane *enter_lane_again(DAT_HANDLE handle, DAT_HANDLE_TYPE kind)
 {
 	lock_retreat();
 
-	struct lane *lane = lock_lane_of(handle);
+	struct lane *lane = lane_acquire(&((struct object *)handle)->lane);
 	if (likely(!lane || object_kind(handle) == kind))
 		return lane;
 	lock_release(DAT_SUCCESS);
@@ -79,15 +65,6 @@ DAT_RETURN leave(struct ia *ia, DAT_RETURN status)
 	return status;
 }
 
-struct ia *enter_any(DAT_HANDLE handle)
-{
-	if (!handle_is_pointer(handle))
-		return NULL;
-
-	const DAT_HANDLE_TYPE kind = object_kind(handle);
-	return (uint32_t)kind < KIND_COUNT ? enter(handle, kind) : NULL;
-}
-
 void ia_step_out(struct ia *ia)
 {
 	visited = ia;
@@ -107,7 +84,7 @@ bool ia_is_visited_by_this_thread(const struct ia *ia)
 	return visited == ia;
 }
 
-static bool come_back(struct object *object, uint64_t time, void (*action)(struct object *object))
+bool object_control(struct object *object, uint64_t time, void (*action)(struct object *object))
 {
 	struct ia *ia = object->ia;
 	struct runtime *runtime = &ia->runtime;
@@ -134,7 +111,7 @@ static bool come_back(struct object *object, uint64_t time, void (*action)(struc
 			runtime_unlock(runtime);
 	}
 	if (!had_adapter)
-		lock_lane_of(object);
+		lane_acquire(&object->lane);
 	runtime->visitors--;
 	visited = NULL;
 	pthread_setcancelstate(state, NULL);
@@ -143,12 +120,7 @@ static bool come_back(struct object *object, uint64_t time, void (*action)(struc
 
 bool object_pause(struct object *object, uint64_t time)
 {
-	return come_back(object, time, NULL);
-}
-
-bool object_control(struct object *object, void (*action)(struct object *object))
-{
-	return come_back(object, 0, action);
+	return object_control(object, time, NULL);
 }
 
 uint64_t peer_wait_next(struct peer_wait *wait, const struct ia *ia, pid_t peer, const char *what)

@@ -12,8 +12,7 @@ static ALWAYS_INLINE bool enter_as_owner(DAT_HANDLE handle, DAT_HANDLE_TYPE kind
 {
 	const struct object *object = handle;
 
-	/* Pairs with the stores in object_new() and group_move(). A freed object still names a
-	 * lane. */
+	/* Pairs with the stores in object_new() and group_move(). A freed object keeps a lane. */
 	*lane = load_acquire(&object->lane);
 	return likely(lock_try_as_owner(&(*lane)->lock) && object_kind(object) == kind &&
 		      load_relaxed(&object->lane) == *lane);
@@ -32,13 +31,11 @@ static ALWAYS_INLINE struct lane *enter_lane(DAT_HANDLE handle, DAT_HANDLE_TYPE 
 /* ---- Other calls. They take the adapter's lock and the object's lane, and cannot be cancelled. */
 
 struct ia *enter(DAT_HANDLE handle, DAT_HANDLE_TYPE kind);
-struct ia *enter_any(DAT_HANDLE handle);
 DAT_RETURN leave(struct ia *ia, DAT_RETURN status);
 /* The part of leave() that is left to do when the adapter is gone. */
 void allow_cancellation(void);
 
-/* Lets go of all locks for a while. The adapter stays open until ia_step_in(), which holds no lane.
- */
+/* Lets go of all locks. The adapter stays open until ia_step_in(), which holds no lane. */
 void ia_step_out(struct ia *ia);
 void ia_step_in(struct ia *ia);
 /* Whether this thread is between those two, as it is when a signal handler has interrupted it. */
@@ -51,8 +48,8 @@ bool ia_is_visited_by_this_thread(const struct ia *ia);
 
 /* Naps for that many nanoseconds, if any, and has the pending tasks run. */
 bool object_pause(struct object *object, uint64_t time);
-/* Calls `action` with the adapter's lock and the object's lane. */
-bool object_control(struct object *object, void (*action)(struct object *object));
+/* The same, and then calls `action` with the adapter's lock and the object's lane. */
+bool object_control(struct object *object, uint64_t time, void (*action)(struct object *object));
 
 /* A wait for a peer to finish a copy that it has begun. It starts zeroed. */
 struct peer_wait {

@@ -149,6 +149,6 @@ bool group_follow_slowly(struct object *object)
 	else if (lane->runtime->one_lock)
 		object->calls_to_stay = UINT32_MAX;
 	else
-		return object_control(object, follow);
+		return object_control(object, 0, follow);
 	return true;
 }

@@ -30,12 +30,11 @@ void group_join(struct bond *bond, struct object *mover, struct object *stayer);
 void group_part(struct bond *bond);
 void group_move(struct object *object, struct lane *to);
 
-/* On the data path, before a thread polls the object or sleeps on it. Returns as object_control().
- */
+/* On the data path, before a thread polls the object or sleeps on it. False if it was freed. */
 bool group_follow_slowly(struct object *object);
 
 /* Whether that is needed. If not, it counts the call. */
-static ALWAYS_INLINE bool group_stays_no_longer(struct object *object, const struct lane *lane)
+static ALWAYS_INLINE bool group_should_move(struct object *object, const struct lane *lane)
 {
 	if (likely(load_relaxed(&lane->user) == this_thread))
 		return false;
@@ -47,7 +46,7 @@ static ALWAYS_INLINE bool group_stays_no_longer(struct object *object, const str
 
 static ALWAYS_INLINE bool group_follow_thread(struct object *object)
 {
-	return !group_stays_no_longer(object, load_relaxed(&object->lane)) ||
+	return !group_should_move(object, load_relaxed(&object->lane)) ||
 	       group_follow_slowly(object);
 }
 

@@ -1,5 +1,4 @@
-/* An open adapter: what all its objects share. Under the adapter's lock, unless it says otherwise.
- */
+/* An open adapter: what all its objects share. Under its lock, unless it says otherwise. */
 #ifndef DAPL_COMMON_IA_H
 #define DAPL_COMMON_IA_H
 

@@ -8,7 +8,6 @@
 #include <dapl/kit/log.h>
 
 #include "dapl_common/object/ia.h"
-#include "dapl_common/runtime/process.h"
 
 #if __has_include(<sanitizer/asan_interface.h>)
 #include <sanitizer/asan_interface.h>
@@ -66,22 +65,13 @@ void pool_return(struct object *object, DAT_HANDLE_TYPE kind)
 
 static DAT_COUNT limit_of(const DAT_IA_ATTR *attr, DAT_HANDLE_TYPE kind)
 {
-	switch (kind) {
-	case DAT_HANDLE_TYPE_EP:
-		return attr->max_eps;
-	case DAT_HANDLE_TYPE_EVD:
-		return attr->max_evds;
-	case DAT_HANDLE_TYPE_LMR:
-		return attr->max_lmrs;
-	case DAT_HANDLE_TYPE_PZ:
-		return attr->max_pzs;
-	case DAT_HANDLE_TYPE_RMR:
-		return attr->max_rmrs;
-	case DAT_HANDLE_TYPE_SRQ:
-		return attr->max_srqs;
-	default:
-		return INT32_MAX;
-	}
+	const DAT_COUNT *const limits[KIND_COUNT] = {
+		[DAT_HANDLE_TYPE_EP] = &attr->max_eps,	 [DAT_HANDLE_TYPE_EVD] = &attr->max_evds,
+		[DAT_HANDLE_TYPE_LMR] = &attr->max_lmrs, [DAT_HANDLE_TYPE_PZ] = &attr->max_pzs,
+		[DAT_HANDLE_TYPE_RMR] = &attr->max_rmrs, [DAT_HANDLE_TYPE_SRQ] = &attr->max_srqs,
+	};
+
+	return limits[kind] ? *limits[kind] : INT32_MAX;
 }
 
 void *object_new(struct ia *ia, DAT_HANDLE_TYPE kind, size_t size)

@@ -18,6 +18,8 @@
 /* A live object's tag is this plus its kind, which no other provider's is likely to be. */
 #define TAG_BASE 0x4e754400U
 
+/* DAT has no subtype for an EVD as such. */
+#define DAT_INVALID_HANDLE_EVD DAT_INVALID_HANDLE1
 #define BAD_HANDLE(which) DAPL_ERROR(DAT_INVALID_HANDLE, DAT_INVALID_HANDLE##which)
 #define BAD_ARGUMENT(number) DAPL_ERROR(DAT_INVALID_PARAMETER, DAT_INVALID_ARG##number)
 #define BAD_STATE(which) DAPL_ERROR(DAT_INVALID_STATE, DAT_INVALID_STATE_##which)

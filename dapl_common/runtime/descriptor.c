@@ -5,14 +5,14 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include <dapl/provider.h>
+#include <dapl/kit/heap.h>
 
-#include "dapl_common/runtime/process.h"
+#include "dapl_common/runtime/os.h"
+#include "dapl_common/runtime/thread.h"
 
 #define STANDARD_STREAMS 3
 
@@ -80,30 +80,31 @@ void descriptors_close_inherited(void)
 	guards = 0;
 }
 
-static bool make_room(size_t fd)
+void *fd_table_cover(void *table, size_t *slots, size_t slot_size, int fd)
 {
-	if (fd < owned_size)
-		return true;
+	const size_t wanted = 2 * (size_t)fd + 64;
 
-	const size_t size = 2 * fd + 256;
-	bool *grown = realloc(owned, size);
+	if ((size_t)fd < *slots)
+		return table;
 
-	if (!grown)
-		return false;
-	memset(grown + owned_size, 0, size - owned_size);
-	owned = grown;
-	owned_size = size;
-	return true;
+	char *grown = heap_array(table, wanted, slot_size);
+	if (grown) {
+		memset(grown + *slots * slot_size, 0, (wanted - *slots) * slot_size);
+		*slots = wanted;
+	}
+	return grown;
 }
 
 bool dapl_fd_adopt(int fd)
 {
 	mutex_lock(&process_mutex);
-	const bool recorded = make_room((size_t)fd);
-	if (recorded)
+	bool *table = fd_table_cover(owned, &owned_size, sizeof(*owned), fd);
+	if (table) {
+		owned = table;
 		owned[fd] = true;
+	}
 	mutex_unlock(&process_mutex);
-	return recorded;
+	return table;
 }
 
 static int move_off_streams(int fd)

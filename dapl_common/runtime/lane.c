@@ -1,12 +1,24 @@
-/* Making and closing lanes. */
+/* Finding, making and closing lanes. */
 #include <string.h>
 
 #include <dapl/kit/heap.h>
 
-#include "dapl_common/runtime/process.h"
 #include "dapl_common/runtime/runtime.h"
 
 static struct lane *free_lanes; /* under process_mutex */
+
+struct lane *lane_acquire(struct lane *const _Atomic *place)
+{
+	for (;;) {
+		struct lane *lane = load_acquire(place);
+
+		if (unlikely(!lock_acquire(&lane->lock)))
+			return NULL;
+		if (likely(load_relaxed(place) == lane))
+			return lane;
+		lock_release(DAT_SUCCESS);
+	}
+}
 
 static bool poll_nothing(struct dapl_lane *view, struct dapl_evd *evd)
 {

@@ -40,12 +40,14 @@ static inline uint32_t lane_key_epoch(const struct lane *lane)
 	return lane->views[0].key_epoch;
 }
 
-/* Has the transports report what they have for the EVD, or for all. Returns whether there was any.
- */
+/* Has the transports report what they have for the EVD, or for all. False if nothing. */
 static ALWAYS_INLINE bool lane_poll(struct lane *lane, struct dapl_evd *evd)
 {
 	return lane->poll(lane->views, evd);
 }
+
+/* Takes the lock of the lane that is named there, which changes until then. As lock_acquire(). */
+struct lane *lane_acquire(struct lane *const _Atomic *place);
 
 /* The rest needs the adapter's lock. A new lane is held; NULL has been logged. */
 

@@ -6,7 +6,6 @@
 #include <unistd.h>
 
 #include "dapl_common/runtime/os.h"
-#include "dapl_common/runtime/process.h"
 
 #if HAVE_MEMBARRIER
 #include <linux/membarrier.h>

@@ -92,12 +92,6 @@ static ALWAYS_INLINE bool lock_acquire(struct lock *lock)
 	return lock_acquire_by_mutex(lock);
 }
 
-/* On the data path. */
-static inline bool lock_is_mine(const struct lock *lock)
-{
-	return this_thread->by_mutex == lock || load_relaxed(&this_thread->inside) == lock->id;
-}
-
 /* This thread will never own a lock. */
 void lock_shun_ownership(void);
 

@@ -1,4 +1,4 @@
-/* The kernel's means of sleeping and waking. None of these is a cancellation point. */
+/* Helpers for the kernel's sleeping, waking and descriptors. None is a cancellation point. */
 #ifndef DAPL_COMMON_OS_H
 #define DAPL_COMMON_OS_H
 
@@ -19,5 +19,11 @@ void eventfd_clear(int fd);
 
 /* 0 fires at once, and DAPL_NEVER never. */
 void timerfd_set(int fd, uint64_t deadline);
+
+/* Grows a table by descriptor, with zeros, until it has `fd`. NULL leaves it as it was. */
+void *fd_table_cover(void *table, size_t *slots, size_t slot_size, int fd);
+
+/* Asks the kernel to run the calling thread soon after each wake-up, for short turns. */
+void schedule_promptly(void);
 
 #endif

@@ -2,7 +2,7 @@
  * A forked child that kept our descriptors would keep dead listeners and connections alive, and one
  * that used our handles would speak for its parent. So it closes the first and loses the second.
  */
-#include "dapl_common/runtime/process.h"
+#include "dapl_common/runtime/thread.h"
 
 pthread_mutex_t process_mutex = PTHREAD_MUTEX_INITIALIZER;
 uint32_t process_generation = 1;

@@ -58,17 +58,14 @@ static void arm_if_unattended(struct lane *lane)
 		timerfd_set(lane->progress.timer.fd, again);
 }
 
-void progress_rearm(struct lane *lane)
+void dapl_lane_rearm(struct dapl_lane *view)
 {
+	const struct lane *lane = lane_of(view);
+
 	if (lane->progress.leader)
 		waiter_wake(lane->progress.leader);
 	else if (is_unattended(&lane->progress) && lane->progress.timer.fd >= 0)
 		timerfd_set(lane->progress.timer.fd, 0);
-}
-
-void dapl_lane_rearm(struct dapl_lane *view)
-{
-	progress_rearm(lane_of(view));
 }
 
 static void set_listening(struct runtime *runtime, struct wakers *wakers, bool listening)
@@ -363,7 +360,7 @@ void progress_abandon(struct lane *lane)
 
 	forget_sources(lane->runtime, wakers);
 	wakers->abandoned = true;
-	progress_rearm(lane);
+	dapl_lane_rearm(lane->views);
 }
 
 void progress_close(struct lane *lane)

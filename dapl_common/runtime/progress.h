@@ -80,15 +80,12 @@ void progress_update(struct lane *lane);
 /* Counts a subscriber in (+1) or out (-1). */
 void progress_subscribe(struct lane *lane, int change);
 
-/* Makes a thread that is about to sleep the leader, and returns what it sleeps on; or a follower.
- */
+/* For a thread that is about to sleep: what it sleeps on as the leader, or NULL as a follower. */
 struct wakers *progress_join(struct lane *lane, struct waiter *waiter);
 void progress_quit(struct lane *lane, const struct waiter *waiter);
 /* The leader, or the one that was, has woken and will not sleep on them again. */
 void progress_return_wakers(struct runtime *runtime, struct wakers *wakers);
 /* Arms the transports. Returns when to do so again. */
 uint64_t progress_arm(struct lane *lane);
-/* Has whoever is in charge do that soon. */
-void progress_rearm(struct lane *lane);
 
 #endif

@@ -3,17 +3,13 @@
 #include <errno.h>
 #include <signal.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/epoll.h>
 #include <sys/timerfd.h>
 
-#include <dapl/kit/heap.h>
 #include <dapl/kit/log.h>
 
 #include "dapl_common/runtime/os.h"
 #include "dapl_common/runtime/runtime.h"
-#include "dapl_common/runtime/schedule.h"
-#include "dapl_common/runtime/timers.h"
 
 #define BATCH 64
 /* While descriptors queue up: timers that make more of them ready would never let that end. */
@@ -48,8 +44,15 @@ void wake_soon(const uint32_t *futex)
 		futex_wake(futex, 1);
 }
 
-void timer_start(struct reactor *reactor, struct dapl_timer *timer, uint64_t deadline)
+static struct reactor *reactor_of(const struct dapl_ia *ia)
 {
+	return &transport_of(ia)->runtime->reactor;
+}
+
+void dapl_timer_start(struct dapl_ia *ia, struct dapl_timer *timer, uint64_t deadline)
+{
+	struct reactor *reactor = reactor_of(ia);
+
 	mutex_lock(&reactor->mutex);
 	if (timer->started)
 		timers_remove(&reactor->timers, timer);
@@ -62,27 +65,14 @@ void timer_start(struct reactor *reactor, struct dapl_timer *timer, uint64_t dea
 	mutex_unlock(&reactor->mutex);
 }
 
-void timer_stop(struct reactor *reactor, struct dapl_timer *timer)
+void dapl_timer_stop(struct dapl_ia *ia, struct dapl_timer *timer)
 {
+	struct reactor *reactor = reactor_of(ia);
+
 	mutex_lock(&reactor->mutex);
 	if (timer->started)
 		timers_remove(&reactor->timers, timer);
 	mutex_unlock(&reactor->mutex);
-}
-
-static struct reactor *reactor_of(const struct dapl_ia *ia)
-{
-	return &transport_of(ia)->runtime->reactor;
-}
-
-void dapl_timer_start(struct dapl_ia *ia, struct dapl_timer *timer, uint64_t deadline)
-{
-	timer_start(reactor_of(ia), timer, deadline);
-}
-
-void dapl_timer_stop(struct dapl_ia *ia, struct dapl_timer *timer)
-{
-	timer_stop(reactor_of(ia), timer);
 }
 
 bool reactor_listen(const struct reactor *reactor, struct source *source, int change,
@@ -93,30 +83,17 @@ bool reactor_listen(const struct reactor *reactor, struct source *source, int ch
 	return source->fd < 0 || epoll_ctl(reactor->epoll_fd, change, source->fd, &event) == 0;
 }
 
-static bool make_room(struct reactor *reactor, size_t fd)
-{
-	if (fd < reactor->watch_slots)
-		return true;
-
-	const size_t slots = 2 * fd + 16;
-	struct dapl_watch **grown = heap_array(reactor->watches, slots, sizeof(void *));
-
-	if (!grown)
-		return false;
-	memset(grown + reactor->watch_slots, 0, (slots - reactor->watch_slots) * sizeof(void *));
-	reactor->watches = grown;
-	reactor->watch_slots = slots;
-	return true;
-}
-
 DAT_RETURN dapl_watch_start(struct dapl_ia *ia, struct dapl_watch *watch, uint32_t events)
 {
 	struct reactor *reactor = reactor_of(ia);
 	struct epoll_event event = { .events = events, .data.u64 = tag_of(watch->fd) };
 	const int op = watch->started ? EPOLL_CTL_MOD : EPOLL_CTL_ADD;
+	void *table =
+		fd_table_cover(reactor->watches, &reactor->watch_slots, sizeof(void *), watch->fd);
 
-	if (!make_room(reactor, (size_t)watch->fd) ||
-	    epoll_ctl(reactor->epoll_fd, op, watch->fd, &event) != 0) {
+	if (table)
+		reactor->watches = table;
+	if (!table || epoll_ctl(reactor->epoll_fd, op, watch->fd, &event) != 0) {
 		log_error("%s: cannot watch a descriptor: %m", ia->name);
 		return DAPL_NO_RESOURCE;
 	}
@@ -279,7 +256,7 @@ DAT_RETURN reactor_start(struct runtime *runtime)
 void reactor_stop(struct runtime *runtime)
 {
 	runtime->reactor.stopping = true;
-	timer_start(&runtime->reactor, &runtime->task_timer, 0);
+	dapl_timer_start(&runtime->transports->pub, &runtime->task_timer, 0);
 	runtime_unlock(runtime);
 	pthread_join(runtime->reactor.thread, NULL);
 	runtime_relock(runtime);

@@ -35,11 +35,13 @@ DAT_RETURN reactor_start(struct runtime *runtime);
 void reactor_stop(struct runtime *runtime);
 void reactor_close(struct runtime *runtime);
 
-/* These need no lock. `change` and `events` are epoll's. */
+/* This needs no lock. `change` and `events` are epoll's. */
 bool reactor_listen(const struct reactor *reactor, struct source *source, int change,
 		    uint32_t events);
-void timer_start(struct reactor *reactor, struct dapl_timer *timer, uint64_t deadline);
-void timer_stop(struct reactor *reactor, struct dapl_timer *timer);
+
+/* timers.c: `*first` is the timer with the earliest deadline, or NULL. */
+void timers_insert(struct dapl_timer **first, struct dapl_timer *timer);
+void timers_remove(struct dapl_timer **first, struct dapl_timer *timer);
 
 bool reactor_is_this_thread(const struct reactor *reactor);
 

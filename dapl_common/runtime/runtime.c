@@ -3,8 +3,6 @@
 
 #include <dapl/kit/settings.h>
 
-#include "dapl_common/runtime/process.h"
-
 THREAD_LOCAL const struct runtime *held_runtime;
 
 bool runtime_lock(struct runtime *runtime)
@@ -102,7 +100,7 @@ void task_queue(struct runtime *runtime, struct task *task)
 	}
 	mutex_unlock(&runtime->reactor.mutex);
 	if (!runtime_is_mine(runtime))
-		timer_start(&runtime->reactor, &runtime->task_timer, 0);
+		dapl_timer_start(&runtime->transports->pub, &runtime->task_timer, 0);
 }
 
 void task_cancel(struct runtime *runtime, struct task *task)

@@ -3,7 +3,7 @@
  * short time slice preempts them when it wakes; older kernels ignore the request. This has a file
  * to itself because the kernel's header clashes with <sched.h>.
  */
-#include "dapl_common/runtime/schedule.h"
+#include "dapl_common/runtime/os.h"
 
 #if HAVE_SCHED_ATTR
 

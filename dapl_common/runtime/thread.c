@@ -2,8 +2,6 @@
 
 #include <dapl/kit/log.h>
 
-#include "dapl_common/runtime/process.h"
-
 /* Threads beyond this many at a time use mutexes only. */
 #define LASTING_RECORDS 1024
 

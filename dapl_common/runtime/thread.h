@@ -1,6 +1,6 @@
 /*
- * What the library knows of a thread, above all whether it is in the middle of a call. One that
- * makes another then is running a signal handler, and is refused.
+ * What the library knows of the process and its threads, above all whether one is in the middle of
+ * a call. One that makes another then is running a signal handler, and is refused.
  */
 #ifndef DAPL_COMMON_THREAD_H
 #define DAPL_COMMON_THREAD_H
@@ -21,8 +21,7 @@
 #define INSIDE_BY_MUTEX UINT32_MAX
 
 struct thread {
-	_Atomic uint32_t
-		inside; /* the id of the lock that it holds as owner, INSIDE_BY_MUTEX or 0 */
+	_Atomic uint32_t inside;   /* the id of a lock held as owner, INSIDE_BY_MUTEX or 0 */
 	_Atomic uint32_t revokers; /* threads that may be waiting for it to leave as owner */
 	struct lock *by_mutex;	   /* the lock that it holds on the data path, if not as owner */
 	bool reentered;		   /* lock_try_as_owner() has just found it inside already */
@@ -51,7 +50,15 @@ static ALWAYS_INLINE void thread_leave(void)
 void mutex_lock(pthread_mutex_t *mutex);
 void mutex_unlock(pthread_mutex_t *mutex);
 
-/* In a forked child: no record that may own one of the parent's locks is used again. */
+/* Guards this library's globals. */
+extern pthread_mutex_t process_mutex;
+/* Is another in a forked child, and never 0. */
+extern uint32_t process_generation __attribute__((visibility("hidden")));
+
+/* Installs the fork handlers, once. They call the other two in the child, with process_mutex. */
+bool process_init(void);
+void descriptors_close_inherited(void);
+/* No record that may own one of the parent's locks is used again. */
 void threads_forget(void);
 
 #endif

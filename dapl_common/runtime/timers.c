@@ -1,5 +1,8 @@
-/* A timer's `prev` is its elder sibling, or its parent if it has none. */
-#include "dapl_common/runtime/timers.h"
+/*
+ * A pairing heap of timers. It allocates nothing, so starting a timer cannot fail. A timer's `prev`
+ * is its elder sibling, or its parent if it has none.
+ */
+#include "dapl_common/runtime/reactor.h"
 
 static struct dapl_timer *meld(struct dapl_timer *a, struct dapl_timer *b)
 {

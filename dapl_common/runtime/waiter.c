@@ -60,23 +60,11 @@ static bool finished(const struct waiter *waiter)
 	return waiter->aborted || waiter->ops->satisfied(waiter);
 }
 
-static void step_in(const struct waiter *waiter)
-{
-	for (;;) {
-		struct lane *lane = waiter->lane;
-
-		lock_acquire(&lane->lock);
-		if (likely(lane == waiter->lane))
-			return;
-		lock_release(DAT_SUCCESS);
-	}
-}
-
 /* Gives other threads a chance at the lane. */
 static void step_aside(const struct waiter *waiter)
 {
 	lock_release(DAT_SUCCESS);
-	step_in(waiter);
+	lane_acquire(&waiter->lane);
 }
 
 /*
@@ -179,7 +167,7 @@ cancelled(void *argument)
 {
 	struct waiter *waiter = argument;
 
-	step_in(waiter);
+	lane_acquire(&waiter->lane);
 	wake_up(waiter);
 	finish(waiter);
 	lock_release(DAT_SUCCESS);
@@ -253,7 +241,7 @@ static void doze(struct waiter *waiter, uint64_t deadline, int cancel_state)
 	pthread_cleanup_pop(0);
 	if (shared && waiter->fds[1].revents)
 		read_shared_descriptor(waiter);
-	step_in(waiter);
+	lane_acquire(&waiter->lane);
 	wake_up(waiter);
 	for (nfds_t i = 1; i < fd_count && waiter->joined && !shared; i++) {
 		if (waiter->fds[i].revents)
@@ -292,10 +280,10 @@ static void sleep_until(struct waiter *waiter, uint64_t deadline)
 static COLD void end_outer_wait(const struct waiter *waiter, struct waiter *outer)
 {
 	lock_release(DAT_SUCCESS);
-	step_in(outer);
+	lane_acquire(&outer->lane);
 	waiter_end_if_interrupted(outer, WAIT_INTERRUPTED);
 	lock_release(DAT_SUCCESS);
-	step_in(waiter);
+	lane_acquire(&waiter->lane);
 }
 
 void waiter_block(struct waiter *waiter, DAT_TIMEOUT timeout)

@@ -1,5 +1,4 @@
-/* Binding windows. A bind takes effect when it is posted; its completion keeps its place in line.
- */
+/* Binding windows. A bind takes effect when it is posted, and completes in its turn. */
 #include "dapl_common/object/calls.h"
 #include "dapl_common/transfer/post.h"
 

@@ -1,5 +1,4 @@
-/* The phases of an endpoint, and DAT's names for them. connection/state.c leads from one to the
- * next. */
+/* The phases of an endpoint, and DAT's names for them. connection/state.c has the steps. */
 #ifndef DAPL_COMMON_PHASE_H
 #define DAPL_COMMON_PHASE_H
 

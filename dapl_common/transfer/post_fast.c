@@ -3,9 +3,6 @@
  * that has room. It applies post.h's rules but explains no refusal: post.c starts over and finds
  * out. Arguments go into the queue's next entry as early as they can, which keeps the rest in
  * registers.
- *
- * Each call has two ways in to the same code, so that the lock's owner saves no registers for a
- * mutex.
  */
 #include "dapl_common/object/calls.h"
 #include "dapl_common/transfer/post.h"
@@ -139,63 +136,13 @@ static ALWAYS_INLINE DAT_RETURN receive_locked(const struct lane *lane, struct e
 	return lock_release(DAT_SUCCESS);
 }
 
-static NOINLINE DAT_RETURN send_by_mutex(DAT_EP_HANDLE handle, DAT_COUNT count,
-					 DAT_LMR_TRIPLET *local, DAT_DTO_COOKIE cookie,
-					 DAT_COMPLETION_FLAGS flags)
-{
-	const struct lane *lane = enter_lane_again(handle, DAT_HANDLE_TYPE_EP);
-
-	return likely(lane) ? send_locked(lane, handle, count, local, cookie, flags)
-			    : BAD_HANDLE(_EP);
-}
-
-DAT_RETURN ep_post_send(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LMR_TRIPLET *local,
-			DAT_DTO_COOKIE cookie, DAT_COMPLETION_FLAGS flags)
-{
-	struct lane *lane;
-
-	if (!enter_as_owner(handle, DAT_HANDLE_TYPE_EP, &lane))
-		return send_by_mutex(handle, count, local, cookie, flags);
-	return send_locked(lane, handle, count, local, cookie, flags);
-}
-
-static NOINLINE DAT_RETURN write_by_mutex(DAT_EP_HANDLE handle, DAT_COUNT count,
-					  DAT_LMR_TRIPLET *local, DAT_DTO_COOKIE cookie,
-					  const DAT_RMR_TRIPLET *remote, DAT_COMPLETION_FLAGS flags)
-{
-	const struct lane *lane = enter_lane_again(handle, DAT_HANDLE_TYPE_EP);
-
-	return likely(lane) ? write_locked(lane, handle, count, local, cookie, remote, flags)
-			    : BAD_HANDLE(_EP);
-}
-
-DAT_RETURN ep_post_rdma_write(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LMR_TRIPLET *local,
-			      DAT_DTO_COOKIE cookie, const DAT_RMR_TRIPLET *remote,
-			      DAT_COMPLETION_FLAGS flags)
-{
-	struct lane *lane;
-
-	if (!enter_as_owner(handle, DAT_HANDLE_TYPE_EP, &lane))
-		return write_by_mutex(handle, count, local, cookie, remote, flags);
-	return write_locked(lane, handle, count, local, cookie, remote, flags);
-}
-
-static NOINLINE DAT_RETURN receive_by_mutex(DAT_EP_HANDLE handle, DAT_COUNT count,
-					    DAT_LMR_TRIPLET *local, DAT_DTO_COOKIE cookie,
-					    DAT_COMPLETION_FLAGS flags)
-{
-	const struct lane *lane = enter_lane_again(handle, DAT_HANDLE_TYPE_EP);
-
-	return likely(lane) ? receive_locked(lane, handle, count, local, cookie, flags)
-			    : BAD_HANDLE(_EP);
-}
-
-DAT_RETURN ep_post_recv(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LMR_TRIPLET *local,
-			DAT_DTO_COOKIE cookie, DAT_COMPLETION_FLAGS flags)
-{
-	struct lane *lane;
-
-	if (!enter_as_owner(handle, DAT_HANDLE_TYPE_EP, &lane))
-		return receive_by_mutex(handle, count, local, cookie, flags);
-	return receive_locked(lane, handle, count, local, cookie, flags);
-}
+DEFINE_FAST_CALL(ep_post_send, EP, send_locked, (handle, count, local, cookie, flags),
+		 DAT_COUNT count, DAT_LMR_TRIPLET *local, DAT_DTO_COOKIE cookie,
+		 DAT_COMPLETION_FLAGS flags)
+DEFINE_FAST_CALL(ep_post_recv, EP, receive_locked, (handle, count, local, cookie, flags),
+		 DAT_COUNT count, DAT_LMR_TRIPLET *local, DAT_DTO_COOKIE cookie,
+		 DAT_COMPLETION_FLAGS flags)
+DEFINE_FAST_CALL(ep_post_rdma_write, EP, write_locked,
+		 (handle, count, local, cookie, remote, flags), DAT_COUNT count,
+		 DAT_LMR_TRIPLET *local, DAT_DTO_COOKIE cookie, const DAT_RMR_TRIPLET *remote,
+		 DAT_COMPLETION_FLAGS flags)

@@ -237,19 +237,8 @@ void srq_destroy(struct srq *srq)
 	free_memory(srq);
 }
 
-DAT_RETURN srq_free(DAT_SRQ_HANDLE handle)
-{
-	struct srq *srq = handle;
-	struct ia *ia = enter(handle, DAT_HANDLE_TYPE_SRQ);
-
-	if (!ia)
-		return BAD_HANDLE(_SRQ);
-	if (srq->users)
-		return leave(ia, BAD_STATE(SRQ_IN_USE));
-	srq_destroy(srq);
-	ia->counters[DCNT_IA_SRQ_FREE]++;
-	return leave(ia, DAT_SUCCESS);
-}
+DEFINE_FREE(srq, SRQ, SRQ, ((struct srq *)handle)->users ? BAD_STATE(SRQ_IN_USE) : DAT_SUCCESS,
+	    srq_destroy)
 
 static bool is_receive_of(const struct srq *srq, const DAT_EVENT *event)
 {
@@ -284,19 +273,11 @@ static uint32_t count_unreaped(struct ia *ia, const struct srq *srq)
 	return count;
 }
 
-DAT_RETURN srq_query(DAT_SRQ_HANDLE handle, DAT_SRQ_PARAM_MASK mask, DAT_SRQ_PARAM *param)
+static DAT_SRQ_PARAM describe(struct ia *ia, const struct srq *srq)
 {
-	const struct srq *srq = handle;
-	struct ia *ia = enter(handle, DAT_HANDLE_TYPE_SRQ);
-
-	(void)mask;
-	if (!ia)
-		return BAD_HANDLE(_SRQ);
-	if (!param)
-		return leave(ia, BAD_ARGUMENT(3));
-
 	const uint32_t unreaped = count_unreaped(ia, srq);
-	*param = (DAT_SRQ_PARAM){
+
+	return (DAT_SRQ_PARAM){
 		.ia_handle = ia_consumer_handle(ia),
 		.srq_state = ia->failed ? DAT_SRQ_STATE_ERROR : DAT_SRQ_STATE_OPERATIONAL,
 		.pz_handle = pz_of(srq->pub.pz),
@@ -306,8 +287,9 @@ DAT_RETURN srq_query(DAT_SRQ_HANDLE handle, DAT_SRQ_PARAM_MASK mask, DAT_SRQ_PAR
 		.available_dto_count = (DAT_COUNT)srq->posted_count,
 		.outstanding_dto_count = (DAT_COUNT)(outstanding(srq) + unreaped),
 	};
-	return leave(ia, DAT_SUCCESS);
 }
+
+DEFINE_QUERY(srq, SRQ, describe)
 
 DAT_RETURN srq_resize(DAT_SRQ_HANDLE handle, DAT_COUNT size)
 {

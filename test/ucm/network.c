@@ -8,7 +8,7 @@
 
 #include <dapl/kit/settings.h>
 
-#include "dapl_common/runtime/timers.h"
+#include "dapl_common/runtime/reactor.h"
 
 #define LATENCY DAPL_MICROSECONDS(10)
 #define TIME_PER_MESSAGE DAPL_MICROSECONDS(20)

@@ -1,6 +1,6 @@
 #include <dapl/kit/compiler.h>
 
-#include "dapl_common/runtime/timers.h"
+#include "dapl_common/runtime/reactor.h"
 #include "test/unit/unit.h"
 
 static void the_earliest_is_first_whatever_starts_and_stops(void)
