@@ -33,12 +33,15 @@ static const char *const events[0x100] = {
 static void print_step(enum phase phase, enum input input)
 {
 	const struct step step = state_step(phase, input);
-	const DAT_EP_STATE from = state_as_dat(phase, true), to = state_as_dat(step.next, true);
+	/* The consumer sees an end, and its event, when the transport has let go. */
+	const enum phase next =
+		step.next == PHASE_ENDING ? state_step(step.next, INPUT_FINISHED).next : step.next;
+	const DAT_EP_STATE from = state_as_dat(phase, true), to = state_as_dat(next, true);
 
 	/* A datagram endpoint's step, one within a connect that fails, and one before a birth. */
 	if (input == INPUT_RESOLVE || input == INPUT_RETRACT || step.next == PHASE_TENTATIVE)
 		return;
-	if (step.next && (from != to || step.event))
+	if (step.next && phase != PHASE_ENDING && (from != to || step.event))
 		printf("%s %s %s\n", states[from], states[to], events[step.event & 0xff]);
 }
 

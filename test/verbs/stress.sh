@@ -5,6 +5,8 @@
 for adapter in "${adapters[@]}"; do
 	suite "stress-$adapter" "${hurried[@]}" "$build/test/stresscheck" "$adapter" --filter 'stress.*' \
 		--timeout $((300 + ${STRESS_SECONDS:-0}))
+	suite "mixer-$adapter" "${hurried[@]}" "$build/test/stresscheck" "$adapter" --filter 'mixer.*' \
+		--timeout $((300 + ${STRESS_SECONDS:-0}))
 	suite "threads-$adapter" "$datcheck" "$adapter" --filter 'threads.*'
 done
 suite "trailer-${adapters[0]}" "$datcheck" "${adapters[0]}" --filter 'trailer.*'
