@@ -7,7 +7,6 @@
 #include <dapl/kit/log.h>
 
 #include "dapl_common/event/cno.h"
-#include "dapl_common/event/evd.h"
 #include "dapl_common/object/calls.h"
 #include "dapl_common/runtime/waiter.h"
 
@@ -19,7 +18,6 @@ bool evd_reallocate(struct evd *evd, uint32_t capacity)
 	capacity = MAX(capacity, DAPL_POLL_BATCH);
 
 	DAT_EVENT *events = heap_lines(capacity * sizeof(*events));
-
 	if (!events)
 		return false;
 	for (uint32_t i = 0; i < evd->count; i++)

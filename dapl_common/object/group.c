@@ -123,7 +123,7 @@ static struct lane *find_lane(struct object *object)
 		if (is_unused(runtime->lanes[i]))
 			return claim(runtime->lanes[i]);
 	}
-	return runtime->lanes[this_thread->number % runtime->lane_count];
+	return runtime->lanes[this_thread->number % MAX(runtime->lane_count, 1)];
 }
 
 static void follow(struct object *object)

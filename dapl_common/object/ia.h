@@ -9,6 +9,7 @@
 #define NAMED_VALUE_MAX 64
 #define KEY_CIPHER_ROUNDS 22
 
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): `object` has to come first */
 struct ia {
 	struct object object;
 	struct runtime runtime;

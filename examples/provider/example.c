@@ -190,15 +190,14 @@ static void example_recv_ready(struct dapl_ep *ep)
 	struct link *link = ep->provider;
 	const struct header *piece = &link->theirs.header;
 	const uint32_t size = piece_length(piece->length - piece->offset, PIECE);
+	const bool sane = piece->offset <= piece->length &&
+			  (piece->op == DAPL_OP_READ || link->theirs.size == size);
 
 	if (!link->holding)
 		return;
-	if (piece->offset > piece->length ||
-	    (piece->op != DAPL_OP_READ && link->theirs.size != size))
-		end(link, DAPL_FAILED, NULL);
-	else if (piece->op == DAPL_OP_SEND || piece->op == DAPL_OP_SEND_INVALIDATE)
+	if (sane && (piece->op == DAPL_OP_SEND || piece->op == DAPL_OP_SEND_INVALIDATE))
 		serve_send(link, piece, size, piece->offset + size == piece->length);
-	else if (piece->op == DAPL_OP_WRITE || piece->op == DAPL_OP_READ)
+	else if (sane && (piece->op == DAPL_OP_WRITE || piece->op == DAPL_OP_READ))
 		serve_rdma(link, piece, size, piece->offset + size == piece->length);
 	else
 		end(link, DAPL_FAILED, NULL);

@@ -15,7 +15,7 @@
 
 /* The keys of one access. That of the first region's LMR is among them if that is a window. */
 struct key_list {
-	uint32_t count;
+	uint64_t count;
 	uint32_t keys[SEGMENTS_MAX + 1];
 };
 
@@ -37,7 +37,7 @@ static ALWAYS_INLINE bool claim(const struct link *link, const struct key_list *
 	for (uint32_t i = 1; i < list->count; i++)
 		store_relaxed(&link->claim->more_keys[i - 1], list->keys[i]);
 	atomic_store(&link->claim->head,
-		     (uint64_t)list->count << 48 | (uint64_t)link->peer_id << 32 | list->keys[0]);
+		     list->count << 48 | (uint64_t)link->peer_id << 32 | list->keys[0]);
 	return atomic_load(&link->theirs->state) < SHM_GONE;
 }
 
@@ -126,7 +126,7 @@ static bool cross_copy(struct link *link, bool to_peer, const struct iovec *loca
 static bool claim_span(const struct link *link, struct span remote)
 {
 	const struct shm_key *slots[SEGMENTS_MAX];
-	struct key_list list = { .count = (uint32_t)remote.count };
+	struct key_list list = { .count = remote.count };
 	struct shm_key entry;
 
 	for (size_t i = 0; i < remote.count; i++) {

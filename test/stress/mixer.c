@@ -10,6 +10,7 @@
 #include "test/stress/usage.h"
 
 #define PLAYERS 3
+#define SINK_SIZE (PLAYERS * (size_t)SLOT)
 #define ROUNDS_PER_SEAT 30
 
 static struct player {
@@ -95,7 +96,8 @@ static bool raid(const struct player *self)
 {
 	raiders++;
 
-	const DAT_RMR_TRIPLET target = { (uintptr_t)sink.bytes, SLOT, sink_key };
+	const DAT_RMR_TRIPLET target = { (uintptr_t)(sink.bytes + (self - players) * SLOT), SLOT,
+					 sink_key };
 	DAT_EVENT event = { 0 };
 
 	while (target.rmr_context && !event.event_data.dto_completion_event_data.status) {
@@ -151,15 +153,15 @@ static void *mix(void *unused)
 static void keep_the_sink(unsigned short *seed)
 {
 	const struct region region =
-		register_bytes(server, sink.bytes, SLOT, DAT_MEM_PRIV_ALL_FLAG);
+		register_bytes(server, sink.bytes, SINK_SIZE, DAT_MEM_PRIV_ALL_FLAG);
 
 	sink_key = region.remote_key;
 	nap(draw(seed, 3 * MILLISECOND));
 	sink_key = 0;
 	OK(dat_lmr_free(region.lmr));
-	blank(sink.bytes, SLOT);
+	blank(sink.bytes, SINK_SIZE);
 	EVENTUALLY(!raiders);
-	CHECK(is_blank(sink.bytes, SLOT));
+	CHECK(is_blank(sink.bytes, SINK_SIZE));
 }
 
 static void play_with(const char *lanes)
@@ -172,7 +174,7 @@ static void play_with(const char *lanes)
 	EQUAL(setenv("NUDAPL_LOG", "none", 1), 0);
 	open_side(client);
 	open_side(server);
-	sink.bytes = allocate(SLOT);
+	sink.bytes = allocate(SINK_SIZE);
 	for (size_t i = 0; i < PLAYERS; i++) {
 		pthread_mutex_init(&players[i].mutex, NULL);
 		players[i].seed[2] = (unsigned short)draw(seed, 65536);

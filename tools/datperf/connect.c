@@ -234,9 +234,8 @@ void ends_connect(struct end *client, struct end *server)
 
 	if (getrlimit(RLIMIT_NOFILE, &files) == 0)
 		setrlimit(RLIMIT_NOFILE, &(struct rlimit){ files.rlim_max, files.rlim_max });
-	if (client)
-		end_prepare(client);
-	if (server)
+	end_prepare(own);
+	if (client && server)
 		end_prepare(server);
 
 	struct service service = server ? service_open(server) : learn_service();

@@ -371,15 +371,19 @@ static void free_under_queued_request(bool sending)
 	OK(dat_lmr_free(doomed.memory.lmr));
 	fill(slot(&doomed, 1), SMALL, 2);
 	post_recvs(server, sending ? 2 : 1);
-	expect_sends(client, 1);
 
+	const DAT_DTO_COMPLETION_STATUS first =
+		next_event(client->request_evd).event_data.dto_completion_event_data.status;
 	const DAT_DTO_COMPLETION_STATUS status =
 		next_event(client->request_evd).event_data.dto_completion_event_data.status;
 
 	if (status == DAT_DTO_SUCCESS) {
+		EQUAL(first, DAT_DTO_SUCCESS);
 		EVENTUALLY(slot_holds(server, 1, SMALL) || holds(slot(server, 1), SMALL, 2));
 		CHECK(slot_holds(server, 1, SMALL));
 	} else {
+		/* A device may meet the fault before the first send is acknowledged. */
+		CHECK(first == DAT_DTO_SUCCESS || first == DAT_DTO_ERR_FLUSHED);
 		EQUAL(status, DAT_DTO_ERR_LOCAL_PROTECTION);
 	}
 }
