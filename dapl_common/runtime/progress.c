@@ -10,9 +10,8 @@
 #include "dapl_common/runtime/waiter.h"
 
 /*
- * A push costs about 3 us in a virtual machine. When the timer fires the poller is asked to push at
- * its next poll, and has ANSWER_TIME for that. So work waits 280 to 700 us for a poller that has
- * left.
+ * A push costs 3 to 20 us in a virtual machine. When the timer fires the poller is asked to answer
+ * at its next poll, within ANSWER_TIME. So work waits 280 to 700 us for a poller that has left.
  */
 #define PUSH_INTERVAL DAPL_MICROSECONDS(420)
 #define PUSH_AHEAD DAPL_MICROSECONDS(550)
@@ -27,7 +26,7 @@
 #define THRESHOLD_MIN 16U
 #define THRESHOLD_MAX (1U << 18)
 #define THRESHOLD_GROWTH 8
-#define THRESHOLD_DECAY 256 /* it loses one part in so many at each push */
+#define THRESHOLD_DECAY 32 /* it loses one part in so many at each push */
 /* A consumer that polls this soon after the adapter's thread found work was waiting for that. */
 #define REACTION_TIME DAPL_MICROSECONDS(300)
 
@@ -142,7 +141,6 @@ void progress_return_wakers(struct runtime *runtime, struct wakers *wakers)
 
 static void push_timer(struct progress *progress, uint64_t now)
 {
-	store_relaxed(&progress->asked, false);
 	progress->pushed_at = now;
 	progress->threshold =
 		MAX(progress->threshold - progress->threshold / THRESHOLD_DECAY, THRESHOLD_MIN);
@@ -182,8 +180,8 @@ void progress_look(struct lane *lane)
 		waiter_depose(progress->leader);
 	else if (!was_polled)
 		progress_update(lane);
-	if (!was_polled || load_relaxed(&progress->asked) ||
-	    now - progress->pushed_at >= PUSH_INTERVAL)
+	store_relaxed(&progress->asked, false);
+	if (!was_polled || now - progress->pushed_at >= PUSH_INTERVAL)
 		push_timer(progress, now);
 }
 
@@ -244,10 +242,10 @@ static void timer_ready(struct source *source)
 		return;
 	}
 	lock_acquire(&lane->lock);
+	arm_if_unattended(lane);
+	take_over_unless_answered(lane);
 	if (load_relaxed(&progress->polled))
-		take_over_unless_answered(lane);
-	else
-		arm_if_unattended(lane);
+		push_timer(progress, dapl_now());
 	lock_release(DAT_SUCCESS);
 }
 

@@ -278,6 +278,7 @@ bool direct_perform(struct link *link, const struct dapl_work *work)
 	struct shm_key entry;
 	struct key_list list;
 
+	link->direct_turns -= link->direct_turns > 0;
 	if (!work->length || !load_relaxed(&link->peer->pid) || !link->shm->direct ||
 	    !read_entry(link, work->remote_key, &entry, &slot))
 		return false;

@@ -217,6 +217,9 @@ struct shm_header {
 	uint32_t address_low, address_high;
 };
 
+/* Flipped in the stamp of a record that its initiator may take back: see late.c. */
+#define SHM_REVOCABLE 0x80000000U
+
 struct shm_slot {
 	_Atomic uint32_t stamp; /* the record's number plus 1, once it is whole */
 	struct shm_header header;
@@ -258,11 +261,11 @@ struct shm_job {
 };
 
 struct shm_side {
-	APART _Atomic uint32_t acked; /* records of the peer that it has dealt with */
+	APART _Atomic uint32_t acked;  /* records of the peer that it has dealt with */
+	APART _Atomic uint32_t taking; /* it may have begun a revocable record beyond those */
 	APART _Atomic uint32_t state;
-	_Atomic uint32_t
-		refusal;      /* why it refused the next record, as the peer's completion status */
-	_Atomic uint32_t hot; /* it polls this link, and needs no bell */
+	_Atomic uint32_t refusal;   /* of the next record, as the peer's completion status */
+	_Atomic uint32_t hot;	    /* it polls this link, and needs no bell */
 	_Atomic uint32_t can_reach; /* the peer's memory */
 	_Atomic uint32_t joined;    /* the active side has taken the accept */
 	_Atomic uint32_t lane;	    /* whose bell the peer has to ring */

@@ -73,9 +73,10 @@ static NOINLINE void receive_stream(struct link *link)
 
 	for (; taken < limit; taken++) {
 		const struct shm_slot *slot = &inbox[(first + taken) % SHM_SLOTS];
+		const uint32_t difference = stamp_difference(inbox, first + taken);
 
-		if (load_acquire(&slot->stamp) != first + taken + 1) {
-			link->rest = STREAM_REST;
+		if (difference) {
+			link->rest = is_record(difference) ? 0 : STREAM_REST;
 			break;
 		}
 		if (!place_simple(link, slot, dapl_queue_at(&queue, queue.head + taken), key_epoch))
@@ -96,7 +97,7 @@ static NOINLINE void receive_stream(struct link *link)
  * A record that acknowledges ours is likely to get an answer, and soon. So this fetches the slot
  * for that now, and leaves what can wait to the next poll: reaping, and the look at the next slot.
  */
-void link_receive_hot(struct link *link)
+void link_receive_hot(struct link *link, bool revocable)
 {
 	const struct shm_slot *slot = &link->inbox[link->received % SHM_SLOTS];
 	const struct dapl_queue *queue = &link->ep->receives;
@@ -116,7 +117,7 @@ void link_receive_hot(struct link *link)
 		prefetch_to_write(&link->outbox[link->written % SHM_SLOTS]);
 		hear(link, ack);
 	}
-	if (unlikely(queue->head == queue->tail) ||
+	if (revocable || unlikely(queue->head == queue->tail) ||
 	    !place_simple(link, slot, dapl_queue_at(queue, queue->head),
 			  link->ep->lane->key_epoch)) {
 		link_receive(link, 1);

@@ -23,6 +23,11 @@ static inline bool returns_data(uint8_t op)
 	return op == DAPL_OP_READ || op == DAPL_OP_FETCH_ADD || op == DAPL_OP_COMPARE_SWAP;
 }
 
+static inline bool is_one_sided(uint8_t op)
+{
+	return op == DAPL_OP_WRITE || op == DAPL_OP_READ;
+}
+
 /* Space never wraps around the end. */
 static ALWAYS_INLINE bool bulk_take(struct link *link, uint32_t size, uint32_t *offset)
 {
@@ -54,7 +59,7 @@ static NOINLINE DAT_RETURN await_and_notify(struct link *link)
 	link_notify(link, true);
 	if (list_linked(&link->awaiting_node))
 		return DAT_SUCCESS;
-	link->alert_at = 0;
+	link->remedy = REMEDY_UNTIMED;
 	list_append(&lane->awaiting, &link->awaiting_node);
 	/* The consumer may be about to sleep on a CNO's descriptor. */
 	if (!lane->polling && lane->eager && load_relaxed(&peer_lane(link)->polling))
@@ -75,14 +80,16 @@ static ALWAYS_INLINE void aim(struct link *link, struct shm_slot *slot,
 static ALWAYS_INLINE void seal(struct link *link, struct shm_slot *slot, uint8_t op, uint8_t flags,
 			       uint32_t length, uint32_t total)
 {
-	const uint32_t stamp = ++link->written;
+	const bool revocable =
+		is_one_sided(op) && (flags & (SHM_FIRST | SHM_LARGE | SHM_SUSPECT)) == SHM_FIRST;
+	const uint32_t stamp = ++link->written ^ (revocable ? SHM_REVOCABLE : 0);
 
 	slot->header.ack = (uint16_t)link->acked;
 	slot->header.op = op;
 	slot->header.flags = flags;
 	slot->header.length = length;
 	slot->header.total = total;
-	/* Pairs with link_has_record(). */
+	/* Pairs with stamp_difference(). */
 	store_release(&slot->stamp, stamp);
 }
 
@@ -164,11 +171,6 @@ static bool write_record(struct link *link, const struct dapl_work *work)
 		flags |= SHM_LAST;
 	publish(link, slot, work, length, flags, returning ? (uint16_t)length : 0);
 	return true;
-}
-
-static inline bool is_one_sided(uint8_t op)
-{
-	return op == DAPL_OP_WRITE || op == DAPL_OP_READ;
 }
 
 /* Whether the ring has nothing that doing the work here and now would overtake. */

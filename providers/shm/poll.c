@@ -140,7 +140,7 @@ static NOINLINE void make_round(struct lane *lane)
 	if (lane->board_count > 1 && lane->polls % POLLS_PER_BOARD_CHECK == 0)
 		answer_some_boards(lane);
 	if (!list_empty(&lane->awaiting))
-		alert_targets(lane, false);
+		chase_late_requests(lane, false);
 	if (lane->polls % POLLS_PER_SWEEP == 0 && !list_empty(&lane->active))
 		sweep(lane, false);
 }
@@ -158,10 +158,14 @@ static ALWAYS_INLINE void visit_hot(struct link *link, const struct dapl_evd *ev
 	/* So that it is on its way together with the record. */
 	if (link->next_line)
 		__builtin_prefetch(link->next_line);
-	if (unlikely(link->rest))
+	if (unlikely(link->rest)) {
 		link->rest--;
-	else if (link_has_record(link))
-		link_receive_hot(link);
+	} else {
+		const uint32_t difference = stamp_difference(link->inbox, link->received);
+
+		if (is_record(difference))
+			link_receive_hot(link, difference);
+	}
 	if (awaits_acks(link, evd))
 		follow_up(link);
 }
@@ -229,7 +233,7 @@ uint64_t shm_arm(struct dapl_lane *pub, bool eager)
 	answer_all_boards(lane);
 	shm_poll(pub, NULL);
 	if (eager)
-		alert_targets(lane, true);
+		chase_late_requests(lane, true);
 	list_for_each (node, &lane->active) {
 		const struct link *link = container_of(node, struct link, active_node);
 

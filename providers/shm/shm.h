@@ -40,9 +40,9 @@ struct lane {
 	struct list active; /* links that each poll looks at */
 	uint32_t polls, hot_count;
 	bool polling, eager;
-	uint32_t alarms; /* set so far */
-	struct list
-		awaiting; /* links with a write, read or atomic that the target has yet to take */
+	uint32_t alarms;      /* set so far */
+	struct list awaiting; /* links whose target has yet to take a write, read or atomic */
+	uint64_t alerted_at, alert_delay;
 
 	struct dapl_lane *pub;
 	struct shm *shm;
@@ -114,6 +114,14 @@ enum heat {
 	HEAT_COOLING, /* it may not have noticed yet that it has to */
 };
 
+/* What comes next for a request that the target leaves in the ring. */
+enum remedy {
+	REMEDY_UNTIMED,
+	REMEDY_TAKE_BACK,
+	REMEDY_ALERT,
+	REMEDY_NONE_LEFT,
+};
+
 /* What the initiator remembers of a record, since it cannot trust the slot. */
 struct note {
 	uint32_t bulk_end;
@@ -163,8 +171,11 @@ struct link {
 	struct list awaiting_node;
 	uint32_t awaited; /* records up to the last that needs no consumer to take it */
 	uint32_t reaped_at_round;
-	uint32_t acked_then; /* at `alert_at` less the time allowed */
-	uint64_t alert_at;   /* or 0 if that is not known yet, or DAPL_NEVER once it is done */
+	uint32_t acked_then; /* when `remedy` was last started over */
+	enum remedy remedy;
+	uint64_t remedy_at;
+	uint32_t direct_turns; /* requests to do directly, although the target seems to poll */
+	uint32_t direct_run, taken_back_at; /* of the last take-back: extra turns, and the record */
 	bool suspect; /* the kernel met a fault in the next request's memory, here or there */
 	uint32_t mapped_key;	 /* of the last access through a mapping */
 	uintptr_t mapped_origin; /* where its address 0 would be; a hint, which may be stale */
@@ -224,8 +235,11 @@ bool alerts_open(struct shm *shm);
 bool peer_can_be_woken(const struct peer *peer);
 void peer_wake(struct peer *peer, uint32_t lane, bool urgent);
 void peer_wake_again(struct dapl_timer *timer);
-/* Alerts the targets that have left requests lying: for a while, or at all if `sleeping`. */
-void alert_targets(struct lane *lane, bool sleeping);
+/* Asks the target's thread to check whether its consumer still polls. */
+void link_alert(const struct link *link);
+
+/* late.c: deals with requests that have lain in a ring: for a while, or at all if `sleeping`. */
+void chase_late_requests(struct lane *lane, bool sleeping);
 
 /* board.c: bells, and which boards a lane listens to. */
 
@@ -361,14 +375,25 @@ static inline void link_acknowledge(struct link *link)
 	link->ack_urgently = false;
 }
 
+/* 0 if the record of that number is there, SHM_REVOCABLE if it is there for now, or else more. */
+static inline uint32_t stamp_difference(const struct shm_slot *inbox, uint32_t number)
+{
+	/* Pairs with the stores in seal() and late.c. */
+	return atomic_load(&inbox[number % SHM_SLOTS].stamp) ^ (number + 1);
+}
+
+static inline bool is_record(uint32_t difference)
+{
+	return !(difference & ~SHM_REVOCABLE);
+}
+
 static inline bool link_has_record(const struct link *link)
 {
-	/* Pairs with the store in publish(). */
-	return load_acquire(&link->inbox[link->received % SHM_SLOTS].stamp) == link->received + 1;
+	return is_record(stamp_difference(link->inbox, link->received));
 }
 
 /* hot.c: for a hot link that has a record. It may leave later ones to the next poll. */
-void link_receive_hot(struct link *link);
+void link_receive_hot(struct link *link, bool revocable);
 
 /* large.c: transfers that go straight from one process to the other, each side copying half. */
 
@@ -403,7 +428,7 @@ static inline const struct shm_key *peer_key(const struct link *link, uint32_t k
 /* A guess, without any check: a target that polls is quicker than a system call. */
 static inline bool direct_is_better(const struct link *link, const struct dapl_work *work)
 {
-	if (!load_relaxed(&peer_lane(link)->polling))
+	if (link->direct_turns || !load_relaxed(&peer_lane(link)->polling))
 		return true;
 	return load_relaxed(&link->peer->home->backed_keys) &&
 	       peer_key(link, work->remote_key)->backing;

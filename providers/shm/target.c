@@ -170,11 +170,25 @@ static ALWAYS_INLINE enum outcome take(struct link *link, const struct shm_heade
 	return header->op == DAPL_OP_BIND ? OUTCOME_DONE : nonsense(link);
 }
 
+/* Whether there is a next record, and one that its initiator can no longer take back. */
+static ALWAYS_INLINE bool secure_record(const struct link *link, bool *taking)
+{
+	const uint32_t difference = stamp_difference(link->inbox, link->received);
+
+	if (difference != SHM_REVOCABLE || *taking)
+		return is_record(difference);
+	*taking = true;
+	/* Pairs with revoke_oldest(): either it sees this, or we see that the stamp is gone. */
+	atomic_store(&link->mine->taking, true);
+	return link_has_record(link);
+}
+
 enum outcome link_receive(struct link *link, unsigned int limit)
 {
 	enum outcome outcome = OUTCOME_DONE;
+	bool taking = false;
 
-	for (unsigned int taken = 0; link_has_record(link);) {
+	for (unsigned int taken = 0; secure_record(link, &taking);) {
 		struct shm_slot *slot = &link->inbox[link->received % SHM_SLOTS];
 		const struct shm_header header = slot->header;
 
@@ -201,5 +215,8 @@ enum outcome link_receive(struct link *link, unsigned int limit)
 	if (outcome == OUTCOME_DONE || outcome == OUTCOME_STUCK)
 		link->stalled = outcome == OUTCOME_STUCK;
 	link_acknowledge(link);
+	/* Pairs with revoke_oldest(), which reads `acked` and the state next. */
+	if (taking)
+		store_release(&link->mine->taking, false);
 	return outcome;
 }

@@ -19,10 +19,6 @@
 #define RETRY_MAX DAPL_MILLISECONDS(100)
 #define DATAGRAMS_PER_READ 16
 
-/* What a target that polls is given to take a request, and to copy it. */
-#define TIME_TO_TAKE DAPL_MICROSECONDS(12)
-#define BYTES_PER_NANOSECOND 2
-
 static socklen_t name_of(uint64_t id, struct sockaddr_un *name)
 {
 	static const char prefix[] = "\0nudapl/wake/";
@@ -140,7 +136,7 @@ void peer_wake_again(struct dapl_timer *timer)
 }
 
 /* One that is lost costs no more than the target's own timer takes. */
-static void alert(const struct link *link)
+void link_alert(const struct link *link)
 {
 	const struct shm_home *home = link->peer->home;
 	const struct shm_lane *lane = peer_lane(link);
@@ -148,42 +144,6 @@ static void alert(const struct link *link)
 	if (load_relaxed(&lane->polling))
 		send_to(link->shm, home->thread_socket_id,
 			(struct shm_wake){ home->token, (uint32_t)(lane - home->lanes) });
-}
-
-static void alert_if_late(struct link *link, bool sleeping)
-{
-	const struct dapl_queue *requests = &link->ep->requests;
-	const uint32_t acked = load_relaxed(&link->theirs->acked);
-
-	if ((int32_t)(acked - link->awaited) >= 0 || !link->transmitting) {
-		list_remove(&link->awaiting_node);
-		return;
-	}
-	if (acked != link->acked_then || !link->alert_at) {
-		const uint32_t length = requests->head == requests->tail
-						? 0
-						: dapl_queue_at(requests, requests->head)->length;
-
-		link->acked_then = acked;
-		link->alert_at = dapl_now() + TIME_TO_TAKE + length / BYTES_PER_NANOSECOND;
-	}
-	if (link->alert_at == DAPL_NEVER || (!sleeping && dapl_now() < link->alert_at))
-		return;
-	link->alert_at = DAPL_NEVER;
-	if (!sleeping || !link->large_count)
-		alert(link);
-}
-
-void alert_targets(struct lane *lane, bool sleeping)
-{
-	list_for_each (node, &lane->awaiting) {
-		struct link *link = container_of(node, struct link, awaiting_node);
-
-		/* A link that is getting on is spared the clock, and a look at the peer's line. */
-		if (sleeping || link->reaped == link->reaped_at_round)
-			alert_if_late(link, sleeping);
-		link->reaped_at_round = link->reaped;
-	}
 }
 
 static void alert_ready(struct dapl_watch *watch, uint32_t events)

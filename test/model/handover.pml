@@ -3,7 +3,7 @@
  * poll, sleep and leave as they like, and the timer fires at any moment. When nothing can move any
  * more, the peer's work has been done, nobody is asleep, and no timer is set.
  *
- * Faults: NO_PUSH NO_UPDATE_ON_QUIT ARMS_WITHOUT_LOOKING
+ * Faults: NO_PUSH TRUSTS_AN_ANSWER NO_UPDATE_ON_QUIT ARMS_WITHOUT_LOOKING
  */
 #define CONSUMERS 2
 #define NOBODY CONSUMERS
@@ -76,9 +76,10 @@ inline look() {
 	:: leader == NOBODY && !was_polled -> update()
 	:: else
 	fi;
+	asked = false;
 	if
-	:: was_polled && !asked
-	:: asked = false;
+	:: was_polled
+	:: skip;
 #ifndef NO_PUSH
 		timer_set = true
 #endif
@@ -185,7 +186,12 @@ end:	do
 				polled = false;
 				update()
 			:: !polled -> arm_if_unattended()
-			:: else
+			:: else ->
+#ifdef TRUSTS_AN_ANSWER
+				skip
+#else
+				timer_set = true
+#endif
 			fi;
 			give()
 		fi
