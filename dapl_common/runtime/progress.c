@@ -10,12 +10,13 @@
 #include "dapl_common/runtime/waiter.h"
 
 /*
- * A push costs 3 to 20 us in a virtual machine. When the timer fires the poller is asked to answer
- * at its next poll, within ANSWER_TIME. So work waits 280 to 700 us for a poller that has left.
+ * A push costs 3 to 20 us in a virtual machine, so all pollers of a host do it at the same moments,
+ * and hold each other up only once. When the timer fires the poller is asked to answer at its next
+ * poll, within ANSWER_TIME. So work waits 160 to 760 us for a poller that has left.
  */
-#define PUSH_INTERVAL DAPL_MICROSECONDS(420)
-#define PUSH_AHEAD DAPL_MICROSECONDS(550)
-#define ANSWER_TIME DAPL_MICROSECONDS(150)
+#define PUSH_INTERVAL DAPL_MICROSECONDS(600)
+#define PUSH_SLACK DAPL_MICROSECONDS(80)
+#define ANSWER_TIME DAPL_MICROSECONDS(80)
 /* What it has when a peer is known to be waiting. */
 #define QUICK_ANSWER_TIME DAPL_MICROSECONDS(2)
 
@@ -26,7 +27,7 @@
 #define THRESHOLD_MIN 16U
 #define THRESHOLD_MAX (1U << 18)
 #define THRESHOLD_GROWTH 8
-#define THRESHOLD_DECAY 32 /* it loses one part in so many at each push */
+#define THRESHOLD_DECAY 16 /* it loses one part in so many at each push */
 /* A consumer that polls this soon after the adapter's thread found work was waiting for that. */
 #define REACTION_TIME DAPL_MICROSECONDS(300)
 
@@ -141,10 +142,10 @@ void progress_return_wakers(struct runtime *runtime, struct wakers *wakers)
 
 static void push_timer(struct progress *progress, uint64_t now)
 {
-	progress->pushed_at = now;
+	progress->push_at = roundup(now + 1, PUSH_INTERVAL);
 	progress->threshold =
 		MAX(progress->threshold - progress->threshold / THRESHOLD_DECAY, THRESHOLD_MIN);
-	timerfd_set(progress->timer.fd, now + PUSH_AHEAD);
+	timerfd_set(progress->timer.fd, progress->push_at + PUSH_SLACK);
 }
 
 static void adjust_threshold(struct progress *progress, uint64_t now)
@@ -181,7 +182,7 @@ void progress_look(struct lane *lane)
 	else if (!was_polled)
 		progress_update(lane);
 	store_relaxed(&progress->asked, false);
-	if (!was_polled || now - progress->pushed_at >= PUSH_INTERVAL)
+	if (!was_polled || now >= progress->push_at)
 		push_timer(progress, now);
 }
 

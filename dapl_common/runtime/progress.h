@@ -42,7 +42,7 @@ struct progress {
 	_Atomic bool asked; /* the adapter's thread wants to know whether it still is */
 	const struct thread *poller;
 	uint32_t threshold, polls_per_look;
-	uint64_t looked_at, pushed_at;
+	uint64_t looked_at, push_at;
 	uint64_t found_work_at; /* by the adapter's thread, as it took over */
 
 	struct waiter *leader;

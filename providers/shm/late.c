@@ -12,6 +12,8 @@
 /* What a target that polls is given to take a request, and to copy it. */
 #define TIME_TO_TAKE DAPL_MICROSECONDS(12)
 #define BYTES_PER_NANOSECOND 2
+/* It also gets as long as doing each record directly would take. */
+#define TIME_TO_REDO DAPL_MICROSECONDS(1)
 
 /*
  * A target that polls only now and then would cost that time again and again. So while take-backs
@@ -92,7 +94,8 @@ static void chase(struct link *link, bool sleeping)
 
 		link->acked_then = acked;
 		link->remedy = REMEDY_TAKE_BACK;
-		link->remedy_at = now + TIME_TO_TAKE + length / BYTES_PER_NANOSECOND;
+		link->remedy_at = now + TIME_TO_TAKE + length / BYTES_PER_NANOSECOND +
+				  (link->written - link->reaped) * TIME_TO_REDO;
 	}
 	if (link->remedy == REMEDY_TAKE_BACK && (sleeping || now >= link->remedy_at)) {
 		take_back(link);

@@ -5,7 +5,11 @@
  */
 #include "tools/datperf/handover.h"
 
+#include <stdlib.h>
+
 #include "tools/datperf/pattern.h"
+
+#define MILLISECOND UINT64_C(1000000)
 
 static DAT_LMR_TRIPLET segment(const struct end *end, size_t offset, uint32_t size)
 {
@@ -45,9 +49,11 @@ static void reap(const struct end *end, DAT_EVD_HANDLE evd)
 	note_progress();
 }
 
+/* The extra millisecond at most keeps the rounds from falling into step with a timer. */
 static void poll_for_a_while(const struct end *end)
 {
-	const uint64_t until = monotonic_ns() + end->options->poll_ms * UINT64_C(1000000);
+	const uint64_t until = monotonic_ns() + end->options->poll_ms * MILLISECOND +
+			       (uint64_t)random() % MILLISECOND;
 	DAT_EVENT event;
 
 	while (monotonic_ns() < until) {
