@@ -32,17 +32,22 @@ use() {
 	configure_sides "$build" "$debian" cma "${settings[@]}"
 }
 
-# Every thread counts, except the program's own while it waits.
+# instructions PROVIDER [CASE]: every thread counts, except the program's own while they wait.
 instructions() {
 	local last
 
 	programs=$(dirname "$valgrind")
 	launch count client valgrind --tool=callgrind --callgrind-out-file=dump --compress-strings=no \
-		--compress-pos=no --toggle-collect=uncounted_pause --collect-atstart=yes \
-		--zero-before=counted_round --dump-after=counted_round "$build/test/verbsbench" "$1"
+		--compress-pos=no --toggle-collect='uncounted_*' --collect-atstart=yes \
+		--zero-before=counted_round --dump-after=counted_round "$build/test/verbsbench" "$1" \
+		--filter "bench.${2:-alone}"
 	conclude count client
 	last=$(printf '%s\n' dump.* | sort --version-sort | tail -n 1)
 	awk -f "$here/count.awk" "$last" || die "$last shows no write through a driver"
+}
+
+instructions_in_turns() {
+	instructions "$1" in_turns
 }
 
 # connection_rate PROVIDER
@@ -85,9 +90,9 @@ row() {
 		'BEGIN { printf "%-52s %8.0f %8.0f %7.2f\n", label, ours, debian, ours / debian }'
 }
 
-# instruction_row LABEL EXPRESSION
+# instruction_row LABEL EXPRESSION [FUNCTION]
 instruction_row() {
-	row "$1" "$(median instructions.ours.cma "$2")" "$(median instructions.debian.cma "$2")"
+	row "$1" "$(median "${3:-instructions}.ours.cma" "$2")" "$(median "${3:-instructions}.debian.cma" "$2")"
 }
 
 # rate ours|debian PROVIDER
@@ -103,6 +108,8 @@ export DAPL_SCM_NETDEV=$netdev
 
 measure instructions ours cma
 measure instructions debian cma
+measure instructions_in_turns ours cma
+measure instructions_in_turns debian cma
 for ((round = 0; round < BENCH_ROUNDS; round++)); do
 	for provider in "${shared[@]}"; do
 		measure connection_rate ours "$provider"
@@ -119,6 +126,7 @@ printf '%-52s %8s %8s %7s\n' "$device${GUEST_DEVICE:+, in an emulated guest}" Nu
 	instruction_row "cma: instructions, 8-byte write posted and reaped" '$1'
 	instruction_row "  in the device's driver" '$2'
 	instruction_row "  above it" '$1 - $2'
+	instruction_row "  when two threads take turns" '$1' instructions_in_turns
 }
 echo "dtestcm connections a second, median of $BENCH_ROUNDS"
 for provider in "${shared[@]}"; do

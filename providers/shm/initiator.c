@@ -80,8 +80,9 @@ static ALWAYS_INLINE void aim(struct link *link, struct shm_slot *slot,
 static ALWAYS_INLINE void seal(struct link *link, struct shm_slot *slot, uint8_t op, uint8_t flags,
 			       uint32_t length, uint32_t total)
 {
-	const bool revocable =
-		is_one_sided(op) && (flags & (SHM_FIRST | SHM_LARGE | SHM_SUSPECT)) == SHM_FIRST;
+	/* In a stream, the target's fence would cost more than an alert at the end. */
+	const uint8_t firm = SHM_LARGE | SHM_SUSPECT | SHM_STREAMING;
+	const bool revocable = is_one_sided(op) && (flags & (SHM_FIRST | firm)) == SHM_FIRST;
 	const uint32_t stamp = ++link->written ^ (revocable ? SHM_REVOCABLE : 0);
 
 	slot->header.ack = (uint16_t)link->acked;
