@@ -29,7 +29,7 @@ DAT_RETURN evd_new(struct ia *ia, DAT_COUNT length, DAT_EVD_FLAGS flags, struct 
 
 	const bool is_apart = !(flags & EVD_DATA_FLAGS) && !ia->runtime.one_lock;
 	if (!evd_reallocate(evd, (uint32_t)length) ||
-	    (is_apart && !(evd->bare_lane = lane_open_bare(&ia->runtime)))) {
+	    (is_apart && !(evd->bare_lane = lane_new(&ia->runtime, false)))) {
 		free(evd->events);
 		object_free(&evd->object);
 		return DAPL_NO_MEMORY;

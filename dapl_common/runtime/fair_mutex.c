@@ -33,7 +33,7 @@ void fair_mutex_wait(struct fair_mutex *mutex)
 		} else if (state == MUTEX_HELD) {
 			change(mutex, state, MUTEX_CONTENDED);
 		} else {
-			futex_wait(&mutex->state, state, overdue ? DAPL_NEVER : OVERDUE_AFTER);
+			futex_wait(&mutex->state, state);
 		}
 	}
 	mutex->overdue -= overdue;

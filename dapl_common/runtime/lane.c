@@ -35,7 +35,7 @@ static bool poll_each(struct dapl_lane *first_view, struct dapl_evd *evd)
 	return any;
 }
 
-struct lane *lane_open_bare(struct runtime *runtime)
+struct lane *lane_new(struct runtime *runtime, bool for_data)
 {
 	const size_t kept = offsetof(struct lane, user);
 
@@ -47,7 +47,7 @@ struct lane *lane_open_bare(struct runtime *runtime)
 	if (!lane && !(lane = heap_lines_zeroed(sizeof(*lane))))
 		return NULL;
 
-	lock_init(&lane->lock);
+	lock_init(&lane->lock, for_data);
 	memset((char *)lane + kept, 0, sizeof(*lane) - kept);
 	lane->runtime = runtime;
 	lane->bare = true;
@@ -74,7 +74,7 @@ static void close_transports(struct lane *lane, size_t count)
 
 struct lane *lane_open(struct runtime *runtime, uint32_t key_room)
 {
-	struct lane *lane = lane_open_bare(runtime);
+	struct lane *lane = lane_new(runtime, true);
 	size_t opened = 0;
 
 	if (!lane)

@@ -53,7 +53,8 @@ struct lane *lane_acquire(struct lane *const _Atomic *place);
 
 /* Adds one to the adapter's. Its tables have room for so many keys. */
 struct lane *lane_open(struct runtime *runtime, uint32_t key_room);
-struct lane *lane_open_bare(struct runtime *runtime);
+/* A bare one. `for_data` says that it will not stay so. */
+struct lane *lane_new(struct runtime *runtime, bool for_data);
 void lane_close(struct lane *lane);
 /* Whether a thread that has been woken has yet to let go of a lane's descriptors. */
 bool lanes_are_slept_on(const struct runtime *runtime);

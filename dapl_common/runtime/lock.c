@@ -19,6 +19,7 @@
  * running thread, so the streak grows whenever an ownership was too brief to have paid for it.
  */
 #define STREAK_MIN 8U
+#define STREAK_MIN_WITHOUT_DATA 1024U /* each connection event would end it */
 #define STREAK_MAX 32768U
 #define STREAK_GROWTH 4
 #define BRIEF_OWNERSHIP DAPL_MILLISECONDS(1)
@@ -30,7 +31,7 @@ static _Atomic uint32_t last_id;
 static _Atomic uint32_t barrier_process; /* the generation that has registered for it, if any */
 static THREAD_LOCAL bool shuns_ownership;
 
-void lock_init(struct lock *lock)
+void lock_init(struct lock *lock, bool for_data)
 {
 	if (barrier_process != process_generation &&
 	    membarrier_succeeds(REGISTER_PRIVATE_EXPEDITED))
@@ -38,7 +39,7 @@ void lock_init(struct lock *lock)
 	if (lock->process != process_generation)
 		*lock = (struct lock){ .id = ++last_id, .process = process_generation };
 	fair_mutex_lock(&lock->mutex);
-	lock->streak_to_own = STREAK_MIN;
+	lock->streak_to_own = lock->streak_min = for_data ? STREAK_MIN : STREAK_MIN_WITHOUT_DATA;
 	fair_mutex_unlock(&lock->mutex);
 }
 
@@ -58,12 +59,12 @@ static COLD void revoke_ownership(struct lock *lock, struct thread *owner)
 	}
 	/* Pairs with the store in lock_release_as_owner(). */
 	while (load_acquire(&owner->inside) == lock->id)
-		futex_wait(&owner->inside, lock->id, DAPL_NEVER);
+		futex_wait(&owner->inside, lock->id);
 	owner->revokers--;
 	lock->streak = 0;
 	lock->streak_to_own = dapl_now() - lock->owned_since < BRIEF_OWNERSHIP
 				      ? MIN(lock->streak_to_own * STREAK_GROWTH, STREAK_MAX)
-				      : MAX(lock->streak_to_own / STREAK_GROWTH, STREAK_MIN);
+				      : MAX(lock->streak_to_own / STREAK_GROWTH, lock->streak_min);
 }
 
 COLD DAT_RETURN lock_wake_revokers(DAT_RETURN status)

@@ -20,12 +20,12 @@ struct lock {
 	uint32_t process; /* the process_generation in which it can be taken */
 	struct fair_mutex mutex;
 	const struct thread *last_taker;
-	uint32_t streak, streak_to_own;
+	uint32_t streak, streak_to_own, streak_min;
 	uint64_t owned_since;
 };
 
 /* The lock is zeroed, or was used before: late callers with a stale handle may still take it. */
-void lock_init(struct lock *lock);
+void lock_init(struct lock *lock, bool for_data);
 
 /* For a thread that has entered, and may take several. They do not count towards owning. */
 void lock_take(struct lock *lock);

@@ -32,11 +32,9 @@ void nap(uint64_t nanoseconds)
 		continue;
 }
 
-void futex_wait(const void *futex, uint32_t value, uint64_t timeout)
+void futex_wait(const void *futex, uint32_t value)
 {
-	const struct timespec time = timespec_of(timeout);
-
-	syscall(SYS_futex, futex, FUTEX_WAIT_PRIVATE, value, timeout == DAPL_NEVER ? NULL : &time);
+	syscall(SYS_futex, futex, FUTEX_WAIT_PRIVATE, value, NULL);
 }
 
 void futex_wake(const void *futex, int count)

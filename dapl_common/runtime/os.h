@@ -9,8 +9,7 @@
 struct timespec timespec_of(uint64_t nanoseconds);
 void nap(uint64_t nanoseconds);
 
-/* `timeout` is in nanoseconds, or DAPL_NEVER. */
-void futex_wait(const void *futex, uint32_t value, uint64_t timeout);
+void futex_wait(const void *futex, uint32_t value);
 /* The futex may be gone by now: whoever has its place then sees a wake-up without a cause. */
 void futex_wake(const void *futex, int count);
 

@@ -59,12 +59,10 @@ static void give_all_back(struct runtime *runtime)
 
 void runtime_settle(struct runtime *runtime)
 {
-	if (runtime->one_lock) {
+	if (runtime->one_lock)
 		tasks_run(runtime);
-		return;
-	}
-	give_all_back(runtime);
-	wake_now();
+	else
+		give_all_back(runtime);
 }
 
 void runtime_unlock_only(struct runtime *runtime)

@@ -1,6 +1,6 @@
 /*
  * dapl_common/runtime/fair_mutex.c: no two threads are inside, and none sleeps for ever. A waiter
- * that is not yet overdue sleeps with a timeout, which can end at any moment.
+ * may find itself overdue whenever it is awake.
  *
  * Faults: NO_WAKE SLEEPS_UNANNOUNCED
  */
@@ -41,7 +41,7 @@ inline wait() {
 		:: seen == HELD -> state = (state == HELD -> CONTENDED : state)
 		:: seen == CONTENDED || seen == SLEEPS_ON || (seen == RESERVED && !late) ->
 			asleep[_pid] = state == seen;
-			atomic { !asleep[_pid] || !late -> asleep[_pid] = false }
+			!asleep[_pid]
 		fi
 	od;
 	atomic { overdue = overdue - late; late = false; seen = 0 }

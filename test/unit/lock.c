@@ -37,7 +37,7 @@ static void ownership_is_granted_and_revoked_without_losing_exclusion(void)
 	struct tally busy = { 0 }, intruder = { 0 };
 	pthread_t thread;
 
-	lock_init(&lock);
+	lock_init(&lock, true);
 	CU_ASSERT_EQUAL_FATAL(pthread_create(&thread, NULL, hammer, &busy), 0);
 	for (int i = 0; i < INTRUSIONS; i++) {
 		usleep(200);
