@@ -218,7 +218,7 @@ both code code_compiles docs/datcheck.md 's/connect_pair()/connect_two()/' 'datc
 both first-program first_program_runs docs/first-program.md 's/"Hello by/"Bye by/' 'output differs'
 both messages messages_exist docs/troubleshooting.md 's/is down`/is out`/' 'source: .* is out'
 both states states_agree docs/states.md 's/, `BROKEN`//' 'table differs'
-both links links_resolve docs/shm.md 's/^## Security/## Safety/' 'shm.md#security'
+both links links_resolve docs/shm.md 's/^## A stopped peer/## Stops/' 'shm.md#a-stopped-peer'
 check install installs_and_uninstalls
 check without-lowdown installs_without_lowdown
 summary
