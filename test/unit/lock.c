@@ -1,6 +1,7 @@
 #include <unistd.h>
 
 #include "dapl_common/runtime/lock.h"
+#include "dapl_common/runtime/os.h"
 #include "test/unit/unit.h"
 
 #define INTRUSIONS 300
@@ -68,8 +69,12 @@ static void an_overdue_waiter_comes_before_the_last_holder(void)
 
 	fair_mutex_lock(&mutex);
 	CU_ASSERT_EQUAL_FATAL(pthread_create(&thread, NULL, take_once, NULL), 0);
-	while (!mutex.overdue)
+	/* A waiter looks at the clock when it is woken and finds the mutex taken again. */
+	for (int tries = 0; !mutex.overdue; tries++) {
+		CU_ASSERT_FATAL(tries < 100000);
 		usleep(100);
+		futex_wake(&mutex.state, 1);
+	}
 	fair_mutex_unlock(&mutex);
 	fair_mutex_lock(&mutex);
 	CU_ASSERT(waiter_had_it);
