@@ -81,7 +81,14 @@ int wake_socket_open(const struct shm *shm, uint64_t *id)
 void wake_socket_clear(int fd)
 {
 	struct mmsghdr datagrams[DATAGRAMS_PER_READ] = { 0 };
+	struct shm_wake unread;
+	struct iovec sink = { &unread, sizeof(unread) };
 
+	/* qemu-user takes no datagram for a message that has no buffer. */
+	for (size_t i = 0; i < DATAGRAMS_PER_READ; i++) {
+		datagrams[i].msg_hdr.msg_iov = &sink;
+		datagrams[i].msg_hdr.msg_iovlen = 1;
+	}
 	syscall(SYS_recvmmsg, fd, datagrams, DATAGRAMS_PER_READ, 0, NULL);
 }
 
