@@ -230,6 +230,7 @@ void end_prepare(struct end *end)
 void ends_connect(struct end *client, struct end *server)
 {
 	struct end *own = client ? client : server;
+	const uint32_t connections = own->options->connections;
 	struct rlimit files;
 
 	if (getrlimit(RLIMIT_NOFILE, &files) == 0)
@@ -241,7 +242,7 @@ void ends_connect(struct end *client, struct end *server)
 	struct service service = server ? service_open(server) : learn_service();
 	if (!client)
 		offer_service(&service);
-	for (uint32_t i = 0; i < own->options->connections; i++)
+	for (uint32_t i = 0; i < connections; i++)
 		establish(client, server, &service, i);
 	if (own->idle)
 		add_idle_connections(client, server, &service);
