@@ -15,6 +15,9 @@ declare -A machine=()
 readonly timed_out=124 rig_failed=125
 # QEMU translates a program anew for each address it is loaded at, hence norandmaps.
 readonly kernel_options="mitigations=off cryptomgr.notests norandmaps init_on_alloc=0"
+# QEMU 7.2's cmpxchg16b can leave an operand of the instruction before it in the flags register. An
+# interrupt just then panics the kernel, whose allocator does without that instruction if it must.
+readonly processor=max,cx16=off
 # shellcheck disable=SC2034 # for the usage texts
 readonly common_options="  --env NAME[=VALUE]  set a variable, or pass the caller's on
   --share DIRECTORY   make it writable, at the same path
@@ -74,8 +77,8 @@ export_directory() {
 boot() {
 	# shellcheck disable=SC2034 # for the job
 	local guest=$1 peer=$2 directory=$PWD index
-	local qemu=(qemu-system-x86_64 -accel "tcg,thread=multi" -cpu max -m 2048 -nodefaults
-		-display none -no-reboot -serial "file:$control/$guest.console"
+	local qemu=(qemu-system-x86_64 -accel "tcg,thread=multi" -cpu "$processor" -m 2048
+		-nodefaults -display none -no-reboot -serial "file:$control/$guest.console"
 		-kernel "$image/kernel" -initrd "$image/initramfs"
 		-append "console=ttyS0 loglevel=5 panic=-1 $kernel_options guest=$guest"
 		"${@:3}")
