@@ -188,6 +188,8 @@ static void finish(struct task *task)
 		dapl_recv_done(&ep->pub, taken, &flushed);
 	ep_flush(ep);
 	connection_input(ep, INPUT_FINISHED);
+	/* An end overtakes no start that has been seen, or that closing brought to light. */
+	tasks_run_early(&ep->object.ia->runtime);
 	post_event(ep, ep->outcome);
 	if (ep->pub.srq)
 		evd_post_async(ep->object.ia, DAT_ASYNC_ERROR_EP_BROKEN, ep, DAT_EP_OTHER_ERROR);
@@ -221,7 +223,7 @@ void connection_init(struct ep *ep)
 	ep->phase = PHASE_IDLE;
 	ep->tell = hear;
 	ep->timer.expired = timer_expired;
-	ep->established.run = count_established;
+	ep->established = (struct task){ .run = count_established, .early = true };
 	ep->ending.run = finish;
 }
 

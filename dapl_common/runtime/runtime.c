@@ -93,7 +93,7 @@ void task_queue(struct runtime *runtime, struct task *task)
 	mutex_lock(&runtime->reactor.mutex);
 	if (!task->queued) {
 		task->queued = true;
-		list_append(&runtime->tasks, &task->node);
+		list_append(task->early ? &runtime->early_tasks : &runtime->tasks, &task->node);
 		runtime->unfinished_tasks++;
 	}
 	mutex_unlock(&runtime->reactor.mutex);
@@ -112,17 +112,27 @@ void task_cancel(struct runtime *runtime, struct task *task)
 	mutex_unlock(&runtime->reactor.mutex);
 }
 
-static struct task *next_task(struct runtime *runtime)
+static struct task *next_task(struct runtime *runtime, bool early_only)
 {
 	struct task *task = NULL;
 
 	mutex_lock(&runtime->reactor.mutex);
-	if (!list_empty(&runtime->tasks)) {
-		task = container_of(list_pop(&runtime->tasks), struct task, node);
+
+	struct list *queue = early_only || !list_empty(&runtime->early_tasks)
+				     ? &runtime->early_tasks
+				     : &runtime->tasks;
+	if (!list_empty(queue)) {
+		task = container_of(list_pop(queue), struct task, node);
 		task->queued = false;
 	}
 	mutex_unlock(&runtime->reactor.mutex);
 	return task;
+}
+
+void tasks_run_early(struct runtime *runtime)
+{
+	for (struct task *task; (task = next_task(runtime, true)); runtime->unfinished_tasks--)
+		task->run(task);
 }
 
 void tasks_run(struct runtime *runtime)
@@ -132,7 +142,7 @@ void tasks_run(struct runtime *runtime)
 	if (!tasks_are_pending(runtime))
 		return;
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
-	for (struct task *task; (task = next_task(runtime)); runtime->unfinished_tasks--)
+	for (struct task *task; (task = next_task(runtime, false)); runtime->unfinished_tasks--)
 		task->run(task);
 	pthread_setcancelstate(cancel_state, NULL);
 }
@@ -150,5 +160,6 @@ void runtime_init(struct runtime *runtime, const char *name)
 	runtime->task_timer.expired = tasks_due;
 	list_init(&runtime->held);
 	list_init(&runtime->tasks);
+	list_init(&runtime->early_tasks);
 	pthread_mutex_init(&runtime->reactor.mutex, NULL);
 }

@@ -15,7 +15,7 @@
 struct task {
 	void (*run)(struct task *task);
 	struct list node;
-	bool queued;
+	bool queued, early;
 };
 
 struct runtime {
@@ -30,7 +30,7 @@ struct runtime {
 	bool guards_fds; /* the mutex's holder has called dapl_fd_guard_begin() */
 
 	struct reactor reactor;
-	struct list tasks; /* under the reactor's mutex */
+	struct list tasks, early_tasks; /* under the reactor's mutex */
 	struct dapl_timer task_timer;
 	_Alignas(LINE_PAIR) _Atomic unsigned int unfinished_tasks;
 
@@ -92,10 +92,12 @@ void lane_hold(struct lane *lane);
 void runtime_settle(struct runtime *runtime);
 void runtime_give_back(struct lane *lane);
 
-/* Tasks run in order. Queuing one that is queued does nothing, and needs no lock. */
+/* Tasks run in order, the early ones first. Queuing needs no lock, and twice is as once. */
 void task_queue(struct runtime *runtime, struct task *task);
 void task_cancel(struct runtime *runtime, struct task *task);
 void tasks_run(struct runtime *runtime);
+/* From within a task. */
+void tasks_run_early(struct runtime *runtime);
 
 static inline bool tasks_are_pending(const struct runtime *runtime)
 {

@@ -88,9 +88,28 @@ static bool take_reads(struct link *link, const struct mpa *reply)
 	return true;
 }
 
+static bool awaits_ready(const struct link *link)
+{
+	return link->live &&
+	       (link->opening == OPENING_READY || link->opening == OPENING_READY_SEND);
+}
+
+void accepts_check(struct tcp *tcp)
+{
+	list_for_each (node, &tcp->accepts) {
+		struct link *link = container_of(node, struct link, accept_node);
+
+		dapl_lane_hold(link->ep->lane);
+		if (awaits_ready(link))
+			link_serve(link, EPOLLIN);
+		if (!awaits_ready(link))
+			list_remove(node);
+	}
+}
+
 void handshake_overdue(struct link *link)
 {
-	if (link->opening == OPENING_READY || link->opening == OPENING_READY_SEND)
+	if (awaits_ready(link))
 		link_break(link);
 	/* The listener may send only after a frame has come, and the consumer may be waiting for
 	 * it. */
@@ -351,6 +370,7 @@ void tcp_accept(struct dapl_ep *ep, void *context, struct dapl_private_data data
 	link->opening = opening_after(&reply);
 	request->caller.watch.fd = -1;
 	caller_drop(&request->caller);
+	list_append(&link->tcp->accepts, &link->accept_node);
 	if (!link_start(link, fd) || !mpa_send(fd, MPA_REPLY_KEY, &reply))
 		link_break(link);
 	else if (link->opening == OPENING_FIRST_FRAME)

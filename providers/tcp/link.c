@@ -187,6 +187,9 @@ void link_release_socket(struct link *link)
 	if (link->fd < 0)
 		return;
 	list_remove(&link->node);
+	list_remove(&link->accept_node);
+	/* What the peer established before it ended this link is reported first. */
+	accepts_check(link->tcp);
 	if (link->vanished) {
 		dapl_fd_close(&link->fd);
 		free(link->outlet.spill);
@@ -273,6 +276,7 @@ DAT_RETURN link_open(struct dapl_ep *ep)
 	list_init(&link->input.backlog);
 	list_init(&link->node);
 	list_init(&link->lane_node);
+	list_init(&link->accept_node);
 	ep->provider = link;
 	return DAT_SUCCESS;
 }

@@ -59,7 +59,7 @@ DAT_RETURN tcp_post(struct dapl_ep *ep, struct dapl_work *work)
 	return DAT_SUCCESS;
 }
 
-static bool serve(struct link *link, uint32_t events)
+bool link_serve(struct link *link, uint32_t events)
 {
 	bool placed = false;
 
@@ -92,7 +92,7 @@ static bool serve_hot(struct lane *lane)
 {
 	struct link *link = lane->hot;
 
-	if (!serve(link, EPOLLIN))
+	if (!link_serve(link, EPOLLIN))
 		return false;
 	if (!lane->unwatched && link->live && ++lane->streak >= STREAK_TO_UNWATCH) {
 		lane->unwatched = link;
@@ -125,7 +125,7 @@ static bool serve_ready(struct lane *lane)
 	if (count > 0)
 		note_busy(lane, events[0].data.ptr, count == 1);
 	for (long i = 0; i < count; i++)
-		placed |= serve(events[i].data.ptr, events[i].events);
+		placed |= link_serve(events[i].data.ptr, events[i].events);
 	return placed;
 }
 

@@ -66,6 +66,7 @@ static DAT_RETURN tcp_open(struct dapl_ia *ia)
 	tcp->watchdog.expired = tcp_watchdog;
 	list_init(&tcp->links);
 	list_init(&tcp->orphans);
+	list_init(&tcp->accepts);
 	ia->provider = tcp;
 	ia->features = SOFT_FEATURES | DAPL_FEATURE_LANES;
 	/* MPA would take more, but a peer on librdmacm could not. */

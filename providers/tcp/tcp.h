@@ -31,6 +31,7 @@ struct tcp {
 	uint32_t timeout_ms;
 	struct dapl_timer watchdog;
 	struct list links, orphans; /* that have a socket */
+	struct list accepts;	    /* links that may still await their ready message */
 	uint8_t discarded[INPUT_SIZE];
 };
 
@@ -161,7 +162,7 @@ struct link {
 
 	struct input input;
 	struct dapl_timer timer;
-	struct list node, lane_node;
+	struct list node, lane_node, accept_node;
 	struct handshake *handshake;
 };
 
@@ -175,6 +176,8 @@ void tcp_reject(struct dapl_ia *ia, void *request, const struct dapl_private_dat
 void handshake_end(struct link *link);
 /* The timer of a live link has expired. */
 void handshake_overdue(struct link *link);
+/* Establishes the accepted links whose ready message has come, although no poll has seen it. */
+void accepts_check(struct tcp *tcp);
 
 /* link.c */
 
@@ -220,6 +223,8 @@ void tcp_exiting(struct dapl_ia *ia);
 
 /* poll.c */
 
+/* Does what epoll's `events` allow. Returns whether anything was read. */
+bool link_serve(struct link *link, uint32_t events);
 DAT_RETURN tcp_lane_open(struct dapl_lane *pub);
 void tcp_lane_close(struct dapl_lane *pub);
 bool tcp_poll(struct dapl_lane *pub, struct dapl_evd *evd);

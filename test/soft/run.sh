@@ -1,5 +1,5 @@
 #!/bin/bash
-# run.sh BUILD_DIR ADAPTER: storms, memory faults, lanes and keys, on either software adapter.
+# run.sh BUILD_DIR ADAPTER: storms, memory faults, lanes, order and keys, on shm or tcp.
 set -u
 
 # shellcheck source=test/lib.sh

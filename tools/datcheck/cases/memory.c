@@ -382,7 +382,7 @@ static void free_under_queued_request(bool sending)
 		EVENTUALLY(slot_holds(server, 1, SMALL) || holds(slot(server, 1), SMALL, 2));
 		CHECK(slot_holds(server, 1, SMALL));
 	} else {
-		/* A device may meet the fault while it repeats the first send, and flush both. */
+		/* Soft-RoCE flushes all that is outstanding at a fault, the culprit too. */
 		CHECK(first == DAT_DTO_SUCCESS || first == DAT_DTO_ERR_FLUSHED);
 		CHECK(status == DAT_DTO_ERR_LOCAL_PROTECTION || status == DAT_DTO_ERR_FLUSHED);
 		CHECK(!holds(slot(server, 1), SMALL, 2));

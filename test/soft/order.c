@@ -1,4 +1,4 @@
-/* A connection starts through a socket and ends through shared memory, which is quicker. */
+/* A poll can find the end of a busy connection before the start of another, which came first. */
 #define GROUP "order"
 #include <signal.h>
 #include <sys/wait.h>
@@ -6,20 +6,37 @@
 #include "tools/datcheck/fixture.h"
 
 #define ROUNDS 20
+#define SENDS 8	   /* after which polls look at that connection first */
+#define POLLS 1000 /* after which the adapter's thread leaves the work to the poller */
+
+static void poll_in_vain(size_t times)
+{
+	DAT_EVENT event;
+
+	for (size_t n = 0; n < times; n++)
+		GIVES(dat_evd_dequeue(server->recv_evd, &event), DAT_QUEUE_EMPTY);
+}
 
 static void accept_and_stop(void)
 {
 	struct side old = *server;
-	DAT_EVENT event;
 
 	for (int round = 0; round < ROUNDS; round++) {
 		const struct side next = sibling(server);
 
 		check_context("round %d", round);
-		OK(dat_cr_accept(next_request(server).cr_handle, next.ep, 0, NULL));
+		for (size_t n = 0; n < SENDS; n++) {
+			OK(post_recv(&old, n));
+			meet();
+			expect_received(&old, n, SMALL);
+		}
+
+		const DAT_CR_HANDLE request = next_request(server).cr_handle;
+		poll_in_vain(POLLS);
+		OK(dat_cr_accept(request, next.ep, 0, NULL));
 		raise(SIGSTOP);
-		/* Looks at the memory before the adapter's thread has read the socket. */
-		GIVES(dat_evd_dequeue(server->recv_evd, &event), DAT_QUEUE_EMPTY);
+		/* Every other round, the poller goes on to find the start as well. */
+		poll_in_vain(round % 2 ? POLLS : 1);
 		expect_connection(&next, DAT_CONNECTION_EVENT_ESTABLISHED);
 		expect_connection(&old, DAT_CONNECTION_EVENT_DISCONNECTED);
 		old = next;
@@ -39,6 +56,11 @@ CASE(end_does_not_overtake_the_start_of_another_connection)
 	for (int round = 0; round < ROUNDS; round++) {
 		const struct side next = sibling(client);
 
+		for (size_t n = 0; n < SENDS; n++) {
+			meet();
+			OK(post_send(&old, n, SMALL, 0));
+			expect_done(&old, n, DAT_DTO_SEND, SMALL);
+		}
 		start_connect(&next, server->contact);
 		CHECK(waitpid(-1, &status, WUNTRACED) > 0 && WIFSTOPPED(status));
 		expect_connection(&next, DAT_CONNECTION_EVENT_ESTABLISHED);
