@@ -117,6 +117,7 @@ void link_moved(struct dapl_ep *ep, struct dapl_lane *from)
 {
 	struct link *link = ep->provider;
 	const bool was_watched = link->heat != HEAT_COLD;
+	const bool was_awaiting = list_linked(&link->awaiting_node);
 
 	(void)from;
 	if (link->peer)
@@ -127,6 +128,8 @@ void link_moved(struct dapl_ep *ep, struct dapl_lane *from)
 	link_join_lane(link);
 	if (was_watched)
 		link_cool(link, dapl_now());
+	if (was_awaiting)
+		list_append(&link->lane->awaiting, &link->awaiting_node);
 	link_schedule(link);
 	dapl_lane_rearm(ep->lane);
 }

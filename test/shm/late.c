@@ -4,6 +4,8 @@
 
 #include "tools/datcheck/fixture.h"
 
+/* A last word that may straddle two cache lines would leave the write to the target. */
+#define WORDS (12 * sizeof(uint64_t))
 #define ROUNDS 3000
 #define RECORDS_BETWEEN 64 /* so that the initiator keeps trying the ring first */
 #define LONGEST_PAUSE 30   /* microseconds, which is well past the time for a take-back */
@@ -12,36 +14,56 @@ static void poll_until_a_send_comes(void)
 {
 	DAT_EVENT event;
 
-	fill_slot(server, 2, SMALL);
+	fill_slot(server, 2, WORDS);
 	post_recvs(server, 1);
 	meet();
 	while (dat_evd_dequeue(server->recv_evd, &event) != DAT_SUCCESS)
 		continue;
-	CHECK(slot_holds(server, 0, SMALL) && slot_holds(server, 1, SMALL));
+	CHECK(slot_holds(server, 0, WORDS) && slot_holds(server, 1, WORDS));
 	meet();
 }
 
-static void freeze_a_poller(void)
+static void freeze_a_poller(void (*poller)(void))
 {
-	connect_to_peer(poll_until_a_send_comes);
+	connect_to_peer(poller);
 	meet();
 	nap(MOMENT);
 	freeze_peer();
 }
 
-CASE(requests_are_done_without_a_poller_that_is_frozen)
+static void post_three(void)
 {
-	freeze_a_poller();
-	OK(post_write(client, 1, remote_slot(server, 1, SMALL)));
-	OK(post_read(client, 2, remote_slot(server, 2, SMALL)));
-	OK(post_send(client, 0, SMALL, 0));
+	OK(post_write(client, 1, remote_slot(server, 1, WORDS)));
+	OK(post_read(client, 2, remote_slot(server, 2, WORDS)));
+	OK(post_send(client, 0, WORDS, 0));
+}
+
+static void *reap_three(void *unused)
+{
 	expect_completion(client->request_evd, 1, DAT_DTO_SUCCESS);
 	expect_completion(client->request_evd, 2, DAT_DTO_SUCCESS);
-	CHECK(slot_holds(client, 2, SMALL));
+	CHECK(slot_holds(client, 2, WORDS));
 	expect_quiet(client->request_evd);
 	thaw_peer();
 	expect_completion(client->request_evd, 0, DAT_DTO_SUCCESS);
 	meet();
+	return unused;
+}
+
+CASE(requests_are_done_without_a_poller_that_is_frozen)
+{
+	freeze_a_poller(poll_until_a_send_comes);
+	post_three();
+	reap_three(NULL);
+}
+
+CASE(requests_are_done_so_after_their_endpoint_has_moved_to_another_thread)
+{
+	freeze_a_poller(poll_until_a_send_comes);
+	/* This thread keeps its lane, since something stays in it. */
+	expect_empty(new_evd(client, QUEUE_LENGTH, DAT_EVD_DTO_FLAG));
+	post_three();
+	join_thread(start_thread(reap_three, NULL));
 }
 
 static void poll_until_broken(void)
@@ -58,12 +80,9 @@ static void poll_until_broken(void)
 
 CASE(write_that_is_not_allowed_is_still_refused_by_the_target)
 {
-	connect_to_peer(poll_until_broken);
-	meet();
-	nap(MOMENT);
-	freeze_peer();
-	OK(post_write(client, 0, remote_part(&server->memory, server->memory.size, SMALL)));
-	OK(post_write(client, 1, remote_slot(server, 1, SMALL)));
+	freeze_a_poller(poll_until_broken);
+	OK(post_write(client, 0, remote_part(&server->memory, server->memory.size, WORDS)));
+	OK(post_write(client, 1, remote_slot(server, 1, WORDS)));
 	expect_quiet(client->request_evd);
 	thaw_peer();
 	expect_completion(client->request_evd, 0, DAT_DTO_ERR_REMOTE_ACCESS);
@@ -87,10 +106,10 @@ static void poll_with_pauses(void)
 		while (dat_evd_dequeue(server->recv_evd, &event) != DAT_SUCCESS)
 			continue;
 		EQUAL(event.event_data.dto_completion_event_data.status, DAT_DTO_SUCCESS);
-		CHECK(slot_holds(server, 1, SMALL));
-		blank(slot(server, 1), SMALL);
+		CHECK(slot_holds(server, 1, WORDS));
+		blank(slot(server, 1), WORDS);
 		GIVES(dat_evd_dequeue(server->recv_evd, &event), DAT_QUEUE_EMPTY);
-		CHECK(is_blank(slot(server, 1), SMALL));
+		CHECK(is_blank(slot(server, 1), WORDS));
 	}
 	meet();
 }
@@ -103,7 +122,7 @@ CASE(write_lands_once_and_before_the_next_send_whoever_wins)
 	for (size_t n = 0; n < ROUNDS; n++) {
 		OK(post_recv(client, 2));
 		expect_completion(client->recv_evd, 2, DAT_DTO_SUCCESS);
-		OK(post_write(client, 1, remote_slot(server, 1, SMALL)));
+		OK(post_write(client, 1, remote_slot(server, 1, WORDS)));
 		expect_completion(client->request_evd, 1, DAT_DTO_SUCCESS);
 		for (size_t i = 0; i < RECORDS_BETWEEN; i++)
 			OK(dat_ep_post_rdma_write(client->ep, 0, NULL, cookie(0), &nowhere,

@@ -50,7 +50,7 @@ static void receive_piece(const struct region *sink, size_t n)
 	expect_completion(client->request_evd, n, DAT_DTO_SUCCESS);
 }
 
-CASE(short_send_between_long_ones_frees_none_of_their_space)
+static void connect_with_a_deep_queue(void)
 {
 	DAT_EP_ATTR deep = usual_attributes();
 
@@ -58,6 +58,11 @@ CASE(short_send_between_long_ones_frees_none_of_their_space)
 	deep.max_request_dtos = 2 * PIECES;
 	renew_ep(client, deep);
 	join(client, server);
+}
+
+CASE(short_send_between_long_ones_frees_none_of_their_space)
+{
+	connect_with_a_deep_queue();
 
 	const struct region source = new_region(client, PIECES * PIECE, DAT_MEM_PRIV_ALL_FLAG);
 	const struct region sink = new_region(server, PIECE, DAT_MEM_PRIV_ALL_FLAG);
@@ -71,4 +76,21 @@ CASE(short_send_between_long_ones_frees_none_of_their_space)
 	expect_completion(client->request_evd, 0, DAT_DTO_SUCCESS);
 	for (size_t n = 1; n < PIECES; n++)
 		receive_piece(&sink, n);
+}
+
+CASE(send_that_waits_for_room_fails_in_its_turn_if_its_region_was_freed)
+{
+	connect_with_a_deep_queue();
+
+	const struct region source = new_region(client, PIECES * PIECE, DAT_MEM_PRIV_ALL_FLAG);
+	const struct region sink = new_region(server, PIECE, DAT_MEM_PRIV_ALL_FLAG);
+	const struct side doomed = with_memory(client, DAT_MEM_PRIV_ALL_FLAG);
+	for (size_t n = 0; n < PIECES; n++)
+		send_piece(&source, n);
+	OK(post_send(&doomed, 1, SMALL, 0));
+	OK(dat_lmr_free(doomed.memory.lmr));
+	for (size_t n = 0; n < PIECES; n++)
+		receive_piece(&sink, n);
+	expect_completion(client->request_evd, 1, DAT_DTO_ERR_LOCAL_PROTECTION);
+	expect_connection(client, DAT_CONNECTION_EVENT_BROKEN);
 }
