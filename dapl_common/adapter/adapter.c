@@ -1,5 +1,4 @@
 /* The names that provider libraries have registered, under process_mutex. */
-#include <stdlib.h>
 #include <string.h>
 
 #include <dapl/kit/heap.h>

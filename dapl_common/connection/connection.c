@@ -1,5 +1,4 @@
 /* Connecting and disconnecting: what each step of the state machine sets in motion. */
-#include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 

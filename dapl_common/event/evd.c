@@ -2,7 +2,6 @@
 #include "dapl_common/event/evd.h"
 
 #include <stdlib.h>
-#include <sys/param.h>
 
 #include "dapl_common/event/cno.h"
 #include "dapl_common/object/calls.h"
