@@ -254,6 +254,11 @@ void handshake_overdue(struct link *link)
 	(void)link;
 }
 
+void accepts_check(struct tcp *owner)
+{
+	(void)owner;
+}
+
 int dapl_fd_own(int fd)
 {
 	return fd;
