@@ -8,12 +8,16 @@
 #include "tools/datcheck/fixture.h"
 
 #define THREADS 4
+/* Enough to count as a poller, even for a thread that is off its CPU for all the time it was given.
+ */
+#define POLLS_MIN 100
 
 static void poll_for(DAT_EVD_HANDLE evd, DAT_TIMEOUT time)
 {
+	const uint64_t start = now();
 	DAT_EVENT event;
 
-	for (const uint64_t start = now(); now() - start < time;)
+	for (size_t polls = 0; polls < POLLS_MIN || now() - start < time; polls++)
 		GIVES(dat_evd_dequeue(evd, &event), DAT_QUEUE_EMPTY);
 }
 

@@ -169,7 +169,7 @@ CASE_IF(memory_that_changes_during_a_transfer_breaks_nothing, HAS_READ)
 	DAT_LMR_TRIPLET local = local_part(&near, 0, length);
 	const pthread_t thread = start_thread(keep_changing, near.bytes);
 	const uint64_t end = now() + CHANGING_TIME;
-	for (size_t n = 0; now() < end; n++) {
+	for (size_t n = 0; n == 0 || now() < end; n++) {
 		OK(dat_ep_post_rdma_read(client->ep, 1, &local, cookie(n), &remote, 0));
 		expect_done(client, n, DAT_DTO_RDMA_READ, length);
 		OK(dat_ep_post_rdma_write(client->ep, 1, &local, cookie(n), &remote, 0));
