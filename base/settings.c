@@ -62,9 +62,9 @@ const struct setting settings[SETTING_COUNT] = {
 				     "times that such a send is tried again; 7 is without end"),
 	[SETTING_CM_TOS] = NUMBER("DAPL_CM_TOS", "cma", -1, 0, 255,
 				  "type of service, which picks a RoCE priority"),
-	[SETTING_CM_ARP_TIMEOUT] = NUMBER("DAPL_CM_ARP_TIMEOUT_MS", "cma", 4000, 1, INT32_MAX,
+	[SETTING_CM_ARP_TIMEOUT] = NUMBER("DAPL_CM_ARP_TIMEOUT_MS", "verbs", 4000, 1, INT32_MAX,
 					  "time for one try at resolving an address"),
-	[SETTING_CM_ARP_RETRIES] = NUMBER("DAPL_CM_ARP_RETRY_COUNT", "cma", 15, 0, INT32_MAX,
+	[SETTING_CM_ARP_RETRIES] = NUMBER("DAPL_CM_ARP_RETRY_COUNT", "verbs", 15, 0, INT32_MAX,
 					  "tries at resolving an address"),
 	[SETTING_CM_ROUTE_TIMEOUT] = NUMBER("DAPL_CM_ROUTE_TIMEOUT_MS", "cma", 4000, 1, INT32_MAX,
 					    "time for one try at resolving a route"),
@@ -98,6 +98,11 @@ const struct setting settings[SETTING_COUNT] = {
 	[SETTING_UCM_QP_SIZE] =
 		NUMBER("DAPL_UCM_QP_SIZE", "ucm", 512, 16, 65536,
 		       "messages in the connection manager's queues, rounded up to a power of 2"),
+	[SETTING_GID_INDEX] = NUMBER("NUDAPL_GID_INDEX", "scm, ucm", -1, 0, 255,
+				     "the one entry of the port's GID table that is used"),
+	[SETTING_UCM_IPV4] =
+		NUMBER("NUDAPL_UCM_IPV4", "ucm", 0, 0, 1,
+		       "1 gives an adapter on InfiniBand the address of its IPoIB interface"),
 };
 
 static const char *text_of(const struct setting *setting)

@@ -4,7 +4,7 @@ JOBS ?= $(shell nproc)
 SUBMAKE = $(MAKE) --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,-j$(JOBS))
 DEBIAN := $(BUILD)/debian
 
-.PHONY: demo test test-iwarp check bench lint format tidy
+.PHONY: demo test test-iwarp test-cards check bench lint format tidy
 demo:
 	@scripts/packages.sh build
 	@$(SUBMAKE) all
@@ -22,6 +22,13 @@ test-iwarp:
 	@scripts/packages.sh build guest iwarp
 	@$(SUBMAKE) all $(BUILD)/test/iwarpcheck
 	@test/iwarp/run.sh $(BUILD)
+
+# The same; `make test` has a short selection of these.
+test-cards:
+	@scripts/packages.sh build test guest iwarp
+	@scripts/debian-dapl.sh $(DEBIAN)
+	@$(SUBMAKE) all tests
+	@test/cards/run.sh $(BUILD) $(DEBIAN)
 
 # For the edit loop.
 check:

@@ -1,8 +1,8 @@
-# Reads an uncompressed callgrind dump of bench/verbs/write.c. Prints the instructions for one write:
+# Reads an uncompressed callgrind dump of bench/verbs/count.c. Prints the instructions for one transfer:
 # those outside the program itself, and the part of them under calls into the device's driver.
 
 function is_driver(path) {
-	return path ~ /-rdmav[0-9]+\.so|\/lib(ibverbs|mlx[45]|efa|mana)\.so/
+	return path ~ /-rdmav[0-9]+\.so|\/lib(ibverbs|mlx[45]|efa|mana|card)\.so/
 }
 
 /^ob=/ { object = $0 }
@@ -11,7 +11,7 @@ function is_driver(path) {
 /^cfn=/ { callee = substr($0, 5) }
 /^calls=/ {
 	if (caller == "counted_round" && callee == "dat_evd_dequeue")
-		writes += substr($1, 7)
+		transfers += substr($1, 7)
 	getline
 	if (is_driver(callee_object) && !is_driver(object))
 		driver += $2
@@ -21,7 +21,7 @@ function is_driver(path) {
 /^[0-9]/ && object !~ /\/verbsbench$/ { total += $2 }
 
 END {
-	if (!writes || !driver)
+	if (!transfers || !driver)
 		exit 1
-	printf "%.0f %.0f\n", total / writes, driver / writes
+	printf "%.0f %.0f\n", total / transfers, driver / transfers
 }

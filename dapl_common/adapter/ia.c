@@ -42,7 +42,9 @@ void dapl_ia_failed(struct dapl_ia *pub)
 {
 	struct ia *ia = ia_of(pub);
 
-	if (runtime_controls(&ia->runtime))
+	/* A device that takes a signal has no lock. */
+	if (runtime_is_mine(&ia->runtime) ||
+	    (ia->runtime.one_lock && !ia_traits(ia)->shares_wake_fd))
 		give_up(&ia->failure);
 	else
 		task_queue(&ia->runtime, &ia->failure);
@@ -134,6 +136,7 @@ static void bring_down(struct ia *ia)
 {
 	struct runtime *runtime = &ia->runtime;
 
+	errands_stop(runtime);
 	tasks_run(runtime);
 	while (runtime->lane_count)
 		lane_close(runtime->lanes[--runtime->lane_count]);
@@ -172,6 +175,8 @@ static DAT_RETURN bring_up(struct ia *ia, DAT_COUNT async_length)
 		status = BAD_ARGUMENT(2);
 	if (!status && async_length)
 		status = evd_new(ia, async_length, DAT_EVD_ASYNC_FLAG, &evd);
+	if (!status && ia_traits(ia)->runs_errands)
+		status = errands_start(&ia->runtime);
 	if (!status)
 		status = reactor_start(&ia->runtime);
 	if (status && evd)

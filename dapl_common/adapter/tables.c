@@ -36,12 +36,13 @@ static bool no_key_busy(struct dapl_ia *ia, uint32_t key, pid_t *peer) { return 
 static bool no_ep_busy(struct dapl_ep *ep, pid_t *peer) { return false; }
 static bool no_work(struct dapl_lane *lane, struct dapl_evd *evd) { return false; }
 static uint64_t never(struct dapl_lane *lane, bool eager) { return DAPL_NEVER; }
+static uint64_t stop_at_once(struct dapl_ep *ep) { return 0; }
 static void close_at_once(struct dapl_ep *ep) { dapl_connection_report(ep, DAPL_CLOSED, NULL); }
 /* NOLINTEND(misc-unused-parameters) */
 
 const struct transport_ops default_ops = {
-	.ia_close = skip_ia, .exiting = skip_ia, .ia_woken = skip_ia, .reaches = any_address,
-	.ep_open = allow_ep, .disconnect = close_at_once, .ep_busy = no_ep_busy,
+	.ia_close = skip_ia, .exiting = skip_ia, .reaches = any_address,
+	.ep_open = allow_ep, .disconnect = close_at_once, .ep_busy = no_ep_busy, .ep_stop = stop_at_once,
 	.recv_ready = skip_ep, .drain = skip_ep, .poll_ep = skip_ep,
 	.lane_open = allow_lane, .lane_close = skip_lane, .ep_moved = skip_move,
 	.poll = no_work, .set_polled = skip_polled, .arm = never, .woken = skip_lane,
@@ -137,16 +138,17 @@ static bool take_device(struct transport_ops *ops, const struct dapl_device_tran
 				       .queues_completions = true,
 				       .reports_late = true,
 				       .registers_memory = true,
-				       .shares_wake_fd = true };
+				       .shares_wake_fd = true,
+				       .runs_errands = true };
 	/* clang-format off */
 	REQUIRE(name); REQUIRE(ia_open); REQUIRE(ia_close); REQUIRE(ep_open); REQUIRE(ep_close);
 	REQUIRE(listen); REQUIRE(unlisten); REQUIRE(connect); REQUIRE(accept); REQUIRE(reject);
 	REQUIRE(post); REQUIRE(post_recv); REQUIRE(poll); REQUIRE(poll_ep); REQUIRE(drain);
-	REQUIRE(evd_watch); REQUIRE(ia_woken); REQUIRE(evd_close); REQUIRE(pz_open);
-	REQUIRE(pz_close); REQUIRE(region_open); REQUIRE(region_close);
+	REQUIRE(evd_watch); REQUIRE(take_signal); REQUIRE(signalled); REQUIRE(evd_close);
+	REQUIRE(pz_open); REQUIRE(pz_close); REQUIRE(region_open); REQUIRE(region_close);
 	TAKE(disconnect); TAKE(exiting); TAKE(region_closed); TAKE(key_close); TAKE(srq_open);
 	TAKE(srq_close); TAKE(srq_post); TAKE(srq_resize); TAKE(srq_watch); TAKE(abandon);
-	TAKE(address_free);
+	TAKE(address_free); TAKE(ep_stop);
 	/* clang-format on */
 	return true;
 }

@@ -169,16 +169,16 @@ static void finish(struct task *task)
 	if (ep->phase != PHASE_ENDING || ep->freed)
 		return;
 	ep->pub.broken = ep->outcome == DAT_CONNECTION_EVENT_BROKEN;
+	datagram_give_up(ep);
 
 	const uint64_t pause = ep_stop_peer(ep);
-	if (pause) {
+	if (pause && pause != DAPL_NEVER)
 		dapl_timer_start(ep->pub.ia, &ep->timer, dapl_now() + pause);
+	if (pause)
 		return;
-	}
 
 	/* A receive that was being filled is flushed, and not given back to the SRQ. */
 	struct dapl_work *taken = ep->taken;
-	datagram_give_up(ep);
 	ep->taken = NULL;
 	ep_close_transport(ep);
 	ep->pub.broken = false;
@@ -192,6 +192,11 @@ static void finish(struct task *task)
 	post_event(ep, ep->outcome);
 	if (ep->pub.srq)
 		evd_post_async(ep->object.ia, DAT_ASYNC_ERROR_EP_BROKEN, ep, DAT_EP_OTHER_ERROR);
+}
+
+void dapl_ep_stopped(struct dapl_ep *pub)
+{
+	task_queue(&ep_of(pub)->object.ia->runtime, &ep_of(pub)->ending);
 }
 
 static void timer_expired(struct dapl_timer *timer)
@@ -231,7 +236,7 @@ bool connection_hurry(struct ep *ep)
 	hear(ep, NEWS_LATE_POST);
 	tasks_run(&ep->object.ia->runtime);
 	while (ep->phase == PHASE_ENDING) {
-		if (!object_pause(&ep->object, ep_stop_peer(ep)))
+		if (!object_pause(&ep->object, ep_pause_for_peer(ep)))
 			return false;
 		finish(&ep->ending);
 	}

@@ -13,8 +13,10 @@ DAT_RETURN ep_new_unconfigured(struct ia *ia, struct ep **out);
 void ep_review_fast_posts(struct ep *ep);
 /* Has that transport open its side, unless it has. */
 DAT_RETURN ep_open_transport(struct ep *ep, struct transport *transport);
-/* Stops the peer from touching its memory. Returns 0 once it has, else how long to pause. */
+/* Stops the peer from touching its memory. Returns 0 once it has, else as ep_stop does. */
 uint64_t ep_stop_peer(struct ep *ep);
+/* The same for a caller that waits by itself, and so is never given DAPL_NEVER. */
+uint64_t ep_pause_for_peer(struct ep *ep);
 void ep_close_transport(struct ep *ep);
 /* It lets go of all locks if it has to wait for the peer. */
 void ep_destroy(struct ep *ep);

@@ -219,24 +219,45 @@ void ep_review_fast_posts(struct ep *ep)
 		(uint32_t)MIN(MIN(limits->max_message_size, limits->max_rdma_size), UINT32_MAX);
 }
 
+static void withdraw_windows(struct ep *ep)
+{
+	while (!list_empty(&ep->windows))
+		rmr_unbind(container_of(ep->windows.next, struct rmr, ep_node), DAPL_KEY_WITHDRAWN);
+}
+
 uint64_t ep_stop_peer(struct ep *ep)
 {
+	uint64_t pause = 0;
 	pid_t peer = 0;
 
-	if (ep->opened && ep_ops(ep)->ep_busy(&ep->pub, &peer))
-		return peer_wait_next(&ep->peer_wait, ep->object.ia, peer,
-				      "the end of a connection");
-	ep->peer_wait = (struct peer_wait){ 0 };
-	return 0;
+	/* A device cannot destroy a queue pair that a window is bound to. */
+	if (ep_ops(ep)->traits.registers_memory)
+		withdraw_windows(ep);
+	if (ep->opened)
+		pause = ep_ops(ep)->ep_busy(&ep->pub, &peer)
+				? peer_wait_next(&ep->peer_wait, ep->object.ia, peer,
+						 "the end of a connection")
+				: ep_ops(ep)->ep_stop(&ep->pub);
+	if (!pause)
+		ep->peer_wait = (struct peer_wait){ 0 };
+	return pause;
+}
+
+uint64_t ep_pause_for_peer(struct ep *ep)
+{
+	const uint64_t pause = ep_stop_peer(ep);
+
+	return pause == DAPL_NEVER ? peer_wait_pause(&ep->peer_wait) : pause;
 }
 
 void ep_close_transport(struct ep *ep)
 {
-	while (!list_empty(&ep->windows))
-		rmr_unbind(container_of(ep->windows.next, struct rmr, ep_node), DAPL_KEY_WITHDRAWN);
+	withdraw_windows(ep);
 	if (!ep->opened)
 		return;
+	ep->changing = true;
 	ep_ops(ep)->ep_close(&ep->pub);
+	ep->changing = false;
 	ep->opened = false;
 	ep->starved = false;
 	ep->pub.provider = NULL;
@@ -259,8 +280,10 @@ DAT_RETURN ep_open_transport(struct ep *ep, struct transport *transport)
 	if (ep->opened || !ep->pub.pz)
 		return DAT_SUCCESS;
 	assign(ep, transport);
+	ep->changing = true;
 
 	DAT_RETURN status = transport->ops.ep_open(&ep->pub);
+	ep->changing = false;
 	ep->opened = !status;
 	for (uint32_t number = receives->head;
 	     ep->hands_over_receives && number != receives->tail && !status; number++)
@@ -287,14 +310,14 @@ void ep_destroy(struct ep *ep)
 	ep->phase = PHASE_ENDING;
 	ep->freed = true;
 	ep_review_fast_posts(ep);
-	for (uint64_t pause; (pause = ep_stop_peer(ep));) {
+	datagram_close(ep);
+	for (uint64_t pause; (pause = ep_pause_for_peer(ep));) {
 		if (!object_pause(&ep->object, pause))
 			return;
 	}
 	task_cancel(runtime, &ep->established);
 	task_cancel(runtime, &ep->ending);
 	dapl_timer_stop(ep->pub.ia, &ep->timer);
-	datagram_close(ep);
 	ep_close_transport(ep);
 
 	struct setup old = setup_exchange(ep, &nothing);

@@ -48,16 +48,23 @@ DAT_RETURN evd_new(struct ia *ia, DAT_COUNT length, DAT_EVD_FLAGS flags, struct 
 	return DAT_SUCCESS;
 }
 
+static void abort_waiter(const struct evd *evd)
+{
+	if (evd->waiter)
+		waiter_abort(evd->waiter, DAPL_ERROR(DAT_ABORT, DAT_NO_SUBTYPE));
+}
+
 void evd_destroy(struct evd *evd)
 {
 	struct ia *ia = evd->object.ia;
 	struct lane *bare_lane = evd->bare_lane;
 
 	lane_hold(evd->object.lane);
-	if (evd->waiter)
-		waiter_abort(evd->waiter, DAPL_ERROR(DAT_ABORT, DAT_NO_SUBTYPE));
+	abort_waiter(evd);
 	cno_forget(evd);
 	DEVICE_CALL(ia, evd_close, &evd->pub);
+	/* One may have come while the device had the lane paused. */
+	abort_waiter(evd);
 	if (ia->async_evd == evd)
 		ia->async_evd = NULL;
 	free(evd->events);

@@ -123,17 +123,24 @@ bool object_pause(struct object *object, uint64_t time)
 	return object_control(object, time, NULL);
 }
 
-uint64_t peer_wait_next(struct peer_wait *wait, const struct ia *ia, pid_t peer, const char *what)
+uint64_t peer_wait_pause(struct peer_wait *wait)
 {
 	const uint64_t now = dapl_now();
 
 	if (!wait->since)
 		wait->since = now;
-	if (!wait->logged && now - wait->since >= PEER_SEEMS_STOPPED) {
+	return MIN(MAX((now - wait->since) / 4, PEER_PAUSE_MIN), PEER_PAUSE_MAX);
+}
+
+uint64_t peer_wait_next(struct peer_wait *wait, const struct ia *ia, pid_t peer, const char *what)
+{
+	const uint64_t pause = peer_wait_pause(wait);
+
+	if (!wait->logged && dapl_now() - wait->since >= PEER_SEEMS_STOPPED) {
 		wait->logged = true;
 		log_warn("%s: %s waits for process %d, which seems to be stopped in the middle of "
 			 "a copy",
 			 ia->info.name, what, (int)peer);
 	}
-	return MIN(MAX((now - wait->since) / 4, PEER_PAUSE_MIN), PEER_PAUSE_MAX);
+	return pause;
 }

@@ -57,7 +57,8 @@ struct peer_wait {
 	bool logged;
 };
 
-/* Returns how long to pause before asking again. The log names a peer that takes long. */
+/* Both return how long to pause before asking again. The second logs a peer that takes long. */
+uint64_t peer_wait_pause(struct peer_wait *wait);
 uint64_t peer_wait_next(struct peer_wait *wait, const struct ia *ia, pid_t peer, const char *what);
 
 #endif

@@ -283,13 +283,24 @@ static void lane_woken(struct source *source)
 	lock_release(DAT_SUCCESS);
 }
 
+void signal_deliver(void (*signalled)(const struct dapl_signal *), const struct dapl_signal *signal)
+{
+	const _Atomic uint32_t *generation = signal->common[1];
+
+	lane_acquire(signal->common[0]);
+	if (*generation == signal->life)
+		signalled(signal);
+	lock_release(DAT_SUCCESS);
+}
+
 static void adapter_woken(struct source *source)
 {
 	struct runtime *runtime = container_of(source, struct wake_source, source)->owner;
+	struct transport *device = runtime->transports;
+	struct dapl_signal signal;
 
-	runtime_relock(runtime);
-	runtime->transports[0].ops.ia_woken(&runtime->transports[0].pub);
-	runtime_unlock(runtime);
+	if (device->ops.take_signal(&device->pub, &signal))
+		signal_deliver(device->ops.signalled, &signal);
 }
 
 static void forget_sources(struct runtime *runtime, struct wakers *wakers)

@@ -15,6 +15,7 @@
 #ifndef DAPL_COMMON_PROGRESS_H
 #define DAPL_COMMON_PROGRESS_H
 
+#include <dapl/device.h>
 #include <dapl/kit/compiler.h>
 #include <dapl/software.h>
 
@@ -87,5 +88,9 @@ void progress_quit(struct lane *lane, const struct waiter *waiter);
 void progress_return_wakers(struct runtime *runtime, struct wakers *wakers);
 /* Arms the transports. Returns when to do so again. */
 uint64_t progress_arm(struct lane *lane);
+
+/* With no lock. The signal has the places of its object's lane and generation, which never go. */
+void signal_deliver(void (*signalled)(const struct dapl_signal *),
+		    const struct dapl_signal *signal);
 
 #endif

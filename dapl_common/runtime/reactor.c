@@ -1,7 +1,5 @@
 #include "dapl_common/runtime/reactor.h"
 
-#include <errno.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
 #include <sys/timerfd.h>
@@ -237,20 +235,8 @@ DAT_RETURN reactor_open(struct runtime *runtime)
 
 DAT_RETURN reactor_start(struct runtime *runtime)
 {
-	sigset_t all;
-	sigset_t before;
-
-	sigfillset(&all);
-	pthread_sigmask(SIG_SETMASK, &all, &before);
-	const int error = pthread_create(&runtime->reactor.thread, NULL, run, runtime);
-	pthread_sigmask(SIG_SETMASK, &before, NULL);
-	if (!error)
-		return DAT_SUCCESS;
-	errno = error;
-	log_error("%s: cannot start the adapter's thread, which counts against ulimit -u and "
-		  "a container's pids.max, and its stack against ulimit -v: %m",
-		  runtime->name);
-	return DAPL_NO_RESOURCE;
+	return thread_start(&runtime->reactor.thread, run, runtime) ? DAT_SUCCESS
+								    : no_thread(runtime->name);
 }
 
 void reactor_stop(struct runtime *runtime)

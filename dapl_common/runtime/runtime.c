@@ -1,6 +1,8 @@
 /* The adapter's lock, the lanes that its holder adds, and tasks. */
 #include "dapl_common/runtime/runtime.h"
 
+#include <errno.h>
+
 #include <dapl/kit/settings.h>
 
 THREAD_LOCAL const struct runtime *held_runtime;
@@ -42,6 +44,28 @@ void lane_hold(struct lane *lane)
 void dapl_lane_hold(struct dapl_lane *view)
 {
 	lane_hold(lane_of(view));
+}
+
+void dapl_lanes_pause(struct dapl_ia *ia)
+{
+	struct runtime *runtime = transport_of(ia)->runtime;
+
+	if (runtime->one_lock)
+		return;
+	list_for_each (node, &runtime->held)
+		lock_give(&container_of(node, struct lane, held_node)->lock);
+}
+
+void dapl_lanes_resume(struct dapl_ia *ia)
+{
+	struct runtime *runtime = transport_of(ia)->runtime;
+	const int saved_errno = errno;
+
+	if (runtime->one_lock)
+		return;
+	list_for_each (node, &runtime->held)
+		lock_take(&container_of(node, struct lane, held_node)->lock);
+	errno = saved_errno;
 }
 
 void runtime_give_back(struct lane *lane)

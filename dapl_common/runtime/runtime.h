@@ -9,6 +9,7 @@
 #ifndef DAPL_COMMON_RUNTIME_H
 #define DAPL_COMMON_RUNTIME_H
 
+#include "dapl_common/runtime/errand.h"
 #include "dapl_common/runtime/lane.h"
 
 /* A zeroed one is not queued. */
@@ -30,6 +31,7 @@ struct runtime {
 	bool guards_fds; /* the mutex's holder has called dapl_fd_guard_begin() */
 
 	struct reactor reactor;
+	struct errands errands;
 	struct list tasks, early_tasks; /* under the reactor's mutex */
 	struct dapl_timer task_timer;
 	_Alignas(LINE_PAIR) _Atomic unsigned int unfinished_tasks;

@@ -1,5 +1,8 @@
 #include "dapl_common/runtime/thread.h"
 
+#include <errno.h>
+#include <signal.h>
+
 #include <dapl/kit/log.h>
 
 /* Threads beyond this many at a time use mutexes only. */
@@ -98,4 +101,25 @@ bool thread_enter(void)
 	store_relaxed(&this_thread->inside, INSIDE_BY_MUTEX);
 	atomic_signal_fence(memory_order_seq_cst);
 	return true;
+}
+
+bool thread_start(pthread_t *thread, void *(*run)(void *argument), void *argument)
+{
+	sigset_t all;
+	sigset_t before;
+
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &before);
+	const int error = pthread_create(thread, NULL, run, argument);
+	pthread_sigmask(SIG_SETMASK, &before, NULL);
+	errno = error;
+	return !error;
+}
+
+DAT_RETURN no_thread(const char *adapter)
+{
+	log_error("%s: cannot start the adapter's thread, which counts against ulimit -u and "
+		  "a container's pids.max, and its stack against ulimit -v: %m",
+		  adapter);
+	return DAPL_NO_RESOURCE;
 }

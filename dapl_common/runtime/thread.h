@@ -10,6 +10,7 @@
 #include <stdint.h>
 
 #include <dapl/kit/compiler.h>
+#include <dapl/provider.h>
 
 /* Only glibc keeps room for the quick kind of variable in libraries that are loaded later. */
 #ifdef __GLIBC__
@@ -45,6 +46,10 @@ static ALWAYS_INLINE void thread_leave(void)
 	atomic_signal_fence(memory_order_seq_cst);
 	store_relaxed(&this_thread->inside, 0);
 }
+
+/* Starts one of the library's own, which blocks all signals. The second logs why that failed. */
+bool thread_start(pthread_t *thread, void *(*run)(void *argument), void *argument);
+DAT_RETURN no_thread(const char *adapter);
 
 /* The innermost locks. Their holder takes no lane's or adapter's lock, and counts as in a call. */
 void mutex_lock(pthread_mutex_t *mutex);

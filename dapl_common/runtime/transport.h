@@ -6,6 +6,7 @@
 #ifndef DAPL_COMMON_TRANSPORT_H
 #define DAPL_COMMON_TRANSPORT_H
 
+#include <dapl/device.h>
 #include <dapl/software.h>
 
 struct traits {
@@ -17,7 +18,8 @@ struct traits {
 	bool chooses_keys;	 /* in key_issue */
 	bool minds_polling;	 /* it needs set_polled and arm */
 	bool keeps_fd_numbers;	 /* it was promised that dapl_fd_own changes none */
-	bool shares_wake_fd;	 /* between lanes, and has ia_woken for it */
+	bool shares_wake_fd;	 /* between lanes, and has take_signal for it */
+	bool runs_errands;
 };
 
 struct transport_ops {
@@ -37,6 +39,7 @@ struct transport_ops {
 	dapl_disconnect_op *disconnect;
 	bool (*reaches)(struct dapl_ia *ia, const union dapl_address *to);
 	bool (*ep_busy)(struct dapl_ep *ep, pid_t *peer);
+	uint64_t (*ep_stop)(struct dapl_ep *ep);
 	void (*abandon)(struct dapl_ep *ep, struct dapl_resolution *resolution);
 	bool (*address_free)(struct dapl_ep *ep, const DAT_IB_ADDR_HANDLE *address);
 
@@ -52,7 +55,8 @@ struct transport_ops {
 	void (*set_polled)(struct dapl_lane *lane, bool polled);
 	uint64_t (*arm)(struct dapl_lane *lane, bool eager);
 	void (*woken)(struct dapl_lane *lane);
-	void (*ia_woken)(struct dapl_ia *ia);
+	bool (*take_signal)(struct dapl_ia *ia, struct dapl_signal *signal);
+	void (*signalled)(const struct dapl_signal *signal);
 	void (*evd_watch)(struct dapl_ia *ia, struct dapl_evd *evd);
 	void (*evd_close)(struct dapl_ia *ia, struct dapl_evd *evd);
 

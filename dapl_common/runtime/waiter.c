@@ -209,21 +209,25 @@ static nfds_t list_descriptors(struct waiter *waiter)
 	return count;
 }
 
-/* A device's one descriptor may speak of any lane, so reading it takes the adapter's lock. */
+/* A device's one descriptor may speak of any lane. This needs no lock, and returns with none. */
 static void read_shared_descriptor(struct waiter *waiter)
 {
-	struct runtime *runtime = waiter->runtime;
+	struct transport *device = waiter->runtime->transports;
+	void (*signalled)(const struct dapl_signal *) = NULL;
+	struct dapl_signal signal;
 
-	runtime_lock(runtime);
-	if (!waiter->wakers) {
-		runtime_unlock_only(runtime);
+	/* Until then a signal handler can end the wait, and close the adapter. */
+	thread_enter();
+	if (waiter->wakers && device->ops.take_signal(&device->pub, &signal))
+		signalled = device->ops.signalled;
+	thread_leave();
+	if (!signalled)
 		return;
-	}
 	/* So that what it reports for this thread does not signal it. */
-	lane_hold(waiter->lane);
+	lane_acquire(&waiter->lane);
 	wake_up(waiter);
-	runtime->transports[0].ops.ia_woken(&runtime->transports[0].pub);
-	runtime_unlock(runtime);
+	lock_release(DAT_SUCCESS);
+	signal_deliver(signalled, &signal);
 }
 
 static void doze(struct waiter *waiter, uint64_t deadline, int cancel_state)

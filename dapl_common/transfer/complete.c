@@ -306,6 +306,16 @@ void dapl_recvs_done(struct dapl_ep *pub, uint32_t count)
 		queue_received(ep, evd, count);
 }
 
+struct dapl_signal dapl_signal_for(struct dapl_evd *evd, struct dapl_ep *ep)
+{
+	const struct object *object = evd ? &evd_of(evd)->object : &ep_of(ep)->object;
+
+	return (struct dapl_signal){ .evd = evd,
+				     .ep = evd ? NULL : ep,
+				     .common = { &object->lane, &object->generation },
+				     .life = object->generation };
+}
+
 void ep_flush(struct ep *ep)
 {
 	const struct dapl_arrival flushed = { .status = DAT_DTO_ERR_FLUSHED };

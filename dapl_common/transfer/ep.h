@@ -19,9 +19,10 @@ struct ep {
 	struct object object;
 	struct dapl_ep pub;
 	enum phase phase;
-	bool opened;			   /* the transport has its side of it */
-	bool starved;			   /* dapl_recv_next() found nothing */
-	bool hands_over_receives;	   /* to a device */
+	bool opened;		  /* the transport has its side of it */
+	bool changing;		  /* it is opening or closing that, perhaps with the lanes paused */
+	bool starved;		  /* dapl_recv_next() found nothing */
+	bool hands_over_receives; /* to a device */
 	uint8_t request_flags, recv_flags; /* the completion flags that posts may use */
 	bool solicited_wait;
 	/* The depths of its queues while posts need no look at its state, and otherwise 0. */

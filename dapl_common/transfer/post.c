@@ -299,8 +299,18 @@ DAT_RETURN post_atomic(DAT_EP_HANDLE handle, enum dapl_op op, uint64_t compare, 
 	return post(handle, &request);
 }
 
+static void do_nothing(struct object *object)
+{
+	(void)object;
+}
+
 static COLD DAT_RETURN recv_make_way(struct ep *ep)
 {
+	/* The queue may be about to be replaced. Taking the adapter's lock waits for that. */
+	while (ep->changing) {
+		if (!object_control(&ep->object, 0, do_nothing))
+			return BAD_HANDLE(_EP);
+	}
 	if (ep->pub.srq)
 		return state_error(ep->phase);
 	if (!ep->pub.pz)
@@ -319,7 +329,7 @@ static ALWAYS_INLINE DAT_RETURN recv_locked(struct ep *ep, DAT_COUNT count,
 	struct dapl_queue *queue = &ep->pub.receives;
 	DAT_RETURN status = DAT_SUCCESS;
 
-	if (unlikely(is_full(queue) || !ep->opened || ep->phase == PHASE_ENDING))
+	if (unlikely(is_full(queue) || !ep->opened || ep->changing || ep->phase == PHASE_ENDING))
 		status = recv_make_way(ep);
 	if (unlikely(status))
 		return status;
@@ -330,7 +340,7 @@ static ALWAYS_INLINE DAT_RETURN recv_locked(struct ep *ep, DAT_COUNT count,
 	work->cookie = cookie.as_64;
 	work->op = DAPL_OP_RECEIVE;
 	work->flags = (uint8_t)(flags & ep->recv_flags);
-	if (ep->hands_over_receives && likely(ep->opened && !status))
+	if (ep->hands_over_receives && likely(ep->opened && ep->phase != PHASE_ENDING && !status))
 		status = ep_ops(ep)->post_recv(&ep->pub, work);
 	if (unlikely(status))
 		return status;

@@ -11,6 +11,15 @@
 extern "C" {
 #endif
 
+/* Says whose completion queue has fired, and stays safe to use after that has been freed. */
+struct dapl_signal {
+	struct dapl_evd *evd; /* or NULL, for an endpoint's queue that has none */
+	struct dapl_ep *ep;
+	void *queue;	       /* the provider's own */
+	const void *common[2]; /* this and the next are the common layer's own */
+	uint32_t life;
+};
+
 struct dapl_device_transport {
 	uint32_t version; /* DAPL_INTERFACE_VERSION */
 	uint32_t size;	  /* sizeof(struct dapl_device_transport) */
@@ -40,13 +49,20 @@ struct dapl_device_transport {
 	/* The EVD is watched: make wake_fd fire for its completions, and report those present. */
 	void (*evd_watch)(struct dapl_ia *ia, struct dapl_evd *evd);
 
-	/* The adapter's wake_fd was readable, or may have been: clear it, and report. */
-	void (*ia_woken)(struct dapl_ia *ia);
+	/*
+	 * The adapter's wake_fd was readable, or may have been. The first has no lock, and may run
+	 * in several threads: it takes one signal, if there is any, and reports nothing but
+	 * dapl_ia_failed. The second follows on the data path, if the EVD or endpoint is still
+	 * there.
+	 */
+	bool (*take_signal)(struct dapl_ia *ia, struct dapl_signal *signal);
+	void (*signalled)(const struct dapl_signal *signal);
+
 	void (*evd_close)(struct dapl_ia *ia, struct dapl_evd *evd);
 
 	DAT_RETURN (*pz_open)(struct dapl_ia *ia, struct dapl_pz *pz);
 	void (*pz_close)(struct dapl_ia *ia, struct dapl_pz *pz);
-	/* These two can take long, and so are the only operations called with no lock. */
+	/* These two can take long, and so are called with no lock. */
 	DAT_RETURN (*region_open)(struct dapl_ia *ia, struct dapl_region *region);
 	void (*region_close)(struct dapl_ia *ia, struct dapl_region *region);
 
@@ -54,6 +70,13 @@ struct dapl_device_transport {
 
 	dapl_disconnect_op *disconnect;
 	dapl_exiting_op *exiting;
+	/*
+	 * Does without waiting what ep_close would have to wait for, and comes before that when a
+	 * connection ends or its endpoint is freed. Nothing is posted any more. Returns 0 when it
+	 * is done, else the nanoseconds after which to call it again, or DAPL_NEVER if
+	 * dapl_ep_stopped will say when. It may be called earlier.
+	 */
+	uint64_t (*ep_stop)(struct dapl_ep *ep);
 	/* Follows region_close on each lane that has used the region, to place data held back. */
 	void (*region_closed)(struct dapl_lane *lane);
 	/* For windows. With DAPL_KEY_INVALIDATED it is called on the data path. */
@@ -76,6 +99,32 @@ struct dapl_device_transport {
 
 #define DAPL_DEVICE_PROVIDER(table)                                                                \
 	DAPL_ENTRY_POINTS(dapl_device_add(table, info, params), dapl_device_remove(table, info))
+
+/* All of these need the adapter's lock. */
+
+/* For a queue of the EVD, or of the endpoint if `evd` is NULL. */
+struct dapl_signal dapl_signal_for(struct dapl_evd *evd, struct dapl_ep *ep);
+void dapl_ep_stopped(struct dapl_ep *ep);
+
+/*
+ * Lets the data path run during a call into the driver that takes a while. Between these two the
+ * lanes that were held are not, and none may be added.
+ */
+void dapl_lanes_pause(struct dapl_ia *ia);
+void dapl_lanes_resume(struct dapl_ia *ia);
+
+/* A call that can block for as long as a peer likes, and so gets a thread of its own if need be. */
+struct dapl_errand {
+	void (*run)(struct dapl_errand *errand);  /* with no lock */
+	void (*done)(struct dapl_errand *errand); /* with the adapter's; it may free the errand */
+	uint64_t peer;		  /* errands with the same, unless that is 0, run one at a time */
+	struct dapl_errand *next; /* the common layer's own */
+};
+
+/* Closing waits for all errands before ia_close. One that is started in there runs in the call. */
+void dapl_errand_start(struct dapl_ia *ia, struct dapl_errand *errand);
+/* True if it had not begun, and then it never does. */
+bool dapl_errand_cancel(struct dapl_ia *ia, struct dapl_errand *errand);
 
 void dapl_device_add(const struct dapl_device_transport *transport, const DAT_PROVIDER_INFO *info,
 		     const char *params);

@@ -39,6 +39,11 @@
  * never does. An adapter without this attribute takes at most a second.
  */
 #define NUDAPL_ATTR_DEAD_PEER_MS "NUDAPL_DEAD_PEER_MS"
+/* On a device: the entry of NuDAPL's table of drivers, or "unknown"; the firmware's version. */
+#define NUDAPL_ATTR_DRIVER "NUDAPL_DRIVER"
+#define NUDAPL_ATTR_FIRMWARE "NUDAPL_FIRMWARE"
+/* On a device: "InfiniBand", "RoCE" or "iWARP". */
+#define NUDAPL_ATTR_LINK "NUDAPL_LINK"
 /* shm: "on" if large transfers can go straight between processes, or else "off: " and the cause. */
 #define NUDAPL_ATTR_SHM_DIRECT "NUDAPL_SHM_DIRECT_PATH"
 

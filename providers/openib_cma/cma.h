@@ -41,6 +41,7 @@ enum role {
 	ROLE_ESTABLISHED,
 	ROLE_DISCONNECTING,
 	ROLE_ENDED,
+	ROLE_ABANDONED, /* it goes as soon as that would not block */
 };
 
 /* The context of every rdma_cm_id. */
@@ -49,8 +50,12 @@ struct connection {
 	struct rdma_cm_id *id;
 	enum role role;
 	struct dapl_sp *sp;
-	/* NULL once it is an orphan, which stays only to finish disconnecting. */
+	/* NULL once it is an orphan, which stays only to finish disconnecting, or until it can go.
+	 */
 	struct dapl_ep *ep;
+	struct job requesting, starting;
+	struct rdma_conn_param param; /* for those */
+	struct qp *unanswered;	      /* pinned while the kernel cannot withdraw our request */
 	struct list orphan_node;
 	union dapl_address to;
 	int tries;
@@ -84,6 +89,7 @@ static inline struct cma *cma_of(const struct dapl_ia *ia)
 
 struct connection *connection_new(struct cma *cma, enum role role);
 struct connection *connection_adopt(struct cma *cma, enum role role, struct rdma_cm_id *id);
+/* It has no job. This blocks if it has a request out on iWARP. */
 void connection_free(struct connection *connection);
 void connection_handle(const struct event *event);
 
@@ -91,7 +97,7 @@ DAT_RETURN cma_connect(struct dapl_ep *ep, const union dapl_address *to, DAT_CON
 		       struct dapl_private_data data);
 void cma_accept(struct dapl_ep *ep, void *request, struct dapl_private_data data);
 void cma_disconnect(struct dapl_ep *ep);
-void cma_ep_close(struct dapl_ep *ep);
+void cma_hang_up(struct dapl_ep *ep);
 
 /* listener.c */
 

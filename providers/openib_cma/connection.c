@@ -47,12 +47,27 @@ struct connection *connection_new(struct cma *cma, enum role role)
 	return connection;
 }
 
+static void take_as_answered(struct connection *connection)
+{
+	if (connection->unanswered)
+		qp_unpin(connection->unanswered);
+	connection->unanswered = NULL;
+}
+
 /* The kernel answers for an identifier that goes: with a reject, or the reply to a disconnect. */
 void connection_free(struct connection *connection)
 {
 	list_remove(&connection->orphan_node);
 	rdma_destroy_id(connection->id);
+	take_as_answered(connection);
 	free(connection);
+}
+
+static void free_if_idle(struct connection *connection)
+{
+	if (connection->role == ROLE_ABANDONED && !connection->requesting.active &&
+	    !connection->starting.active && !connection->unanswered)
+		connection_free(connection);
 }
 
 static struct qp *qp_of(const struct connection *connection)
@@ -77,47 +92,76 @@ static void unreachable(struct connection *connection, const char *step)
 	end(connection, DAPL_UNREACHABLE, NULL);
 }
 
-static bool advance(struct connection *connection, enum ibv_qp_state state, uint8_t depth)
+/* For a job. Returns an errno. */
+static int advance(const struct connection *connection, const struct qp *qp,
+		   enum ibv_qp_state state, uint8_t depth)
 {
-	const struct device *device = &connection->cma->device;
 	struct ibv_qp_attr attr = { .qp_state = state };
 	int mask;
 
-	if (rdma_init_qp_attr(connection->id, &attr, &mask) != 0) {
-		/* The peer has given up, and its event is on the way. */
-		log_info("%s: a connection went away while it was set up: %m", device->ia->name);
-		return false;
-	}
-	if (device->port_attr.link_layer == IBV_LINK_LAYER_INFINIBAND)
+	/* The peer has given up, and its event is on the way. */
+	if (rdma_init_qp_attr(connection->id, &attr, &mask) != 0)
+		return ECONNRESET;
+	if (!qp->device->roce)
 		mask &= ~ROCE_ONLY_ATTRIBUTES;
 	if (state == IBV_QPS_INIT)
 		mask &= ~IBV_QP_ACCESS_FLAGS;
-	return qp_advance(qp_of(connection), &attr, mask, depth);
+	return qp_advance(qp, attr, mask, depth);
 }
 
 /* On iWARP the kernel does this. Only InfiniBand can have another partition key than the first. */
-static bool start_qp(struct connection *connection)
+static int start_qp(struct job *job)
+{
+	const struct connection *connection = container_of(job, struct connection, starting);
+	const struct qp *qp = job->qp;
+
+	if (qp->device->iwarp)
+		return 0;
+
+	int error = qp->device->roce ? 0 : advance(connection, qp, IBV_QPS_INIT, 0);
+	if (!error)
+		error = advance(connection, qp, IBV_QPS_RTR, connection->reads_in);
+	return error ? error : advance(connection, qp, IBV_QPS_RTS, connection->reads_out);
+}
+
+static void start_starting(struct connection *connection, int (*run)(struct job *job),
+			   void (*done)(struct job *job, int error))
+{
+	const union dapl_address peer = address_from(rdma_get_peer_addr(connection->id));
+	const union dapl_address host = address_with_port(&peer, 0);
+	struct qp *qp = qp_of(connection);
+
+	qp->started = true;
+	connection->starting = (struct job){ .run = run, .done = done };
+	job_start(&connection->starting, qp, neighbour_of(qp->device, &host, address_size(&host)));
+}
+
+static void fail_to_start(struct connection *connection, int error)
 {
 	const struct device *device = &connection->cma->device;
 
-	qp_of(connection)->started = true;
-	if (device->iwarp)
-		return true;
-	if (device->port_attr.link_layer == IBV_LINK_LAYER_INFINIBAND &&
-	    !advance(connection, IBV_QPS_INIT, 0))
-		return false;
-	return advance(connection, IBV_QPS_RTR, connection->reads_in) &&
-	       advance(connection, IBV_QPS_RTS, connection->reads_out);
+	errno = error;
+	if (error == ECONNRESET)
+		log_info("%s: a connection went away while it was set up", device->ia->name);
+	else
+		device_error(device, "connect a queue pair");
+	end(connection, error == ETIMEDOUT ? DAPL_UNREACHABLE : DAPL_FAILED, NULL);
 }
 
-static struct rdma_conn_param parameters(const struct connection *connection, const void *data,
-					 size_t size)
+static void keep_data(struct connection *connection, const void *bytes, size_t size)
+{
+	connection->data_size = (uint8_t)size;
+	if (size)
+		memcpy(connection->data, bytes, size);
+}
+
+static struct rdma_conn_param parameters(const struct connection *connection)
 {
 	const struct device *device = &connection->cma->device;
 
 	return (struct rdma_conn_param){
-		.private_data = size ? data : NULL,
-		.private_data_len = (uint8_t)size,
+		.private_data = connection->data_size ? connection->data : NULL,
+		.private_data_len = connection->data_size,
 		.responder_resources = connection->reads_in,
 		.initiator_depth = connection->reads_out,
 		.flow_control = 1,
@@ -156,19 +200,43 @@ static void resolve_route(struct connection *connection)
 		unreachable(connection, "finding a route");
 }
 
-static void send_request(struct connection *connection)
+/* On iWARP this may ask the peer's port mapper, and make the TCP connection. */
+static int request(struct job *job)
 {
-	struct rdma_conn_param param =
-		parameters(connection, connection->data, connection->data_size);
+	struct connection *connection = container_of(job, struct connection, requesting);
 
-	connection->ep->local_port = ntohs(rdma_get_src_port(connection->id));
-	if (rdma_connect(connection->id, &param) == 0)
-		return;
-	/* SoftiWARP makes its TCP connection within the call. */
-	if (errno == ECONNREFUSED)
+	return rdma_connect(connection->id, &connection->param) == 0 ? 0 : errno;
+}
+
+static void requested(struct job *job, int error)
+{
+	struct connection *connection = container_of(job, struct connection, requesting);
+
+	if (error)
+		take_as_answered(connection);
+	errno = error;
+	if (!error || connection->role != ROLE_CONNECTING)
+		free_if_idle(connection);
+	else if (error == ECONNREFUSED)
 		end(connection, DAPL_REFUSED, NULL);
 	else
 		unreachable(connection, "sending the request");
+}
+
+static void send_request(struct connection *connection)
+{
+	struct qp *qp = qp_of(connection);
+
+	connection->ep->local_port = ntohs(rdma_get_src_port(connection->id));
+	connection->param = parameters(connection);
+	/* There the kernel takes the QP over now. */
+	if (qp->device->iwarp) {
+		qp->started = true;
+		qp->pins++;
+		connection->unanswered = qp;
+	}
+	connection->requesting = (struct job){ .run = request, .done = requested };
+	job_start(&connection->requesting, qp, 0);
 }
 
 static void attach(struct connection *connection, struct dapl_ep *ep)
@@ -191,9 +259,7 @@ DAT_RETURN cma_connect(struct dapl_ep *ep, const union dapl_address *to, DAT_CON
 	connection->to = address_with_port(&connection->to, port_of_qualifier(qual));
 	connection->reads_in = qp_reads_in(ep->provider);
 	connection->reads_out = qp_reads_out(ep->provider);
-	connection->data_size = (uint8_t)data.size;
-	if (data.size)
-		memcpy(connection->data, data.bytes, data.size);
+	keep_data(connection, data.bytes, data.size);
 	if (resolve_address(connection))
 		return DAT_SUCCESS;
 	((struct cma_ep *)ep->provider)->connection = NULL;
@@ -208,6 +274,26 @@ static void agree_on_reads(struct connection *connection, uint8_t reads_in, uint
 	connection->reads_out = MIN(reads_out, qp_reads_out(qp_of(connection)));
 }
 
+static int start_and_reply(struct job *job)
+{
+	struct connection *connection = container_of(job, struct connection, starting);
+	const int error = start_qp(job);
+
+	if (error)
+		return error;
+	return rdma_accept(connection->id, &connection->param) == 0 ? 0 : ECONNRESET;
+}
+
+static void replied(struct job *job, int error)
+{
+	struct connection *connection = container_of(job, struct connection, starting);
+
+	if (error && connection->role == ROLE_ACCEPTING)
+		fail_to_start(connection, error);
+	else
+		free_if_idle(connection);
+}
+
 void cma_accept(struct dapl_ep *ep, void *request, struct dapl_private_data data)
 {
 	struct connection *connection = request;
@@ -216,35 +302,58 @@ void cma_accept(struct dapl_ep *ep, void *request, struct dapl_private_data data
 	attach(connection, ep);
 	connection->role = ROLE_ACCEPTING;
 	agree_on_reads(connection, connection->reads_in, connection->reads_out);
-
-	struct rdma_conn_param param = parameters(connection, data.bytes, data.size);
-	if (withdrawn || !start_qp(connection) || rdma_accept(connection->id, &param) != 0)
+	keep_data(connection, data.bytes, data.size);
+	connection->param = parameters(connection);
+	if (withdrawn)
 		end(connection, DAPL_FAILED, NULL);
+	else
+		start_starting(connection, start_and_reply, replied);
 }
 
-static void established(struct connection *connection, const struct event *event)
+static void established(struct connection *connection, struct dapl_private_data data)
 {
-	qp_of(connection)->started = true;
 	connection->role = ROLE_ESTABLISHED;
 	parting_connected(qp_of(connection), true);
-	dapl_connection_report(connection->ep, DAPL_ESTABLISHED,
-			       &(struct dapl_private_data){ event->data, event->data_size });
+	dapl_connection_report(connection->ep, DAPL_ESTABLISHED, &data);
 }
 
+static struct dapl_private_data data_of(const struct event *event)
+{
+	return (struct dapl_private_data){ event->data, event->data_size };
+}
+
+static void confirm(struct job *job, int error)
+{
+	struct connection *connection = container_of(job, struct connection, starting);
+
+	if (connection->role != ROLE_CONNECTING) {
+		free_if_idle(connection);
+		return;
+	}
+	/* The peer's first message must not complete ahead of the event. */
+	dapl_lane_hold(connection->ep->lane);
+	if (!error && rdma_establish(connection->id) != 0)
+		error = ECONNRESET;
+	if (error)
+		fail_to_start(connection, error);
+	else
+		established(connection,
+			    (struct dapl_private_data){ connection->data, connection->data_size });
+}
+
+/* The kernel has read the request's data, even if that call has yet to return. */
 static void accepted(struct connection *connection, const struct event *event)
 {
 	agree_on_reads(connection, event->reads_in, event->reads_out);
-	if (start_qp(connection) && rdma_establish(connection->id) == 0)
-		established(connection, event);
-	else
-		end(connection, DAPL_FAILED, NULL);
+	keep_data(connection, event->data, event->data_size);
+	start_starting(connection, start_qp, confirm);
 }
 
 static void rejected(struct connection *connection, const struct event *event)
 {
 	const bool from_above =
 		connection->cma->device.iwarp || event->status == REJECTED_BY_CONSUMER;
-	struct dapl_private_data data = { event->data, event->data_size };
+	struct dapl_private_data data = data_of(event);
 
 	if (from_above && reject_unwrap(&data))
 		end(connection, DAPL_REJECTED, &data);
@@ -282,7 +391,7 @@ static void handle_connecting(struct connection *connection, const struct event 
 		accepted(connection, event);
 		break;
 	case RDMA_CM_EVENT_ESTABLISHED:
-		established(connection, event);
+		established(connection, data_of(event));
 		break;
 	case RDMA_CM_EVENT_REJECTED:
 		rejected(connection, event);
@@ -296,10 +405,21 @@ static void handle_connecting(struct connection *connection, const struct event 
 	}
 }
 
+/* It is on the list of orphans. */
+static void abandon(struct connection *connection)
+{
+	connection->role = ROLE_ENDED;
+	job_abandon(&connection->requesting);
+	job_abandon(&connection->starting);
+	connection->role = ROLE_ABANDONED;
+	free_if_idle(connection);
+}
+
 void connection_handle(const struct event *event)
 {
 	struct connection *connection = event->connection;
 
+	take_as_answered(connection);
 	switch (connection->role) {
 	case ROLE_CONNECTING:
 		handle_connecting(connection, event);
@@ -310,7 +430,7 @@ void connection_handle(const struct event *event)
 	case ROLE_ACCEPTING:
 	case ROLE_ESTABLISHED:
 		if (event->type == RDMA_CM_EVENT_ESTABLISHED)
-			established(connection, event);
+			established(connection, data_of(event));
 		else if (event->type == RDMA_CM_EVENT_DISCONNECTED)
 			end(connection, qp_verdict(qp_of(connection)), NULL);
 		else
@@ -322,7 +442,10 @@ void connection_handle(const struct event *event)
 		if (connection->ep)
 			end(connection, DAPL_CLOSED, NULL);
 		else
-			connection_free(connection);
+			abandon(connection);
+		break;
+	case ROLE_ABANDONED:
+		free_if_idle(connection);
 		break;
 	default:
 		break;
@@ -341,7 +464,11 @@ static bool start_disconnect(struct connection *connection)
 /* The QP goes on until the peer replies, so that what is in flight is still acknowledged. */
 static void say_goodbye(struct dapl_ep *ep)
 {
-	if (!start_disconnect(((struct cma_ep *)ep->provider)->connection))
+	dapl_lanes_pause(ep->ia);
+
+	const bool started = start_disconnect(((struct cma_ep *)ep->provider)->connection);
+	dapl_lanes_resume(ep->ia);
+	if (!started)
 		dapl_connection_report(ep, DAPL_CLOSED, NULL);
 }
 
@@ -350,19 +477,17 @@ void cma_disconnect(struct dapl_ep *ep)
 	parting_begin(ep->provider, say_goodbye);
 }
 
-void cma_ep_close(struct dapl_ep *ep)
+void cma_hang_up(struct dapl_ep *ep)
 {
 	struct connection *connection = ((struct cma_ep *)ep->provider)->connection;
 
-	parting_await(ep->provider);
-	if (connection && connection->role == ROLE_ESTABLISHED)
+	if (!connection)
+		return;
+	if (connection->role == ROLE_ESTABLISHED)
 		start_disconnect(connection);
+	connection->ep = NULL;
+	list_append(&connection->cma->orphans, &connection->orphan_node);
 	/* The kernel repeats a disconnect request only while its identifier lives. */
-	if (connection && connection->role == ROLE_DISCONNECTING && !connection->cma->device.dead) {
-		connection->ep = NULL;
-		list_append(&connection->cma->orphans, &connection->orphan_node);
-	} else if (connection) {
-		connection_free(connection);
-	}
-	qp_close(ep->provider);
+	if (connection->role != ROLE_DISCONNECTING || connection->cma->device.dead)
+		abandon(connection);
 }

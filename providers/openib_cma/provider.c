@@ -63,7 +63,8 @@ static DAT_RETURN find_device(struct cma *cma, struct dapl_ia *ia)
 	}
 
 	const DAT_RETURN status =
-		device_open(&cma->device, ia, ibv_get_device_name(id->verbs->device), id->port_num);
+		device_open(&cma->device, ia, ibv_get_device_name(id->verbs->device), id->port_num,
+			    cma_hang_up);
 	if (!status)
 		device_describe_gid(&cma->device, &id->route.addr.addr.ibaddr.sgid);
 	return status;
@@ -117,12 +118,17 @@ static DAT_RETURN cma_ep_open(struct dapl_ep *ep)
 }
 
 static const struct dapl_device_transport transport = {
-	OPENIB_OPERATIONS,	.name = "CMA",
-	.ia_open = cma_open,	.ia_close = cma_close,
-	.ep_open = cma_ep_open, .ep_close = cma_ep_close,
-	.listen = cma_listen,	.unlisten = cma_unlisten,
-	.connect = cma_connect, .accept = cma_accept,
-	.reject = cma_reject,	.disconnect = cma_disconnect,
+	OPENIB_OPERATIONS,
+	.name = "CMA",
+	.ia_open = cma_open,
+	.ia_close = cma_close,
+	.ep_open = cma_ep_open,
+	.listen = cma_listen,
+	.unlisten = cma_unlisten,
+	.connect = cma_connect,
+	.accept = cma_accept,
+	.reject = cma_reject,
+	.disconnect = cma_disconnect,
 };
 
 DAPL_DEVICE_PROVIDER(&transport)

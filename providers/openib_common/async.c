@@ -15,6 +15,9 @@ void device_lost(struct device *device, const char *why)
 
 static void qp_failed(struct device *device, const struct qp *qp, enum ibv_event_type type)
 {
+	if (!qp->ep)
+		return;
+	dapl_lane_hold(qp->ep->lane);
 	log_warn("%s: a connection broke: %s", device->ia->name, ibv_event_type_str(type));
 	dapl_count(device->ia, DCNT_IA_ASYNC_QP_ERROR);
 	/* An endpoint with an SRQ gets this event whenever its connection ends. */
@@ -26,6 +29,8 @@ static void qp_failed(struct device *device, const struct qp *qp, enum ibv_event
 
 COLD void cq_failed(struct device *device, struct cq *cq)
 {
+	if (!cq->evd)
+		return;
 	dapl_lane_hold(cq_lane(cq));
 	if (cq->failed)
 		return;
@@ -42,30 +47,55 @@ COLD void cq_failed(struct device *device, struct cq *cq)
 	}
 }
 
-/* The adapter stays usable, since the port may come back. */
+/* The port may come back before a connection's retries run out, so none is broken here. */
 static void port_down(struct device *device)
 {
 	log_error("%s: port %u of %s went down", device->ia->name, device->port,
 		  ibv_get_device_name(device->context->device));
 	dapl_async_report(device->ia, NULL, DAT_ASYNC_ERROR_IA_CATASTROPHIC, DAT_IA_OTHER_ERROR);
-	list_for_each (node, &device->qps)
-		dapl_connection_report(container_of(node, struct qp, node)->ep, DAPL_FAILED, NULL);
 }
 
-static void handle(struct device *device, const struct ibv_async_event *event)
+/* Each of its QPs gets an error of its own. */
+static void srq_failed(struct device *device)
+{
+	if (has_quirk(device, EMPTY_SRQ_IS_ERROR)) {
+		log_info("%s: a shared receive queue has run empty", device->ia->name);
+		return;
+	}
+	log_error("%s: a shared receive queue failed", device->ia->name);
+	dapl_async_report(device->ia, NULL, DAT_ASYNC_ERROR_PROVIDER_INTERNAL_ERROR,
+			  DAT_IA_OTHER_ERROR);
+}
+
+/* An errand may destroy a QP as soon as its event is acknowledged, but frees nothing of ours. */
+static struct qp *qp_of_event(const struct ibv_async_event *event)
+{
+	switch (event->event_type) {
+	case IBV_EVENT_QP_FATAL:
+	case IBV_EVENT_QP_REQ_ERR:
+	case IBV_EVENT_QP_ACCESS_ERR:
+	case IBV_EVENT_QP_LAST_WQE_REACHED:
+		return event->element.qp->qp_context;
+	default:
+		return NULL;
+	}
+}
+
+static void handle(struct device *device, const struct ibv_async_event *event, struct qp *qp)
 {
 	switch (event->event_type) {
 	case IBV_EVENT_QP_FATAL:
 	case IBV_EVENT_QP_REQ_ERR:
 	case IBV_EVENT_QP_ACCESS_ERR:
 		/* Only a provider's own QP has no context. */
-		if (event->element.qp->qp_context)
-			qp_failed(device, event->element.qp->qp_context, event->event_type);
+		if (qp)
+			qp_failed(device, qp, event->event_type);
 		else
 			device_lost(device, "the connection manager's queue pair has failed");
 		break;
 	case IBV_EVENT_QP_LAST_WQE_REACHED:
-		((struct qp *)event->element.qp->qp_context)->last_receive_reached = true;
+		if (qp)
+			qp->last_receive_reached = true;
 		break;
 	case IBV_EVENT_CQ_ERR:
 		if (event->element.cq->cq_context)
@@ -74,17 +104,24 @@ static void handle(struct device *device, const struct ibv_async_event *event)
 			device_lost(device, "the connection manager's completion queue has failed");
 		break;
 	case IBV_EVENT_SRQ_LIMIT_REACHED:
-		dapl_srq_low(event->element.srq->srq_context);
+		if (event->element.srq->srq_context)
+			dapl_srq_low(event->element.srq->srq_context);
 		break;
 	case IBV_EVENT_SRQ_ERR:
-		/* Each of its QPs gets an error of its own. */
-		log_error("%s: a shared receive queue failed", device->ia->name);
-		dapl_async_report(device->ia, NULL, DAT_ASYNC_ERROR_PROVIDER_INTERNAL_ERROR,
-				  DAT_IA_OTHER_ERROR);
+		srq_failed(device);
 		break;
 	case IBV_EVENT_PORT_ERR:
 		if (event->element.port_num == device->port)
 			port_down(device);
+		break;
+	case IBV_EVENT_PORT_ACTIVE:
+	case IBV_EVENT_LID_CHANGE:
+	case IBV_EVENT_GID_CHANGE:
+	case IBV_EVENT_PKEY_CHANGE:
+	case IBV_EVENT_CLIENT_REREGISTER:
+		log_info("%s: %s", device->ia->name, ibv_event_type_str(event->event_type));
+		if (event->element.port_num == device->port && device->port_changed)
+			device->port_changed(device);
 		break;
 	case IBV_EVENT_DEVICE_FATAL:
 		device_lost(device, "the device has failed or was removed");
@@ -107,8 +144,10 @@ void device_events_ready(struct dapl_watch *watch, uint32_t events)
 				device_lost(device, "the device's events cannot be read");
 			return;
 		}
+
+		struct qp *qp = qp_of_event(&event);
 		ibv_ack_async_event(&event);
-		handle(device, &event);
+		handle(device, &event, qp);
 	}
 	dapl_watch_stop(device->ia, watch);
 }

@@ -1,11 +1,13 @@
 /*
- * Completion queues: sizing them, arming them, and reporting what they hold. One that nobody waits
- * on stays armed for solicited events, which include errors, so that a failure is noticed even if
- * the consumer watches only its connection EVD.
+ * Completion queues: making, sizing and arming them. One that nobody waits on stays armed for
+ * solicited events, which include errors, so that a failure is noticed even if the consumer watches
+ * only its connection EVD.
  */
 #include <errno.h>
+#include <pthread.h>
 #include <stdlib.h>
 #include <sys/param.h>
+#include <unistd.h>
 
 #include <dapl/kit/heap.h>
 #include <dapl/kit/log.h>
@@ -15,204 +17,11 @@
 #define SMALLEST_CQ 256U
 #define GROWTH 4
 
-/* Soft-RoCE passes on the kernel's flag, whose bit has another name here and no use on RC. */
-#define WITH_INVALIDATE (IBV_WC_WITH_INV | IBV_WC_IP_CSUM_OK)
-
-static DAT_DTO_COMPLETION_STATUS status_of(enum ibv_wc_status status)
-{
-	switch (status) {
-	case IBV_WC_WR_FLUSH_ERR:
-		return DAT_DTO_ERR_FLUSHED;
-	case IBV_WC_LOC_LEN_ERR:
-		return DAT_DTO_ERR_LOCAL_LENGTH;
-	case IBV_WC_LOC_QP_OP_ERR:
-		return DAT_DTO_ERR_LOCAL_EP;
-	case IBV_WC_LOC_PROT_ERR:
-	case IBV_WC_LOC_ACCESS_ERR:
-		return DAT_DTO_ERR_LOCAL_PROTECTION;
-	case IBV_WC_MW_BIND_ERR:
-		return DAT_RMR_OPERATION_FAILED;
-	case IBV_WC_BAD_RESP_ERR:
-		return DAT_DTO_ERR_BAD_RESPONSE;
-	case IBV_WC_REM_ACCESS_ERR:
-		return DAT_DTO_ERR_REMOTE_ACCESS;
-	case IBV_WC_REM_INV_REQ_ERR:
-	case IBV_WC_REM_OP_ERR:
-		return DAT_DTO_ERR_REMOTE_RESPONDER;
-	case IBV_WC_RNR_RETRY_EXC_ERR:
-		return DAT_DTO_ERR_RECEIVER_NOT_READY;
-	default:
-		return DAT_DTO_ERR_TRANSPORT;
-	}
-}
-
-/* A flush means that the QP has failed, except on iWARP, where every disconnect begins with one. */
-static COLD void note_failure(const struct qp *qp, const struct ibv_wc *wc)
-{
-	if (wc->status != IBV_WC_WR_FLUSH_ERR)
-		log_info("%s: a transfer failed: %s (vendor code %#x)", qp->device->ia->name,
-			 ibv_wc_status_str(wc->status), wc->vendor_err);
-	else if (!qp->closing && !qp->device->iwarp)
-		dapl_connection_report(qp->ep, DAPL_FAILED, NULL);
-}
-
-/*
- * Any entry says that the requests before it succeeded, since a failure always gets one of its own.
- * What is flushed is left to the common layer.
- */
-static ALWAYS_INLINE void request_completed(struct qp *qp, const struct ibv_wc *wc, bool marker)
-{
-	const uint32_t before = (uint32_t)(wc->wr_id >> WORK_KIND_BITS) - qp->ep->requests.head;
-
-	qp->markers -= marker;
-	if (unlikely(qp->requests_failed))
-		return;
-	if (likely(wc->status == IBV_WC_SUCCESS)) {
-		dapl_requests_done(qp->ep, before + !marker);
-		return;
-	}
-	qp->requests_failed = true;
-	dapl_requests_done(qp->ep, before);
-	note_failure(qp, wc);
-	if (wc->status == IBV_WC_WR_FLUSH_ERR)
-		return;
-	if (marker)
-		dapl_connection_report(qp->ep, DAPL_FAILED, NULL);
-	else
-		dapl_request_failed(qp->ep, status_of(wc->status));
-}
-
-static ALWAYS_INLINE void receive_completed(struct qp *qp, const struct ibv_wc *wc,
-					    struct dapl_work *work)
-{
-	struct dapl_arrival arrival = { .length = wc->byte_len };
-
-	if (unlikely(wc->status != IBV_WC_SUCCESS)) {
-		note_failure(qp, wc);
-		arrival.status = status_of(wc->status);
-		/* Some devices say no more. The post was checked, so two causes are left. */
-		if (arrival.status != DAT_DTO_ERR_FLUSHED && !dapl_work_valid(qp->ep, work))
-			arrival.status = DAT_DTO_ERR_LOCAL_PROTECTION;
-		else if (arrival.status == DAT_DTO_ERR_LOCAL_EP)
-			arrival.status = DAT_DTO_ERR_LOCAL_LENGTH;
-		qp->receives_failed |= arrival.status == DAT_DTO_ERR_FLUSHED;
-	} else if (unlikely(qp->ep->datagram)) {
-		arrival.op = DAPL_OP_SEND_DATAGRAM;
-	} else if (wc->opcode == IBV_WC_RECV_RDMA_WITH_IMM) {
-		/* Not byte-swapped, because Debian's provider does not. */
-		arrival.op = DAPL_OP_WRITE_IMMEDIATE;
-		arrival.value = wc->imm_data;
-	} else if (unlikely(wc->wc_flags & WITH_INVALIDATE)) {
-		arrival.op = DAPL_OP_SEND_INVALIDATE;
-		arrival.value = wc->invalidated_rkey;
-		dapl_window_invalidate(qp->ep, wc->invalidated_rkey);
-	}
-	if (likely(!qp->receives_failed) || qp->ep->srq)
-		dapl_recv_done(qp->ep, work, &arrival);
-}
-
-static ALWAYS_INLINE void report(const struct cq *cq, const struct ibv_wc *wc)
-{
-	const enum work_kind kind = wc->wr_id % (1 << WORK_KIND_BITS);
-	struct qp *qp = keymap_find(&cq->qps, wc->qp_num);
-
-	if (unlikely(!qp))
-		return;
-	if (likely(kind == WORK_REQUEST)) {
-		request_completed(qp, wc, false);
-	} else if (kind == WORK_RECEIVE) {
-		qp->receives--;
-		receive_completed(qp, wc, dapl_queue_at(&qp->ep->receives, qp->ep->receives.head));
-	} else if (kind == WORK_SHARED_RECEIVE) {
-		receive_completed(qp, wc, (struct dapl_work *)(uintptr_t)wc->wr_id);
-	} else {
-		request_completed(qp, wc, true);
-	}
-}
-
-/* A poll that fails may have lost entries, and receives are matched by their order. */
-static NOINLINE bool report_batch(struct device *device, struct cq *cq, int count)
-{
-	if (unlikely(count < 0)) {
-		cq->lost_entries = true;
-		cq_failed(device, cq);
-	}
-	/* After that, only those of an SRQ say which receive they are about. */
-	for (int i = 0; i < count; i++) {
-		if (likely(!cq->lost_entries) || cq->srq)
-			report(cq, &cq->batch[i]);
-	}
-	return false;
-}
-
-static int poll_batch(struct device *device, struct cq *cq)
-{
-	const int count = ibv_poll_cq(cq->verbs, DAPL_POLL_BATCH, cq->batch);
-
-	report_batch(device, cq, count);
-	return count;
-}
-
-static NOINLINE bool poll_chain(struct device *device, const struct dapl_evd *evd)
-{
-	for (struct cq *cq = evd->provider; cq; cq = cq->next)
-		poll_batch(device, cq);
-	return false;
-}
-
-bool openib_poll(struct dapl_lane *lane, struct dapl_evd *evd)
-{
-	struct cq *cq = evd->provider;
-
-	if (unlikely(!cq || cq->next))
-		return poll_chain(device_of(lane->ia), evd);
-
-	const struct ibv_wc *wc = cq->batch;
-	const int count = ibv_poll_cq(cq->verbs, DAPL_POLL_BATCH, cq->batch);
-	if (count != 1)
-		return count && report_batch(device_of(lane->ia), cq, count);
-
-	/* A lone request that succeeded. */
-	struct qp *qp = keymap_find(&cq->qps, wc->qp_num);
-	if (!qp || wc->status || qp->requests_failed ||
-	    wc->wr_id != request_id(qp->ep->requests.head))
-		return report_batch(device_of(lane->ia), cq, 1);
-	dapl_requests_done(qp->ep, 1);
-	return false;
-}
-
-void openib_poll_ep(struct dapl_ep *ep)
-{
-	const struct qp *qp = ep->provider;
-
-	poll_chain(qp->device, &qp->no_evd);
-}
-
-/* It ends, because nothing is posted meanwhile. */
-void cq_drain(struct device *device, struct cq *cq)
-{
-	dapl_lane_hold(cq_lane(cq));
-	while (poll_batch(device, cq) == DAPL_POLL_BATCH)
-		continue;
-}
-
-/* When a region goes: mlx5 keeps a short payload in its completion, and a poll copies it. */
-void openib_drain_lane(struct dapl_lane *lane)
-{
-	struct device *device = device_of(lane->ia);
-
-	list_for_each (node, &device->cqs) {
-		struct cq *cq = container_of(node, struct cq, node);
-
-		if (cq_lane(cq) == lane)
-			cq_drain(device, cq);
-	}
-}
-
 static void arm(struct device *device, struct cq *cq)
 {
-	/* On SoftiWARP a CQ that is armed for solicited events gets none. */
-	const bool all = cq->evd->watched && (!cq->evd->solicited_only || device->soft_iwarp);
+	const bool all = cq->holders ||
+			 (cq->evd->watched &&
+			  (!cq->evd->solicited_only || has_quirk(device, NO_SOLICITED_EVENTS)));
 	const enum arming wanted = all ? ARMED_ALL : ARMED_SOLICITED;
 
 	if (cq->armed >= wanted || device->dead)
@@ -231,21 +40,45 @@ void openib_evd_watch(struct dapl_ia *ia, struct dapl_evd *evd)
 	}
 }
 
-void openib_woken(struct dapl_ia *ia)
+void cq_arm_for_fence(struct device *device, struct cq *cq)
+{
+	int cancel_state;
+
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+	arm(device, cq);
+	cq_drain(device, cq);
+	pthread_setcancelstate(cancel_state, NULL);
+}
+
+/* The CQ cannot be destroyed before its event is acknowledged. */
+bool openib_take_signal(struct dapl_ia *ia, struct dapl_signal *signal)
 {
 	struct device *device = device_of(ia);
 	struct ibv_cq *verbs;
-	void *context;
+	void *cq;
 
-	if (ibv_get_cq_event(device->channel, &verbs, &context) != 0) {
+	if (ibv_get_cq_event(device->channel, &verbs, &cq) != 0) {
 		if (errno != EAGAIN && errno != EINTR)
 			device_lost(device, "the device's completion events cannot be read");
-		return;
+		return false;
 	}
+	*signal = ((const struct cq *)cq)->signal;
 	ibv_ack_cq_events(verbs, 1);
+	return true;
+}
 
-	struct cq *cq = context;
-	dapl_lane_hold(cq_lane(cq));
+void openib_signalled(const struct dapl_signal *signal)
+{
+	struct qp *qp = signal->ep ? signal->ep->provider : NULL;
+	const struct dapl_evd *evd = qp ? &qp->no_evd : signal->evd;
+	struct cq *cq = evd ? evd->provider : NULL;
+
+	while (cq && cq != signal->queue)
+		cq = cq->next;
+	if (!cq)
+		return;
+
+	struct device *device = device_of(cq_lane(cq)->ia);
 	cq->armed = ARMED_NOT;
 	cq_drain(device, cq);
 	arm(device, cq);
@@ -254,22 +87,33 @@ void openib_woken(struct dapl_ia *ia)
 		dapl_evd_signalled(cq->evd);
 }
 
+int completion_vector(const struct device *device)
+{
+	return getpid() % MAX(device->context->num_comp_vectors, 1);
+}
+
 static DAT_RETURN cq_create(const struct qp *qp, struct dapl_evd *evd, uint32_t size,
 			    struct cq **out)
 {
 	struct device *device = qp->device;
+	struct dapl_ep *owner = evd == &qp->no_evd ? qp->ep : NULL;
 	struct cq *cq = heap_lines_zeroed(sizeof(*cq));
 
 	if (!cq)
 		return DAPL_NO_MEMORY;
 	*cq = (struct cq){ .next = evd->provider,
 			   .evd = evd,
-			   .owner = evd == &qp->no_evd ? qp->ep : NULL };
+			   .owner = owner,
+			   .signal = dapl_signal_for(owner ? NULL : evd, owner) };
+	cq->signal.queue = cq;
 	if (!keymap_reserve(&cq->qps, 1)) {
 		free(cq);
 		return DAPL_NO_MEMORY;
 	}
-	cq->verbs = ibv_create_cq(device->context, (int)size, cq, device->channel, 0);
+	dapl_lanes_pause(device->ia);
+	cq->verbs = ibv_create_cq(device->context, (int)size, cq, device->channel,
+				  completion_vector(device));
+	dapl_lanes_resume(device->ia);
 	if (!cq->verbs) {
 		const DAT_RETURN status = device_error(device, "create a completion queue");
 
@@ -286,8 +130,18 @@ static DAT_RETURN cq_create(const struct qp *qp, struct dapl_evd *evd, uint32_t 
 
 static void cq_destroy(struct cq *cq)
 {
+	ibv_destroy_cq(cq->verbs);
+	keymap_free(&cq->qps);
+	free(cq);
+}
+
+/* Takes it from its EVD. It is destroyed with its last user. */
+static void cq_detach(struct cq *cq)
+{
+	struct dapl_ia *ia = cq_lane(cq)->ia;
 	struct cq *before = cq->evd->provider;
 
+	dapl_lane_hold(cq_lane(cq));
 	if (before == cq) {
 		cq->evd->provider = cq->next;
 	} else {
@@ -296,18 +150,19 @@ static void cq_destroy(struct cq *cq)
 		before->next = cq->next;
 	}
 	list_remove(&cq->node);
-	ibv_destroy_cq(cq->verbs);
-	keymap_free(&cq->qps);
-	free(cq);
+	cq->evd = NULL;
+	if (cq->users)
+		return;
+	dapl_lanes_pause(ia);
+	cq_destroy(cq);
+	dapl_lanes_resume(ia);
 }
 
 void openib_evd_close(struct dapl_ia *ia, struct dapl_evd *evd)
 {
 	(void)ia;
-	for (struct cq *cq = evd->provider, *next; cq; cq = next) {
-		next = cq->next;
-		cq_destroy(cq);
-	}
+	while (evd->provider)
+		cq_detach(evd->provider);
 }
 
 /* Growing the newest is preferred to a longer chain, but not every device can. */
@@ -325,7 +180,7 @@ static DAT_RETURN cq_enlarge(const struct qp *qp, struct dapl_evd *evd, uint32_t
 	const uint32_t wish =
 		cq ? GROWTH * (uint32_t)cq->verbs->cqe : MAX(evd->length, SMALLEST_CQ);
 	const uint32_t size = MIN(MAX(needed, wish), limit);
-	if (cq && size >= needed && device->resizes_cqs &&
+	if (cq && size >= needed && !has_quirk(device, RESIZE_IS_UNSAFE) &&
 	    ibv_resize_cq(cq->verbs, (int)size) == 0) {
 		*out = cq;
 		return DAT_SUCCESS;
@@ -333,7 +188,7 @@ static DAT_RETURN cq_enlarge(const struct qp *qp, struct dapl_evd *evd, uint32_t
 	return cq_create(qp, evd, size, out);
 }
 
-DAT_RETURN cq_reserve(struct qp *qp, struct dapl_evd *evd, uint32_t count, struct dapl_srq *srq,
+DAT_RETURN cq_reserve(struct qp *qp, struct dapl_evd *evd, uint32_t count, struct srq *srq,
 		      struct cq **out)
 {
 	DAT_RETURN status = DAT_SUCCESS;
@@ -346,7 +201,7 @@ DAT_RETURN cq_reserve(struct qp *qp, struct dapl_evd *evd, uint32_t count, struc
 	       (cq->failed || cq->srq != srq || cq->reserved + count > (uint32_t)cq->verbs->cqe))
 		cq = cq->next;
 	if (!cq && srq)
-		status = cq_create(qp, evd, ((const struct srq *)srq->provider)->capacity, &cq);
+		status = cq_create(qp, evd, srq->capacity, &cq);
 	else if (!cq)
 		status = cq_enlarge(qp, evd, count, &cq);
 	if (!cq)
@@ -363,11 +218,15 @@ DAT_RETURN cq_reserve(struct qp *qp, struct dapl_evd *evd, uint32_t count, struc
 void cq_release(struct cq *cq, uint32_t count)
 {
 	cq->reserved -= count;
-	if (--cq->users == 0 && (cq->srq || cq->failed))
+	if (--cq->users)
+		return;
+	if (!cq->evd)
 		cq_destroy(cq);
+	else if (cq->srq || cq->failed)
+		cq_detach(cq);
 }
 
-DAT_RETURN cq_grow_for_srq(struct device *device, const struct dapl_srq *srq, uint32_t depth)
+DAT_RETURN cq_grow_for_srq(struct device *device, const struct srq *srq, uint32_t depth)
 {
 	list_for_each (node, &device->cqs) {
 		const struct cq *cq = container_of(node, struct cq, node);

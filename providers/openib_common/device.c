@@ -18,11 +18,6 @@
 
 #include "providers/openib_common/openib.h"
 
-#define BROADCOM_VENDOR 0x14e4
-#define RDMAVT_VENDOR 0x1175 /* hfi1 and qib */
-#define SOFT_ROCE_VENDOR 0xffffff
-#define SOFT_IWARP_VENDOR 0x626d74
-
 /* Connection messages carry a depth in 8 bits, and librdmacm gives the last value a meaning. */
 #define READS_MAX 254
 
@@ -103,11 +98,8 @@ static DAT_RETURN query(struct device *device, const char *name)
 		return NOT_THERE;
 	}
 	device->iwarp = device->context->device->transport_type == IBV_TRANSPORT_IWARP;
-	device->soft_iwarp = device->attr.vendor_id == SOFT_IWARP_VENDOR;
-	device->posts_by_write = device->soft_iwarp || device->attr.vendor_id == SOFT_ROCE_VENDOR ||
-				 device->attr.vendor_id == RDMAVT_VENDOR;
-	/* When the kernel refuses a resize, bnxt_re unmaps the queue that is in use. */
-	device->resizes_cqs = device->attr.vendor_id != BROADCOM_VENDOR;
+	device->roce = !device->iwarp && device->port_attr.link_layer == IBV_LINK_LAYER_ETHERNET;
+	device->quirks = driver_of(device->attr.vendor_id)->quirks;
 	device->under_valgrind = under_valgrind();
 	return DAT_SUCCESS;
 }
@@ -122,17 +114,20 @@ static void read_settings(struct device *device)
 	device->max_inline = (uint32_t)setting_number(SETTING_MAX_INLINE);
 	device->ack_timer = (int)setting_number(SETTING_ACK_TIMER);
 	device->ack_retries = (uint8_t)setting_number(SETTING_ACK_RETRY);
-	/* Soft-RoCE takes 7 to mean "for ever", and then never finds a peer dead. */
-	if (device->attr.vendor_id == SOFT_ROCE_VENDOR)
+	if (has_quirk(device, SEVEN_RETRIES_NEVER_END))
 		device->ack_retries = MIN(device->ack_retries, 6);
 	device->rnr_timer = (uint8_t)setting_number(SETTING_RNR_TIMER);
 	device->rnr_retries = (uint8_t)setting_number(SETTING_RNR_RETRY);
+	device->resolve_time = DAPL_MILLISECONDS(
+		MIN(setting_number(SETTING_CM_ARP_TIMEOUT) * setting_number(SETTING_CM_ARP_RETRIES),
+		    INT32_MAX));
 }
 
 /* A kernel driver may claim windows that its user-space half cannot make. */
 static bool makes_windows(const struct device *device, unsigned int flags, enum ibv_mw_type type)
 {
-	if (device->attr.max_mw <= 0 || !(device->attr.device_cap_flags & flags))
+	if (device->attr.max_mw <= 0 || !(device->attr.device_cap_flags & flags) ||
+	    has_quirk(device, UNRELIABLE_FENCE))
 		return false;
 
 	struct ibv_pd *pd = ibv_alloc_pd(device->context);
@@ -160,7 +155,8 @@ static uint32_t features_of(const struct device *device)
 		features |= DAPL_FEATURE_ATOMICS;
 	if (attr->max_srq > 0)
 		features |= DAPL_FEATURE_SRQ;
-	if (attr->max_srq > 0 && (flags & IBV_DEVICE_SRQ_RESIZE) && device->resizes_cqs)
+	if (attr->max_srq > 0 && (flags & IBV_DEVICE_SRQ_RESIZE) &&
+	    !has_quirk(device, RESIZE_IS_UNSAFE))
 		features |= DAPL_FEATURE_SRQ_GROWS;
 	if (makes_windows(device, IBV_DEVICE_MEM_WINDOW, IBV_MW_TYPE_1))
 		features |= DAPL_FEATURE_ZONE_WINDOWS;
@@ -169,9 +165,16 @@ static uint32_t features_of(const struct device *device)
 		features |= DAPL_FEATURE_EP_WINDOWS;
 	if (device->iwarp)
 		features |= DAPL_READS_NEED_REMOTE_WRITE;
-	if (device->soft_iwarp)
+	if (has_quirk(device, NO_SOLICITED_EVENTS))
 		features |= DAPL_NO_SOLICITED_WAIT;
 	return features;
+}
+
+/* A device that states no total has none besides that of each QP. */
+static DAT_COUNT total_of_reads(const struct ibv_device_attr *attr, DAT_COUNT each)
+{
+	return attr->max_res_rd_atom > 0 ? attr->max_res_rd_atom
+					 : (DAT_COUNT)MIN((int64_t)attr->max_qp * each, INT32_MAX);
 }
 
 static void describe_limits(const struct device *device, DAT_IA_ATTR *limits)
@@ -206,8 +209,8 @@ static void describe_limits(const struct device *device, DAT_IA_ATTR *limits)
 	limits->max_iov_segments_per_rdma_read =
 		device->iwarp ? 1 : MAX(1, MIN(attr->max_sge_rd, attr->max_sge));
 	limits->max_iov_segments_per_rdma_write = attr->max_sge;
-	limits->max_rdma_read_in = attr->max_res_rd_atom;
-	limits->max_rdma_read_out = attr->max_res_rd_atom;
+	limits->max_rdma_read_in = total_of_reads(attr, limits->max_rdma_read_per_ep_in);
+	limits->max_rdma_read_out = total_of_reads(attr, limits->max_rdma_read_per_ep_out);
 }
 
 static void describe(const struct device *device, const char *name)
@@ -220,13 +223,19 @@ static void describe(const struct device *device, const char *name)
 	ia->wake_fd = device->channel->fd;
 	describe_limits(device, &ia->attr);
 	dapl_ia_describe(ia, NUDAPL_ATTR_LAST_WORD_LAST, "FALSE");
-	if (device->attr.vendor_id == SOFT_ROCE_VENDOR)
+	if (has_quirk(device, UNBOUNDED_WINDOWS))
 		dapl_ia_describe(ia, NUDAPL_ATTR_WINDOW_BOUNDS, "FALSE");
 	if (device->iwarp)
 		dapl_ia_describe(ia, NUDAPL_ATTR_CONFIRMS_ACCEPT, "FALSE");
-	if (device->soft_iwarp)
+	if (has_quirk(device, CLOSES_ON_FAILURE))
 		dapl_ia_describe(ia, NUDAPL_ATTR_HEARS_OF_FAILURE, "FALSE");
 	dapl_ia_describe(ia, "DAT_IB_DEVICE_NAME", "%s", name);
+	dapl_ia_describe(ia, NUDAPL_ATTR_DRIVER, "%s", driver_of(device->attr.vendor_id)->name);
+	dapl_ia_describe(ia, NUDAPL_ATTR_FIRMWARE, "%s", device->attr.fw_ver);
+	dapl_ia_describe(ia, NUDAPL_ATTR_LINK, "%s",
+			 device->iwarp	? "iWARP"
+			 : device->roce ? "RoCE"
+					: "InfiniBand");
 	dapl_ia_describe(ia, "DAT_IB_PORT_NUMBER", "%u", device->port);
 	dapl_ia_describe(ia, "DAT_IB_PORT_STATUS", "%s",
 			 ibv_port_state_str(device->port_attr.state));
@@ -265,10 +274,10 @@ static DAT_RETURN open_channels(struct device *device)
 	return dapl_watch_start(device->ia, &device->async, EPOLLIN);
 }
 
-DAT_RETURN device_open(struct device *device, struct dapl_ia *ia, const char *name, uint8_t port)
+DAT_RETURN device_open(struct device *device, struct dapl_ia *ia, const char *name, uint8_t port,
+		       void (*hang_up)(struct dapl_ep *ep))
 {
-	*device = (struct device){ .ia = ia, .port = port };
-	list_init(&device->qps);
+	*device = (struct device){ .ia = ia, .hang_up = hang_up, .port = port };
 	list_init(&device->cqs);
 
 	DAT_RETURN status = open_context(device, name);

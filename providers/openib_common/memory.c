@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <time.h>
 
+#include <dapl/kit/heap.h>
 #include <dapl/kit/valgrind.h>
 
 #include "providers/openib_common/openib.h"
@@ -20,15 +21,33 @@ struct window {
 
 DAT_RETURN openib_pz_open(struct dapl_ia *ia, struct dapl_pz *pz)
 {
-	pz->provider = ibv_alloc_pd(device_of(ia)->context);
-	return pz->provider ? DAT_SUCCESS
-			    : device_error(device_of(ia), "create a protection domain");
+	struct zone *zone = heap_zeroed(sizeof(*zone));
+
+	if (!zone)
+		return DAPL_NO_MEMORY;
+	*zone = (struct zone){ ibv_alloc_pd(device_of(ia)->context), 1 };
+	if (!zone->verbs) {
+		const DAT_RETURN status = device_error(device_of(ia), "create a protection domain");
+
+		free(zone);
+		return status;
+	}
+	pz->provider = zone;
+	return DAT_SUCCESS;
+}
+
+void zone_release(struct zone *zone)
+{
+	if (--zone->users)
+		return;
+	ibv_dealloc_pd(zone->verbs);
+	free(zone);
 }
 
 void openib_pz_close(struct dapl_ia *ia, struct dapl_pz *pz)
 {
 	(void)ia;
-	ibv_dealloc_pd(pz->provider);
+	zone_release(pz->provider);
 }
 
 static bool is_window(const struct dapl_region *region)
@@ -69,9 +88,9 @@ static DAT_RETURN register_memory(struct dapl_ia *ia, struct dapl_region *region
 		access |= IBV_ACCESS_MW_BIND;
 
 	void *address = (void *)(uintptr_t)region->address;
-	struct ibv_mr *mr = ibv_reg_mr(region->pz->provider, address, region->length, access);
+	struct ibv_mr *mr = ibv_reg_mr(pd_of(region->pz), address, region->length, access);
 	if (!mr && errno == EFAULT && !(access & IBV_ACCESS_LOCAL_WRITE))
-		mr = ibv_reg_mr(region->pz->provider, address, region->length,
+		mr = ibv_reg_mr(pd_of(region->pz), address, region->length,
 				access & ~IBV_ACCESS_MW_BIND);
 	if (!mr) {
 		const bool unmapped = errno == EFAULT;
@@ -94,7 +113,7 @@ static bool allocate_window(struct window *window, const struct dapl_region *reg
 		region->kind == DAPL_REGION_EP_WINDOW ? IBV_MW_TYPE_2 : IBV_MW_TYPE_1;
 
 	if (!window->verbs)
-		window->verbs = ibv_alloc_mw(region->pz->provider, type);
+		window->verbs = ibv_alloc_mw(pd_of(region->pz), type);
 	return window->verbs;
 }
 

@@ -3,9 +3,6 @@
  * or the QP goes, the peer is told that its request failed. So a marker makes the round trip first,
  * behind those acknowledgements. On iWARP, TCP keeps the order.
  */
-#include <sys/param.h>
-#include <time.h>
-
 #include "providers/openib_common/openib.h"
 
 /* The peer may be dead, or the marker behind a request that cannot complete. */
@@ -13,8 +10,6 @@
 /* After that, closing waits only briefly for a while, or many such endpoints would take long. */
 #define SHORT_TIME_LIMIT DAPL_MILLISECONDS(3)
 #define HURRIED_TIME DAPL_MILLISECONDS(2000)
-
-#define LOOK_MIN DAPL_MICROSECONDS(20)
 
 void parting_connected(struct qp *qp, bool connected)
 {
@@ -40,17 +35,13 @@ static bool is_settled(struct qp *qp)
 	       dapl_now() - parting->began >= parting->time_limit;
 }
 
-static uint64_t next_pause(const struct qp *qp)
-{
-	return MAX((dapl_now() - qp->parting.began) / 4, LOOK_MIN);
-}
-
 static void look(struct dapl_timer *timer)
 {
 	struct qp *qp = container_of(timer, struct qp, parting.timer);
 
 	if (!is_settled(qp)) {
-		dapl_timer_start(qp->device->ia, timer, dapl_now() + next_pause(qp));
+		dapl_timer_start(qp->device->ia, timer,
+				 dapl_now() + pause_since(qp->parting.began));
 		return;
 	}
 	qp->parting.stage = PARTING_NEEDLESS;
@@ -66,18 +57,23 @@ void parting_begin(struct qp *qp, void (*goodbye)(struct dapl_ep *ep))
 	look(&qp->parting.timer);
 }
 
-void parting_await(struct qp *qp)
+void parting_hurry(struct qp *qp)
 {
-	struct device *device = qp->device;
+	const struct device *device = qp->device;
 
 	dapl_timer_stop(device->ia, &qp->parting.timer);
 	if (qp->ep->broken)
-		return;
+		qp->parting.stage = PARTING_NEEDLESS;
 	qp->parting.began = dapl_now();
 	qp->parting.time_limit =
 		qp->parting.began < device->hurried_until ? SHORT_TIME_LIMIT : TIME_LIMIT;
-	while (!is_settled(qp))
-		nanosleep(&(struct timespec){ .tv_nsec = (long)next_pause(qp) }, NULL);
+}
+
+uint64_t parting_pause(struct qp *qp)
+{
+	if (!is_settled(qp))
+		return pause_since(qp->parting.began);
 	if (qp->parting.stage != PARTING_NEEDLESS)
-		device->hurried_until = dapl_now() + HURRIED_TIME;
+		qp->device->hurried_until = dapl_now() + HURRIED_TIME;
+	return 0;
 }

@@ -46,7 +46,10 @@ COLD DAT_RETURN post_error(const struct device *device, int error)
 	return device_error(device, "post to the device");
 }
 
-/* Some drivers refuse a post once the connection is ending. It stays queued for the flush. */
+/*
+ * Some drivers refuse a post once the connection is ending. It stays queued for the flush. On iWARP
+ * an orderly close leads back to the first state.
+ */
 static COLD DAT_RETURN refusal(const struct qp *qp, int error)
 {
 	struct ibv_qp_init_attr unused;
@@ -55,10 +58,10 @@ static COLD DAT_RETURN refusal(const struct qp *qp, int error)
 
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
 
-	const bool ending = (error == EINVAL || error == -EINVAL) &&
-			    (qp->started || qp->device->iwarp) &&
+	const bool ending = error != ENOMEM && error != -ENOMEM && qp->started &&
 			    ibv_query_qp(qp->verbs, &attr, IBV_QP_STATE, &unused) == 0 &&
-			    attr.qp_state > IBV_QPS_RTS;
+			    (attr.qp_state > IBV_QPS_RTS ||
+			     (qp->device->iwarp && attr.qp_state <= IBV_QPS_INIT));
 	pthread_setcancelstate(cancel_state, NULL);
 	return ending ? DAT_SUCCESS : post_error(qp->device, error);
 }
@@ -75,21 +78,10 @@ int post_nothing(struct qp *qp, uint64_t id, unsigned int flags)
 	return qp->post_send(qp->verbs, &wr, &refused);
 }
 
-static bool is_reading(const struct qp *qp)
-{
-	const struct dapl_queue *requests = &qp->ep->requests;
-
-	for (uint32_t number = requests->head; number != requests->tail; number++) {
-		if (dapl_queue_at(requests, number)->op == DAPL_OP_READ)
-			return true;
-	}
-	return false;
-}
-
 /*
  * One place stays free for the marker that closing needs. No other follows an outstanding read,
- * which Soft-RoCE would then refuse to repeat. A fence is no cure: retransmitted there, it waits
- * for later reads too. A read is always signalled, so a caller that asks again gets its marker.
+ * which a device may then refuse to repeat. A fence is no cure: retransmitted, it may wait for
+ * later reads too. A read is always signalled, so a caller that asks again gets its marker.
  */
 void qp_mark(struct qp *qp)
 {
@@ -97,8 +89,9 @@ void qp_mark(struct qp *qp)
 
 	const uint64_t id = (uint64_t)qp->posted << WORK_KIND_BITS | WORK_MARKER;
 
-	if (qp->markers >= (qp->closing ? MARKERS_MAX : MARKERS_MAX - 1) ||
-	    (!qp->closing && is_reading(qp)) || post_nothing(qp, id, IBV_SEND_SIGNALED) != 0)
+	if (qp->stage > QP_FLUSHING ||
+	    qp->markers >= (qp->closing ? MARKERS_MAX : MARKERS_MAX - 1) ||
+	    (!qp->closing && qp_is_reading(qp)) || post_nothing(qp, id, IBV_SEND_SIGNALED) != 0)
 		return;
 	qp->markers++;
 	qp->unsignalled = 0;
@@ -148,19 +141,18 @@ static NOINLINE unsigned int rare_flags(struct qp *qp, const struct dapl_work *w
 {
 	unsigned int flags = IBV_SEND_SIGNALED;
 
-	if ((work->flags & DAT_COMPLETION_SUPPRESS_FLAG) && work->op != DAPL_OP_READ &&
+	if ((work->flags & DAT_COMPLETION_SUPPRESS_FLAG) && !fetches(work) &&
 	    qp->unsignalled < qp->signal_interval)
 		flags = 0;
 	if ((work->flags & DAT_COMPLETION_SOLICITED_WAIT_FLAG) && carries_data(work) &&
 	    work->op != DAPL_OP_WRITE)
 		flags |= IBV_SEND_SOLICITED;
-	if (work->flags &
-	    (DAT_COMPLETION_BARRIER_FENCE_FLAG | DAT_COMPLETION_LMR_INVALIDATE_FENCE_FLAG))
+	if ((work->flags & FENCE_FLAGS) && !has_quirk(qp->device, UNRELIABLE_FENCE))
 		flags |= IBV_SEND_FENCE;
 	return flags;
 }
 
-static NOINLINE DAT_RETURN post_any(struct qp *qp, struct dapl_work *work)
+static NOINLINE DAT_RETURN hand_over(struct qp *qp, struct dapl_work *work, uint32_t max_inline)
 {
 	const unsigned int flags = work->flags ? rare_flags(qp, work) : IBV_SEND_SIGNALED;
 	struct ibv_send_wr *refused;
@@ -183,7 +175,7 @@ static NOINLINE DAT_RETURN post_any(struct qp *qp, struct dapl_work *work)
 		if (unlikely(qp->device->under_valgrind) && !carries_data(work))
 			expect_device_write(work);
 		/* Inline data is read now, which a fence forbids. */
-		if (work->length - 1 < qp->max_inline && carries_data(work) &&
+		if (work->length - 1 < max_inline && carries_data(work) &&
 		    !(flags & IBV_SEND_FENCE))
 			wr.send_flags |= IBV_SEND_INLINE;
 		error = qp->post_send(qp->verbs, &wr, &refused);
@@ -195,12 +187,25 @@ static NOINLINE DAT_RETURN post_any(struct qp *qp, struct dapl_work *work)
 	return DAT_SUCCESS;
 }
 
+/* Its memory may have been freed since, which only the device can find out safely. */
+DAT_RETURN post_held(struct qp *qp, struct dapl_work *work)
+{
+	return hand_over(qp, work, 0);
+}
+
+static NOINLINE DAT_RETURN post_any(struct qp *qp, struct dapl_work *work)
+{
+	if (unlikely(has_quirk(qp->device, UNRELIABLE_FENCE)) && fence_holds(qp, work))
+		return DAT_SUCCESS;
+	return hand_over(qp, work, qp->max_inline);
+}
+
 DAT_RETURN openib_post(struct dapl_ep *ep, struct dapl_work *work)
 {
 	struct qp *qp = ep->provider;
 	struct ibv_send_wr *wr = &qp->simple;
 
-	if (unlikely(work->flags || work->segment_count != 1))
+	if (unlikely(work->flags || qp->holding || work->segment_count != 1))
 		return post_any(qp, work);
 	if (work->op == DAPL_OP_WRITE) {
 		wr->opcode = IBV_WR_RDMA_WRITE;

@@ -1,8 +1,7 @@
-/* A queue pair's life. */
+/* Making a queue pair, and connecting it. */
 #include <errno.h>
 #include <stdlib.h>
 #include <sys/param.h>
-#include <time.h>
 
 #include <dapl/kit/heap.h>
 #include <dapl/kit/log.h>
@@ -12,32 +11,41 @@
 /* Every so many suppressed requests one is signalled all the same, to free their places. */
 #define SIGNAL_INTERVAL_MAX 64U
 
-/* How long closing waits for the device to flush. */
-#define FLUSH_TIME DAPL_MILLISECONDS(500)
-#define FLUSH_NAP_NS 20000
-
 static uint32_t send_depth(const struct dapl_ep *ep)
 {
 	return ep->requests.depth + MARKERS_MAX + MIN(ep->requests.depth, INVALIDATIONS_MAX);
 }
 
-static void index_qp(struct qp *qp)
+/* A QP that had this number may have been destroyed a moment ago, and have left entries. */
+static void index_in(struct qp *qp, struct cq *cq)
 {
-	keymap_insert(&qp->send_cq->qps, qp->number, qp);
-	if (qp->recv_cq != qp->send_cq)
-		keymap_insert(&qp->recv_cq->qps, qp->number, qp);
-	list_append(&qp->device->qps, &qp->node);
+	const struct qp *former = keymap_find(&cq->qps, qp->number);
+
+	cq_drain(qp->device, cq);
+	if (former)
+		keymap_remove(&cq->qps, qp->number, former);
+	keymap_insert(&cq->qps, qp->number, qp);
 }
 
-static void unindex_qp(struct qp *qp)
+void qp_unindex(struct qp *qp)
 {
 	keymap_remove(&qp->send_cq->qps, qp->number, qp);
 	keymap_remove(&qp->recv_cq->qps, qp->number, qp);
-	list_remove(&qp->node);
+}
+
+static DAT_RETURN too_large(const struct qp *qp)
+{
+	const struct dapl_ep *ep = qp->ep;
+
+	log_error("%s: the device has no queue pair for %u requests of %u segments each and %u "
+		  "receives of %u: ask for fewer of either, or set DAPL_WR_MAX",
+		  qp->device->ia->name, ep->requests.depth, ep->requests.max_segments,
+		  ep->receives.depth, ep->receives.max_segments);
+	return DAPL_NO_RESOURCE;
 }
 
 /* No attribute says how much inline data a device takes, so this finds out. */
-static DAT_RETURN create(struct device *device, struct qp *qp)
+static DAT_RETURN create(const struct device *device, struct qp *qp)
 {
 	const struct dapl_ep *ep = qp->ep;
 
@@ -46,27 +54,25 @@ static DAT_RETURN create(struct device *device, struct qp *qp)
 			.qp_context = qp,
 			.send_cq = qp->send_cq->verbs,
 			.recv_cq = qp->recv_cq->verbs,
-			.srq = ep->srq ? ((const struct srq *)ep->srq->provider)->verbs : NULL,
-			.cap = { .max_send_wr = send_depth(ep),
-				 .max_recv_wr = ep->srq ? 0 : MAX(ep->receives.depth, 1),
+			.srq = qp->srq ? qp->srq->verbs : NULL,
+			.cap = { .max_send_wr = qp->send_room,
+				 .max_recv_wr = qp->srq ? 0 : MAX(ep->receives.depth, 1),
 				 .max_send_sge = ep->requests.max_segments,
-				 .max_recv_sge = ep->srq ? 0 : ep->receives.max_segments,
+				 .max_recv_sge = qp->srq ? 0 : ep->receives.max_segments,
 				 .max_inline_data = max_inline },
 			.qp_type = ep->datagram ? IBV_QPT_UD : IBV_QPT_RC,
 		};
 
-		qp->verbs = ibv_create_qp(ep->pz->provider, &attr);
+		qp->verbs = ibv_create_qp(qp->zone->verbs, &attr);
 		if (qp->verbs) {
 			qp->number = qp->verbs->qp_num;
 			qp->max_inline = max_inline;
-			index_qp(qp);
 			return DAT_SUCCESS;
 		}
 		if (errno != EINVAL)
 			return device_error(device, "create a queue pair");
 		if (!max_inline)
-			return device_error(device,
-					    "create a queue pair this deep (see DAPL_WR_MAX)");
+			return too_large(qp);
 	}
 }
 
@@ -107,6 +113,22 @@ static DAT_RETURN initialise(const struct device *device, struct qp *qp)
 	return errno ? device_error(device, "initialise a queue pair") : DAT_SUCCESS;
 }
 
+static DAT_RETURN make(struct device *device, struct qp *qp)
+{
+	dapl_lanes_pause(device->ia);
+
+	DAT_RETURN status = create(device, qp);
+	if (!status)
+		status = initialise(device, qp);
+	dapl_lanes_resume(device->ia);
+	if (status)
+		return status;
+	index_in(qp, qp->send_cq);
+	if (qp->recv_cq != qp->send_cq)
+		index_in(qp, qp->recv_cq);
+	return DAT_SUCCESS;
+}
+
 DAT_RETURN qp_open(struct dapl_ep *ep, size_t size)
 {
 	struct device *device = device_of(ep->ia);
@@ -116,24 +138,35 @@ DAT_RETURN qp_open(struct dapl_ep *ep, size_t size)
 		return DAPL_NO_MEMORY;
 	qp->ep = ep;
 	qp->device = device;
-	qp->posted = ep->requests.tail;
-	qp->post_send = device->posts_by_write ? post_uncancelled : device->context->ops.post_send;
+	qp->pkey_index = device->pkey_index;
+	qp->zone = ep->pz->provider;
+	qp->zone->users++;
+	qp->srq = ep->srq ? ep->srq->provider : NULL;
+	if (qp->srq)
+		qp->srq->users++;
+	qp->send_room = send_depth(ep);
+	qp->receive_room = ep->receives.depth;
+	list_init(&qp->handles);
+	list_init(&qp->retired_handles);
+	qp->post_send = has_quirk(device, POSTS_IN_USER_SPACE) ? device->context->ops.post_send
+							       : post_uncancelled;
 	qp->simple.num_sge = 1;
 	/* A UD QP cannot post a marker. */
-	qp->signal_interval = ep->datagram ? 0 : MIN(ep->requests.depth / 2, SIGNAL_INTERVAL_MAX);
+	if (!ep->datagram && !has_quirk(device, LOSES_UNSIGNALLED))
+		qp->signal_interval = MIN(ep->requests.depth / 2, SIGNAL_INTERVAL_MAX);
 
-	DAT_RETURN status = cq_reserve(qp, ep->request_evd, send_depth(ep), NULL, &qp->send_cq);
+	DAT_RETURN status = cq_reserve(qp, ep->request_evd, qp->send_room, NULL, &qp->send_cq);
 	if (!status)
-		status = cq_reserve(qp, ep->recv_evd, ep->receives.depth, ep->srq, &qp->recv_cq);
+		status = cq_reserve(qp, ep->recv_evd, qp->receive_room, qp->srq, &qp->recv_cq);
 	if (!status)
-		status = create(device, qp);
-	if (!status)
-		status = initialise(device, qp);
-	if (status)
+		status = make(device, qp);
+	if (status) {
 		qp_close(qp);
-	else
-		ep->provider = qp;
-	return status;
+		return status;
+	}
+	qp->posted = ep->requests.tail;
+	ep->provider = qp;
+	return DAT_SUCCESS;
 }
 
 /* Programs written for Debian's provider may leave these 0, and it lets them read all the same. */
@@ -148,24 +181,19 @@ uint8_t qp_reads_out(const struct qp *qp)
 			    (uint32_t)qp->device->attr.max_qp_init_rd_atom);
 }
 
-bool qp_advance(struct qp *qp, struct ibv_qp_attr *attr, int mask, uint8_t depth)
+int qp_advance(const struct qp *qp, struct ibv_qp_attr attr, int mask, uint8_t depth)
 {
 	const struct device *device = qp->device;
 
-	if (attr->qp_state == IBV_QPS_RTR) {
-		attr->max_dest_rd_atomic = depth;
-		attr->min_rnr_timer = device->rnr_timer;
-		qp->started = true;
-	} else if (attr->qp_state == IBV_QPS_RTS) {
-		attr->max_rd_atomic = depth;
+	if (attr.qp_state == IBV_QPS_RTR) {
+		attr.max_dest_rd_atomic = depth;
+		attr.min_rnr_timer = device->rnr_timer;
+	} else if (attr.qp_state == IBV_QPS_RTS) {
+		attr.max_rd_atomic = depth;
 		if (device->ack_timer >= 0)
-			attr->timeout = (uint8_t)device->ack_timer;
+			attr.timeout = (uint8_t)device->ack_timer;
 	}
-	errno = ibv_modify_qp(qp->verbs, attr, mask);
-	if (!errno)
-		return true;
-	device_error(device, "connect a queue pair");
-	return false;
+	return ibv_modify_qp(qp->verbs, &attr, mask);
 }
 
 enum dapl_report qp_verdict(struct qp *qp)
@@ -178,90 +206,17 @@ enum dapl_report qp_verdict(struct qp *qp)
 		device_events_ready(&qp->device->async, 0);
 		return DAPL_CLOSED;
 	}
-	if (ibv_query_qp(qp->verbs, &attr, IBV_QP_STATE, &unused) == 0 &&
+	if (qp->stage < QP_DESTROYING &&
+	    ibv_query_qp(qp->verbs, &attr, IBV_QP_STATE, &unused) == 0 &&
 	    attr.qp_state == IBV_QPS_ERR)
 		return DAPL_FAILED;
 	return DAPL_CLOSED;
 }
 
-static bool has_flushed(const struct qp *qp)
+void handle_free(struct address_handle *handle)
 {
-	const struct dapl_ep *ep = qp->ep;
-
-	if (!qp->requests_failed && ep->requests.head != qp->posted)
-		return false;
-	if (ep->srq)
-		return qp->last_receive_reached || qp->device->iwarp;
-	return !qp->receives || qp->receives_failed;
-}
-
-static void drain_cqs(const struct qp *qp)
-{
-	cq_drain(qp->device, qp->send_cq);
-	if (qp->recv_cq != qp->send_cq)
-		cq_drain(qp->device, qp->recv_cq);
-}
-
-void qp_await_datagrams(struct qp *qp)
-{
-	const struct dapl_queue *requests = &qp->ep->requests;
-	const struct timespec nap = { .tv_nsec = FLUSH_NAP_NS };
-	const uint64_t deadline = dapl_now() + FLUSH_TIME;
-
-	for (;;) {
-		cq_drain(qp->device, qp->send_cq);
-		if (requests->head == qp->posted || qp->requests_failed || qp->device->dead ||
-		    dapl_now() > deadline)
-			return;
-		nanosleep(&nap, NULL);
-	}
-}
-
-/* Only the device knows which outstanding posts succeeded. Each queue's first flush tells. */
-static void flush(struct qp *qp)
-{
-	struct device *device = qp->device;
-	struct ibv_qp_attr attr = { .qp_state = IBV_QPS_ERR };
-	const struct timespec nap = { .tv_nsec = FLUSH_NAP_NS };
-
-	if (qp->ep->datagram)
-		qp_await_datagrams(qp);
-	drain_cqs(qp);
-	if (has_flushed(qp) || ibv_modify_qp(qp->verbs, &attr, IBV_QP_STATE) != 0)
-		return;
-	openib_drain(qp->ep);
-
-	const uint64_t deadline = dapl_now() + FLUSH_TIME;
-	for (;;) {
-		if (qp->ep->srq)
-			device_events_ready(&device->async, 0);
-		drain_cqs(qp);
-		if (has_flushed(qp) || qp->send_cq->failed || qp->recv_cq->failed ||
-		    dapl_now() > deadline)
-			return;
-		nanosleep(&nap, NULL);
-	}
-}
-
-void qp_close(struct qp *qp)
-{
-	const struct dapl_ep *ep = qp->ep;
-
-	qp->closing = true;
-	if (qp->verbs) {
-		if (qp->started)
-			flush(qp);
-		errno = ibv_destroy_qp(qp->verbs);
-		if (errno && !qp->device->dead)
-			device_error(qp->device, "destroy a queue pair");
-		/* Some devices leave its entries behind, and the next QP may get its number. */
-		drain_cqs(qp);
-		unindex_qp(qp);
-	}
-	if (qp->recv_cq)
-		cq_release(qp->recv_cq, ep->receives.depth);
-	if (qp->send_cq)
-		cq_release(qp->send_cq, send_depth(ep));
-	openib_evd_close(ep->ia, &qp->no_evd);
-	free(qp);
+	list_remove(&handle->node);
+	if (handle->verbs)
+		ibv_destroy_ah(handle->verbs);
+	free(handle);
 }

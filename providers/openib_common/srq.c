@@ -13,11 +13,23 @@ DAT_RETURN openib_srq_open(struct dapl_ia *ia, struct dapl_srq *pub)
 		.srq_context = pub,
 		.attr = { .max_wr = pub->depth, .max_sge = pub->max_segments },
 	};
-	struct srq *srq = heap_zeroed(sizeof(*srq));
+	struct device *device = device_of(ia);
 
+	if (pub->max_segments > (uint32_t)device->attr.max_srq_sge) {
+		log_error("%s: an SRQ's max_recv_iov is %u, and the device takes at most %d",
+			  ia->name, pub->max_segments, device->attr.max_srq_sge);
+		return DAPL_ERROR(DAT_INVALID_PARAMETER, DAT_INVALID_ARG3);
+	}
+
+	struct srq *srq = heap_zeroed(sizeof(*srq));
 	if (!srq)
 		return DAPL_NO_MEMORY;
-	*srq = (struct srq){ ibv_create_srq(pub->pz->provider, &attr), device_of(ia), pub->depth };
+	*srq = (struct srq){
+		.device = device, .zone = pub->pz->provider, .capacity = pub->depth, .users = 1
+	};
+	dapl_lanes_pause(ia);
+	srq->verbs = ibv_create_srq(srq->zone->verbs, &attr);
+	dapl_lanes_resume(ia);
 	if (!srq->verbs) {
 		const DAT_RETURN status =
 			device_error(srq->device, "create a shared receive queue");
@@ -25,8 +37,18 @@ DAT_RETURN openib_srq_open(struct dapl_ia *ia, struct dapl_srq *pub)
 		free(srq);
 		return status;
 	}
+	srq->zone->users++;
 	pub->provider = srq;
 	return DAT_SUCCESS;
+}
+
+void srq_release(struct srq *srq)
+{
+	if (--srq->users)
+		return;
+	ibv_destroy_srq(srq->verbs);
+	zone_release(srq->zone);
+	free(srq);
 }
 
 void openib_srq_close(struct dapl_ia *ia, struct dapl_srq *pub)
@@ -34,8 +56,8 @@ void openib_srq_close(struct dapl_ia *ia, struct dapl_srq *pub)
 	struct srq *srq = pub->provider;
 
 	(void)ia;
-	ibv_destroy_srq(srq->verbs);
-	free(srq);
+	srq->verbs->srq_context = NULL;
+	srq_release(srq);
 }
 
 DAT_RETURN openib_srq_post(struct dapl_srq *pub, struct dapl_work *work)
@@ -56,7 +78,7 @@ DAT_RETURN openib_srq_resize(struct dapl_ia *ia, struct dapl_srq *pub, uint32_t 
 {
 	struct srq *srq = pub->provider;
 	struct ibv_srq_attr attr = { .max_wr = depth };
-	const DAT_RETURN status = cq_grow_for_srq(device_of(ia), pub, depth);
+	const DAT_RETURN status = cq_grow_for_srq(device_of(ia), srq, depth);
 
 	if (status)
 		return status;

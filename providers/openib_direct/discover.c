@@ -6,6 +6,7 @@
 
 struct search {
 	char suffix;
+	uint32_t unfit;
 	const char *wanted;
 	DAT_ADAPTER_FOUND_FUNC found;
 	void *context;
@@ -37,7 +38,8 @@ static int offer_device(const struct search *search, struct ibv_device *device)
 	struct ibv_context *verbs = ibv_open_device(device);
 	if (!verbs)
 		return is_shortage() ? errno : 0;
-	if (ibv_query_device(verbs, &attr) == 0) {
+	if (ibv_query_device(verbs, &attr) == 0 &&
+	    (search->wanted || !(driver_of(attr.vendor_id)->quirks & search->unfit))) {
 		for (unsigned int number = 1; number <= attr.phys_port_cnt; number++)
 			offer_port(search, verbs, (uint8_t)number);
 	}
@@ -45,9 +47,10 @@ static int offer_device(const struct search *search, struct ibv_device *device)
 	return 0;
 }
 
-int ports_discover(char suffix, const char *wanted, DAT_ADAPTER_FOUND_FUNC found, void *context)
+int ports_discover(char suffix, uint32_t unfit, const char *wanted, DAT_ADAPTER_FOUND_FUNC found,
+		   void *context)
 {
-	const struct search search = { suffix, wanted, found, context };
+	const struct search search = { suffix, unfit, wanted, found, context };
 
 	if (wanted && wanted[strlen(wanted) - 1] != suffix)
 		return 0;

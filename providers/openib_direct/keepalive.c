@@ -1,38 +1,79 @@
 /*
  * Noticing a dead peer on an idle connection. The probe is an empty write on the connection itself.
  * The peer's device answers it, so a process that is merely stopped or busy is not taken for dead.
+ *
+ * Each connection is visited twice in an interval, a few at a time, and probed unless something
+ * has completed since the visit before. So an idle one is probed once in an interval.
  */
+#include <sys/param.h>
+
 #include "providers/openib_direct/direct.h"
 
 #define ACK_TIMER_UNIT UINT64_C(4096) /* nanoseconds */
+#define VISITS_AT_A_TIME 16U
 
-static void probe_all(struct dapl_timer *timer)
+static void visit(struct direct_ep *own)
 {
-	struct port *port = container_of(timer, struct port, keepalive);
-	struct device *device = &port->device;
-	bool any = false;
+	struct qp *qp = &own->qp;
 
-	/* Not every device signals the failure of the last round's probes. */
-	list_for_each (node, &device->cqs)
-		cq_drain(device, container_of(node, struct cq, node));
-	list_for_each (node, &device->qps) {
-		struct qp *qp = container_of(node, struct qp, node);
+	/* Not every device signals the failure of a probe. */
+	cq_drain(qp->device, qp->send_cq);
+	cq_drain(qp->device, qp->recv_cq);
 
-		if (device->dead || !direct_ep_of(qp->ep)->connected)
-			continue;
-		any = true;
+	const uint32_t completed = qp->ep->requests.head + qp->ep->receives.head;
+	own->probed = completed == own->completed && !own->probed;
+	own->completed = completed;
+	if (own->probed)
 		qp_mark(qp);
-	}
-	if (any)
-		keepalive_start(port);
 }
 
-void keepalive_start(struct port *port)
+static void schedule(struct port *port, uint64_t from)
 {
-	if (!port->keepalive_interval || port->keepalive.started)
+	const size_t turns = howmany(port->connected_count, VISITS_AT_A_TIME);
+
+	if (turns && !port->device.dead)
+		dapl_timer_start(port->device.ia, &port->keepalive,
+				 from + port->keepalive_interval / 2 / turns);
+}
+
+static void visit_next(struct dapl_timer *timer)
+{
+	struct port *port = container_of(timer, struct port, keepalive);
+	const size_t count = port->connected_count;
+	const uint64_t began = dapl_now();
+
+	for (size_t left = count ? howmany(count, howmany(count, VISITS_AT_A_TIME)) : 0; left;
+	     left--) {
+		struct list *node = list_pop(&port->connected);
+
+		list_append(&port->connected, node);
+		visit(container_of(node, struct direct_ep, connected_node));
+	}
+	schedule(port, began);
+}
+
+void keepalive_start(struct dapl_ep *ep)
+{
+	struct port *port = port_of(ep->ia);
+	struct direct_ep *own = direct_ep_of(ep);
+
+	if (!port->keepalive_interval || list_linked(&own->connected_node))
 		return;
-	port->keepalive.expired = probe_all;
-	dapl_timer_start(port->device.ia, &port->keepalive, dapl_now() + port->keepalive_interval);
+	/* The handshake stands for a probe. */
+	own->probed = true;
+	list_append(&port->connected, &own->connected_node);
+	port->connected_count++;
+	port->keepalive.expired = visit_next;
+	if (!port->keepalive.started)
+		schedule(port, dapl_now());
+}
+
+void keepalive_stop(struct dapl_ep *ep)
+{
+	struct list *node = &direct_ep_of(ep)->connected_node;
+
+	port_of(ep->ia)->connected_count -= list_linked(node);
+	list_remove(node);
 }
 
 uint64_t keepalive_bound(const struct port *port)

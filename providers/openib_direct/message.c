@@ -5,6 +5,8 @@
 
 #define EXTENSION_MAGIC 0x4e754441U
 #define FLAG_BROKEN 1
+#define FLAG_NEEDS_GRH 2
+#define FLAG_NAMED_BY_IPOIB 4
 
 /* Everything is big-endian, except the family, which is the host's. */
 struct wire_address {
@@ -19,7 +21,8 @@ struct wire_address {
 struct wire_extension {
 	uint32_t magic;
 	uint8_t version, flags;
-	uint8_t unused[6];
+	uint8_t first_versions, routable_versions;
+	struct in_addr ipoib;
 	uint8_t incarnation[8], to_incarnation[8];
 };
 
@@ -106,7 +109,12 @@ size_t cm_encode(const struct cm_message *message, uint8_t bytes[CM_MESSAGE_MAX]
 		memcpy(header.routable.gid, from->routable_gid, CM_GID_SIZE);
 		header.extension.magic = htobe32(EXTENSION_MAGIC);
 		header.extension.version = CM_EXTENSION_VERSION;
-		header.extension.flags = message->broken ? FLAG_BROKEN : 0;
+		header.extension.flags = (message->broken ? FLAG_BROKEN : 0) |
+					 (from->needs_grh ? FLAG_NEEDS_GRH : 0) |
+					 (from->named_by_ipoib ? FLAG_NAMED_BY_IPOIB : 0);
+		header.extension.first_versions = from->first_versions;
+		header.extension.routable_versions = from->routable_versions;
+		header.extension.ipoib = from->ipoib;
 		memcpy(header.extension.incarnation, &incarnations[0], sizeof(incarnations[0]));
 		memcpy(header.extension.to_incarnation, &incarnations[1], sizeof(incarnations[1]));
 	}
@@ -179,6 +187,11 @@ enum cm_decoding cm_decode(const uint8_t *bytes, size_t length, struct cm_messag
 		message->from.incarnation = read_64(header.extension.incarnation);
 		message->to_incarnation = read_64(header.extension.to_incarnation);
 		message->broken = header.extension.flags & FLAG_BROKEN;
+		message->from.needs_grh = header.extension.flags & FLAG_NEEDS_GRH;
+		message->from.named_by_ipoib = header.extension.flags & FLAG_NAMED_BY_IPOIB;
+		message->from.first_versions = header.extension.first_versions;
+		message->from.routable_versions = header.extension.routable_versions;
+		message->from.ipoib = header.extension.ipoib;
 	}
 	return CM_DECODED;
 }

@@ -33,6 +33,11 @@ struct cm_address {
 	uint8_t qp_type; /* enum ibv_qp_type */
 };
 
+enum roce_version {
+	ROCE_VERSION_1 = 1,
+	ROCE_VERSION_2 = 2,
+};
+
 /* What one side tells the other about itself. */
 struct cm_side {
 	struct cm_address address;	   /* of the data QP, with GID 0 */
@@ -43,6 +48,12 @@ struct cm_side {
 	uint32_t cm_qpn;
 	uint8_t reads_in;
 	uint8_t mtu; /* enum ibv_mtu, or 0 */
+	/* RoCE: the versions that each of the two GIDs has, or 0 if it does not say. */
+	uint8_t first_versions, routable_versions;
+	/* InfiniBand. */
+	bool needs_grh;
+	bool named_by_ipoib;  /* that is its adapter's address */
+	struct in_addr ipoib; /* where its ucm can be looked up, or 0 */
 };
 
 struct cm_message {

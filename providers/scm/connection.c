@@ -23,6 +23,7 @@
 
 enum stage {
 	STAGE_REQUESTING,
+	STAGE_LINKING, /* the QP is being connected, on either side */
 	STAGE_ACCEPTING,
 	STAGE_CONNECTED,
 	STAGE_LEAVING,
@@ -56,6 +57,7 @@ static void connection_free(struct connection *connection)
 {
 	struct dapl_ia *ia = connection->caller.ia;
 
+	attempt_drop(&connection->attempt);
 	dialer_stop(&connection->dialer);
 	dapl_timer_stop(ia, &connection->caller.timer);
 	caller_drop(&connection->caller);
@@ -171,6 +173,17 @@ static void establish(struct connection *connection, const struct dapl_private_d
 		connection_free(connection);
 }
 
+static void confirm(struct attempt *attempt, enum dapl_report outcome)
+{
+	struct connection *connection = container_of(attempt, struct connection, attempt);
+	const struct dapl_private_data data = cm_data(&connection->peer);
+
+	if (outcome == DAPL_ESTABLISHED && send_word(connection, WORD_READY))
+		establish(connection, &data);
+	else
+		end(connection, outcome == DAPL_UNREACHABLE ? outcome : DAPL_REFUSED, NULL);
+}
+
 static void read_answer(struct connection *connection)
 {
 	const enum progress progress = read_message(connection);
@@ -181,11 +194,9 @@ static void read_answer(struct connection *connection)
 		return;
 	if (op == CM_REJECT)
 		end(connection, DAPL_REJECTED, &data);
-	else if (op == CM_REPLY &&
-		 path_connect(connection->attempt.ep, &connection->own.from,
-			      &connection->peer.from) &&
-		 send_word(connection, WORD_READY))
-		establish(connection, &data);
+	else if (op == CM_REPLY && attempt_link(&connection->attempt, &connection->own.from,
+						&connection->peer.from, confirm))
+		connection->stage = STAGE_LINKING;
 	else
 		end(connection, DAPL_REFUSED, NULL);
 }
@@ -210,6 +221,8 @@ static void socket_ready(struct dapl_watch *watch, uint32_t events)
 		read_answer(connection);
 	else if (read_word(connection, &word) == PROGRESS_PENDING)
 		return;
+	else if (connection->stage == STAGE_LINKING)
+		end(connection, DAPL_FAILED, NULL);
 	else if (connection->stage != STAGE_ACCEPTING)
 		end(connection, verdict(connection, word), NULL);
 	else if ((word & UINT16_MAX) == CM_READY)
@@ -297,17 +310,28 @@ static void ready_overdue(struct dapl_timer *timer)
 	end(container_of(timer, struct connection, caller.timer), DAPL_FAILED, NULL);
 }
 
+static void reply(struct attempt *attempt, enum dapl_report outcome)
+{
+	struct connection *connection = container_of(attempt, struct connection, attempt);
+
+	if (outcome == DAPL_ESTABLISHED && send_own(connection))
+		connection->stage = STAGE_ACCEPTING;
+	else
+		end(connection, DAPL_FAILED, NULL);
+}
+
 void scm_accept(struct dapl_ep *ep, void *request, struct dapl_private_data data)
 {
 	struct connection *connection = request;
 
 	attempt_attach(&connection->attempt, ep);
 	compose(connection, CM_REPLY, data);
-	connection->stage = STAGE_ACCEPTING;
+	connection->stage = STAGE_LINKING;
 	connection->caller.timer.expired = ready_overdue;
 	dapl_timer_start(ep->ia, &connection->caller.timer, dapl_now() + READY_TIME);
-	if (!path_connect(ep, &connection->own.from, &connection->peer.from) ||
-	    !send_own(connection) || !start_watching(connection))
+	if (!start_watching(connection) ||
+	    !attempt_link(&connection->attempt, &connection->own.from, &connection->peer.from,
+			  reply))
 		end(connection, DAPL_FAILED, NULL);
 }
 
@@ -349,15 +373,14 @@ void scm_abandon(struct dapl_ep *ep, struct dapl_resolution *resolution)
 	connection_free(connection_of(resolution->provider));
 }
 
-void scm_ep_close(struct dapl_ep *ep)
+void scm_hang_up(struct dapl_ep *ep)
 {
 	struct connection *connection = connection_of(direct_ep_of(ep)->attempt);
 
-	parting_await(ep->provider);
+	keepalive_stop(ep);
 	if (connection &&
 	    (connection->stage == STAGE_CONNECTED || connection->stage == STAGE_ACCEPTING))
 		send_word(connection, ep->broken ? WORD_BROKEN : WORD_GOODBYE);
 	if (connection)
 		connection_free(connection);
-	direct_ep_close(ep);
 }

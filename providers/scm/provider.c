@@ -16,8 +16,9 @@ struct choice {
 };
 
 /*
- * Link-local addresses come last. IPv4 comes first, because consumers pass on no more, and then IP
- * over InfiniBand.
+ * Link-local addresses come last. IPv4 comes first, because consumers pass on no more. Among equals
+ * the first wins that is not IP over InfiniBand, as with Debian's: a host's name mostly leads
+ * there.
  */
 static void consider(void *context, const char *name, const union dapl_address *address)
 {
@@ -26,7 +27,7 @@ static void consider(void *context, const char *name, const union dapl_address *
 
 	if (strcmp(name, "lo") != 0)
 		merit += 1 + 4 * !address_is_link_local(address) +
-			 2 * (address->any.sa_family == AF_INET) + (strncmp(name, "ib", 2) == 0);
+			 2 * (address->any.sa_family == AF_INET) + !strstr(name, "ib");
 	if (merit > choice->merit && (!choice->wanted || strcmp(name, choice->wanted) == 0)) {
 		choice->address = *address;
 		choice->merit = merit;
@@ -65,7 +66,7 @@ static DAT_RETURN scm_open(struct dapl_ia *ia)
 		return DAPL_NO_MEMORY;
 	ia->provider = port;
 
-	DAT_RETURN status = port_open(port, ia);
+	DAT_RETURN status = port_open(port, ia, scm_hang_up);
 	if (!status)
 		status = choose_address(port, ia);
 	if (status)
@@ -74,17 +75,11 @@ static DAT_RETURN scm_open(struct dapl_ia *ia)
 }
 
 static const struct dapl_device_transport transport = {
-	DIRECT_OPERATIONS,
-	.name = "SCM",
-	.ia_open = scm_open,
-	.ia_close = scm_close,
-	.ep_close = scm_ep_close,
-	.listen = scm_listen,
-	.unlisten = listener_close,
-	.connect = scm_connect,
-	.accept = scm_accept,
-	.reject = scm_reject,
-	.disconnect = scm_disconnect,
+	DIRECT_OPERATIONS,	.name = "SCM",
+	.ia_open = scm_open,	.ia_close = scm_close,
+	.listen = scm_listen,	.unlisten = listener_close,
+	.connect = scm_connect, .accept = scm_accept,
+	.reject = scm_reject,	.disconnect = scm_disconnect,
 	.abandon = scm_abandon,
 };
 
@@ -92,5 +87,5 @@ DAPL_DEVICE_PROVIDER(&transport)
 
 int dat_provider_discover(const char *wanted, DAT_ADAPTER_FOUND_FUNC found, void *context)
 {
-	return ports_discover('s', wanted, found, context);
+	return ports_discover('s', 0, wanted, found, context);
 }

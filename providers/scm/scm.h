@@ -11,6 +11,6 @@ void scm_accept(struct dapl_ep *ep, void *request, struct dapl_private_data data
 void scm_reject(struct dapl_ia *ia, void *request, const struct dapl_private_data *data);
 void scm_disconnect(struct dapl_ep *ep);
 void scm_abandon(struct dapl_ep *ep, struct dapl_resolution *resolution);
-void scm_ep_close(struct dapl_ep *ep);
+void scm_hang_up(struct dapl_ep *ep);
 
 #endif

@@ -28,6 +28,7 @@ static struct call *call_new(void)
 
 static void call_free(struct call *call, bool broken)
 {
+	attempt_drop(&call->attempt);
 	if (call->exchange)
 		protocol_release(call->exchange, broken);
 	list_remove(&call->lookup_node);
@@ -89,11 +90,19 @@ static void *requested(struct exchange *exchange, const struct cm_message *reque
 	return NULL;
 }
 
-static bool prepare(struct exchange *exchange)
+static void prepared(struct attempt *attempt, enum dapl_report outcome)
 {
-	const struct call *call = exchange->owner;
+	protocol_prepared(call_of(attempt)->exchange, outcome);
+}
 
-	return path_connect(call->attempt.ep, &exchange->self, &exchange->peer);
+static void prepare(struct exchange *exchange)
+{
+	struct call *call = exchange->owner;
+
+	/* The directory has nothing more to say about a peer that has replied. */
+	list_remove(&call->lookup_node);
+	if (!attempt_link(&call->attempt, &exchange->self, &exchange->peer, prepared))
+		protocol_prepared(exchange, DAPL_FAILED);
 }
 
 static void report(struct exchange *exchange, enum dapl_report what,
@@ -121,7 +130,8 @@ static void doubt(struct exchange *exchange)
 	struct ucm *ucm = ucm_of_exchange(exchange);
 	struct call *call = exchange->owner;
 
-	if (ucm->directory && call->to.any.sa_family == AF_INET && !list_linked(&call->lookup_node))
+	if (ucm->directory && call->entry.any.sa_family == AF_INET &&
+	    !list_linked(&call->lookup_node))
 		directory_ask(ucm, call, true);
 }
 
@@ -140,21 +150,44 @@ static void start(struct call *call)
 		end(call, DAPL_FAILED, NULL);
 }
 
-void call_located(struct call *call, uint32_t qpn, enum dapl_report failure)
+void call_located(struct call *call, const struct cm_side *found, enum dapl_report failure)
 {
 	/* An exchange under way ends only if the directory is sure that its listener has gone. */
-	if (call->exchange && (qpn ? qpn == call->peer.cm_qpn : failure != DAPL_REFUSED))
+	if (call->exchange &&
+	    (found ? found->cm_qpn == call->peer.cm_qpn : failure != DAPL_REFUSED))
 		return;
 
 	const bool can_move = call->looked_up && !(call->exchange && call->exchange->heard);
 	if (call->exchange)
 		protocol_release(call->exchange, false);
 	call->exchange = NULL;
-	call->peer.cm_qpn = qpn;
-	if (qpn && can_move)
-		start(call);
-	else
-		end(call, qpn ? DAPL_REFUSED : failure, NULL);
+	if (!found || !can_move) {
+		end(call, found ? DAPL_REFUSED : failure, NULL);
+		return;
+	}
+	call->peer.cm_qpn = found->cm_qpn;
+	if (!device_of(call->attempt.ep->ia)->roce) {
+		call->peer.address = found->address;
+		call->peer.needs_grh = found->needs_grh;
+	}
+	start(call);
+}
+
+static void keep_data(struct call *call, struct dapl_private_data data)
+{
+	call->size = (uint8_t)data.size;
+	if (data.size)
+		memcpy(call->data, data.bytes, data.size);
+}
+
+static DAT_RETURN refuse_ipv4(const struct dapl_ia *ia)
+{
+	if (device_of(ia)->roce)
+		return address_of_other_family(ia);
+	log_error("%s: cannot look up an IPv4 address: the port needs an IPoIB interface in its "
+		  "partition, and the module rdma_ucm",
+		  ia->name);
+	return DAPL_ERROR(DAT_INVALID_ADDRESS, DAT_INVALID_ADDRESS_UNSUPPORTED);
 }
 
 DAT_RETURN ucm_connect(struct dapl_ep *ep, const union dapl_address *to, DAT_CONN_QUAL qual,
@@ -163,19 +196,19 @@ DAT_RETURN ucm_connect(struct dapl_ep *ep, const union dapl_address *to, DAT_CON
 	struct ucm *ucm = ucm_of(ep->ia);
 
 	if (to->any.sa_family == AF_INET && !ucm->directory)
-		return address_of_other_family(ep->ia);
+		return refuse_ipv4(ep->ia);
 
 	struct call *call = call_new();
 	if (!call)
 		return DAPL_NO_MEMORY;
 	attempt_attach(&call->attempt, ep);
-	call->to = *to;
-	call->peer = ucm_destination(to);
-	call->peer.port = (uint16_t)qual;
+	call->peer = ucm_destination(&ucm->port, to, (uint16_t)qual);
+	if (to->any.sa_family == AF_INET)
+		call->entry = ipv4_address(to->in.sin_addr, (uint16_t)qual);
+	else if (call->peer.ipoib.s_addr)
+		call->entry = ipv4_address(call->peer.ipoib, presence_port(call->peer.cm_qpn));
 	call->looked_up = !call->peer.cm_qpn && to->any.sa_family == AF_INET;
-	call->size = (uint8_t)data.size;
-	if (data.size)
-		memcpy(call->data, data.bytes, data.size);
+	keep_data(call, data);
 	if (call->looked_up)
 		directory_ask(ucm, call, false);
 	else
@@ -183,15 +216,28 @@ DAT_RETURN ucm_connect(struct dapl_ep *ep, const union dapl_address *to, DAT_CON
 	return DAT_SUCCESS;
 }
 
+/* The request may have been withdrawn meanwhile. */
+static void reply(struct attempt *attempt, enum dapl_report outcome)
+{
+	struct call *call = call_of(attempt);
+
+	if (outcome == DAPL_ESTABLISHED && call->exchange->state == EXCHANGE_OFFERED)
+		protocol_accept(call->exchange,
+				(struct dapl_private_data){ call->data, call->size });
+	else
+		end(call, DAPL_FAILED, NULL);
+}
+
 void ucm_accept(struct dapl_ep *ep, void *request, struct dapl_private_data data)
 {
 	struct call *call = request;
+	struct exchange *exchange = call->exchange;
 	const struct cm_side self = path_describe(ep);
 
 	attempt_attach(&call->attempt, ep);
-	if (protocol_prepare_accept(call->exchange, &self) && prepare(call->exchange))
-		protocol_accept(call->exchange, data);
-	else
+	keep_data(call, data);
+	if (!protocol_prepare_accept(exchange, &self) ||
+	    !attempt_link(&call->attempt, &exchange->self, &exchange->peer, reply))
 		end(call, DAPL_FAILED, NULL);
 }
 
@@ -223,14 +269,13 @@ void ucm_abandon(struct dapl_ep *ep, struct dapl_resolution *resolution)
 	call_free(call_of(resolution->provider), false);
 }
 
-void ucm_ep_close(struct dapl_ep *ep)
+void ucm_hang_up(struct dapl_ep *ep)
 {
 	struct call *call = call_of(direct_ep_of(ep)->attempt);
 
-	parting_await(ep->provider);
+	keepalive_stop(ep);
 	if (call)
 		call_free(call, ep->broken);
-	direct_ep_close(ep);
 }
 
 DAT_RETURN ucm_listen(struct dapl_ia *ia, struct dapl_sp *sp)

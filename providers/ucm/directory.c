@@ -10,6 +10,7 @@
 #include <dapl/kit/heap.h>
 #include <dapl/kit/listener.h>
 #include <dapl/kit/log.h>
+#include <dapl/kit/settings.h>
 
 #include "providers/ucm/ucm.h"
 
@@ -25,7 +26,7 @@ struct lookup {
 	struct list node, calls;
 	union dapl_address to;
 	struct rdma_cm_id *id; /* while the question is out */
-	uint32_t qpn;	       /* once it is answered */
+	struct cm_side found;  /* its CM QP is 0 until it is answered */
 	uint64_t give_up;      /* on a missing listener */
 	struct dapl_timer timer;
 };
@@ -45,14 +46,15 @@ static void lookup_free(struct lookup *lookup)
 	free(lookup);
 }
 
-static void conclude(struct lookup *lookup, uint32_t qpn, enum dapl_report failure)
+static void conclude(struct lookup *lookup, enum dapl_report failure)
 {
+	const struct cm_side *found = lookup->found.cm_qpn ? &lookup->found : NULL;
+
 	hang_up(lookup);
-	lookup->qpn = qpn;
 	while (!list_empty(&lookup->calls))
-		call_located(container_of(list_pop(&lookup->calls), struct call, lookup_node), qpn,
-			     failure);
-	if (qpn)
+		call_located(container_of(list_pop(&lookup->calls), struct call, lookup_node),
+			     found, failure);
+	if (found)
 		dapl_timer_start(lookup->ucm->port.device.ia, &lookup->timer,
 				 dapl_now() + ANSWER_LIFE);
 	else
@@ -65,15 +67,15 @@ static void unreachable(struct lookup *lookup)
 
 	log_warn("%s: cannot ask %s who listens there: %m", lookup->ucm->port.device.ia->name,
 		 address_text(&lookup->to, text));
-	conclude(lookup, 0, DAPL_UNREACHABLE);
+	conclude(lookup, DAPL_UNREACHABLE);
 }
 
 static void ask(struct lookup *lookup)
 {
 	struct dapl_ia *ia = lookup->ucm->port.device.ia;
-	union dapl_address from = address_with_port(&ia->address, 0);
+	union dapl_address from = ipv4_address(lookup->ucm->host, 0);
 
-	lookup->qpn = 0;
+	lookup->found.cm_qpn = 0;
 	dapl_timer_stop(ia, &lookup->timer);
 	dapl_fd_guard_begin();
 	if (rdma_create_id(lookup->ucm->directory, &lookup->id, lookup, RDMA_PS_UDP) != 0 ||
@@ -116,13 +118,12 @@ static struct lookup *find_or_make(struct ucm *ucm, const union dapl_address *to
 
 void directory_ask(struct ucm *ucm, struct call *call, bool afresh)
 {
-	const union dapl_address to = address_with_port(&call->to, (uint16_t)call->peer.port);
-	struct lookup *lookup = find_or_make(ucm, &to);
+	struct lookup *lookup = find_or_make(ucm, &call->entry);
 
 	if (!lookup) {
-		call_located(call, 0, DAPL_FAILED);
-	} else if (lookup->qpn && !afresh) {
-		call_located(call, lookup->qpn, DAPL_ESTABLISHED);
+		call_located(call, NULL, DAPL_FAILED);
+	} else if (lookup->found.cm_qpn && !afresh) {
+		call_located(call, &lookup->found, DAPL_ESTABLISHED);
 	} else {
 		list_append(&lookup->calls, &call->lookup_node);
 		if (!lookup->id)
@@ -130,19 +131,27 @@ void directory_ask(struct ucm *ucm, struct call *call, bool afresh)
 	}
 }
 
-static void advance(struct lookup *lookup, enum rdma_cm_event_type type, int status, uint32_t qpn)
+static void advance(struct lookup *lookup, const struct rdma_cm_event *event)
 {
+	const enum rdma_cm_event_type type = event->event;
+	const struct rdma_ud_param *answer = &event->param.ud;
+	const int status = event->status;
 	const bool refused = type == RDMA_CM_EVENT_UNREACHABLE && status > 0;
 
 	errno = status < 0 ? -status : EHOSTUNREACH;
 	if (type == RDMA_CM_EVENT_ESTABLISHED) {
-		conclude(lookup, qpn, DAPL_REFUSED);
+		lookup->found = (struct cm_side){ .address.lid = answer->ah_attr.dlid,
+						  .cm_qpn = answer->qp_num,
+						  .needs_grh = answer->ah_attr.is_global };
+		memcpy(lookup->found.address.gid, lookup->id->route.addr.addr.ibaddr.dgid.raw,
+		       CM_GID_SIZE);
+		conclude(lookup, DAPL_REFUSED);
 	} else if (refused && dapl_now() < lookup->give_up) {
 		hang_up(lookup);
 		dapl_timer_start(lookup->ucm->port.device.ia, &lookup->timer,
 				 dapl_now() + LISTENER_RETRY);
 	} else if (refused) {
-		conclude(lookup, 0, DAPL_REFUSED);
+		conclude(lookup, DAPL_REFUSED);
 	} else if (type == RDMA_CM_EVENT_ADDR_RESOLVED) {
 		if (rdma_resolve_route(lookup->id, RESOLVE_MS) != 0)
 			unreachable(lookup);
@@ -177,45 +186,100 @@ static void directory_ready(struct dapl_watch *watch, uint32_t events)
 		} else if (copy.event == RDMA_CM_EVENT_DEVICE_REMOVAL) {
 			device_lost(&ucm->port.device, "the device is being removed");
 		} else if (copy.id->context) {
-			advance(copy.id->context, copy.event, copy.status, copy.param.ud.qp_num);
+			advance(copy.id->context, &copy);
 		}
 	}
 }
 
-DAT_RETURN directory_publish(struct ucm *ucm, struct service *service)
+/* NULL with errno if it cannot. */
+static struct rdma_cm_id *publish(struct ucm *ucm, uint16_t port)
 {
-	struct dapl_ia *ia = ucm->port.device.ia;
-	union dapl_address address = address_with_port(&ia->address, (uint16_t)service->sp->qual);
+	union dapl_address address = ipv4_address(ucm->host, port);
+	struct rdma_cm_id *id;
 
-	if (!ucm->directory)
-		return DAT_SUCCESS;
-	if (rdma_create_id(ucm->directory, &service->entry, NULL, RDMA_PS_UDP) != 0)
-		return device_error(&ucm->port.device, "publish a qualifier");
+	if (rdma_create_id(ucm->directory, &id, NULL, RDMA_PS_UDP) != 0)
+		return NULL;
 	/* librdmacm opens the device for itself when it first needs it. */
 	dapl_fd_guard_begin();
 
-	const bool bound = rdma_bind_addr(service->entry, &address.any) == 0;
+	const bool bound = rdma_bind_addr(id, &address.any) == 0;
 	dapl_fd_guard_end();
-	if (bound && rdma_listen(service->entry, BACKLOG) == 0)
-		return DAT_SUCCESS;
+	if (bound && rdma_listen(id, BACKLOG) == 0)
+		return id;
 
-	const DAT_RETURN status = listen_error(ia, service->sp);
-	rdma_destroy_id(service->entry);
-	return status;
+	const int error = errno;
+	rdma_destroy_id(id);
+	errno = error;
+	return NULL;
+}
+
+/* An adapter that is known by its LID has qualifiers of its own, whoever has them on the host. */
+DAT_RETURN directory_publish(struct ucm *ucm, struct service *service)
+{
+	struct dapl_ia *ia = ucm->port.device.ia;
+
+	if (!ucm->directory || (service->entry = publish(ucm, (uint16_t)service->sp->qual)))
+		return DAT_SUCCESS;
+	if (ia->address.any.sa_family == AF_INET)
+		return listen_error(ia, service->sp);
+	log_info("%s: the qualifier %" PRIu64 " cannot be reached by the host's IPv4 address: %m",
+		 ia->name, service->sp->qual);
+	return DAT_SUCCESS;
+}
+
+static bool open_channel(struct ucm *ucm)
+{
+	ucm->directory = rdma_create_event_channel();
+	return ucm->directory && descriptor_adopt(ucm->directory->fd);
+}
+
+static DAT_RETURN watch_channel(struct ucm *ucm)
+{
+	ucm->directory_watch =
+		(struct dapl_watch){ .ready = directory_ready, .fd = ucm->directory->fd };
+	return dapl_watch_start(ucm->port.device.ia, &ucm->directory_watch, EPOLLIN);
+}
+
+/* Without IPoIB or rdma_ucm an adapter works all the same, for callers that have its own address.
+ */
+static DAT_RETURN open_on_infiniband(struct ucm *ucm)
+{
+	struct cm_side *self = &ucm->port.self;
+
+	self->named_by_ipoib = setting_number(SETTING_UCM_IPV4);
+	if (open_channel(ucm))
+		ucm->host = ipoib_find(ucm);
+	else if (is_shortage())
+		return device_error(&ucm->port.device, "reach the RDMA connection manager");
+	if (ucm->host.s_addr) {
+		if (!self->named_by_ipoib)
+			ucm->presence = publish(ucm, presence_port(self->cm_qpn));
+		if (self->named_by_ipoib || ucm->presence)
+			self->ipoib = ucm->host;
+		return watch_channel(ucm);
+	}
+	directory_close(ucm);
+	if (!self->named_by_ipoib)
+		return DAT_SUCCESS;
+	log_error("%s: NUDAPL_UCM_IPV4 needs an IPoIB interface with an IPv4 address in the port's "
+		  "partition, and the module rdma_ucm",
+		  ucm->port.device.ia->name);
+	return NOT_THERE;
 }
 
 DAT_RETURN directory_open(struct ucm *ucm)
 {
-	const struct device *device = &ucm->port.device;
+	const union dapl_address own = address_of_gid(ucm->port.self.routable_gid);
 
-	if (device->ia->address.any.sa_family != AF_INET)
+	if (!ucm->port.device.roce)
+		return open_on_infiniband(ucm);
+	if (own.any.sa_family != AF_INET)
 		return DAT_SUCCESS;
-	ucm->directory = rdma_create_event_channel();
-	if (!ucm->directory || !descriptor_adopt(ucm->directory->fd))
-		return device_error(device, "reach the RDMA connection manager (rdma_ucm)");
-	ucm->directory_watch =
-		(struct dapl_watch){ .ready = directory_ready, .fd = ucm->directory->fd };
-	return dapl_watch_start(device->ia, &ucm->directory_watch, EPOLLIN);
+	ucm->host = own.in.sin_addr;
+	if (!open_channel(ucm))
+		return device_error(&ucm->port.device,
+				    "reach the RDMA connection manager (rdma_ucm)");
+	return watch_channel(ucm);
 }
 
 void directory_close(struct ucm *ucm)
@@ -224,8 +288,11 @@ void directory_close(struct ucm *ucm)
 		return;
 	list_for_each (node, &ucm->lookups)
 		lookup_free(container_of(node, struct lookup, node));
+	if (ucm->presence)
+		rdma_destroy_id(ucm->presence);
 	dapl_timer_stop(ucm->port.device.ia, &ucm->directory_backoff.timer);
 	dapl_watch_stop(ucm->port.device.ia, &ucm->directory_watch);
 	dapl_fd_disown(ucm->directory->fd);
 	rdma_destroy_event_channel(ucm->directory);
+	ucm->directory = NULL;
 }

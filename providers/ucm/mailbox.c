@@ -11,7 +11,6 @@
 
 #define GRH_SIZE 40
 #define BATCH 32
-#define ROUTE_PROBES 8
 
 #define LINGER_TIME DAPL_MILLISECONDS(400)
 #define LINGER_REPEAT DAPL_MILLISECONDS(50)
@@ -59,48 +58,18 @@ static void reap_sends(struct ucm *ucm)
 	}
 }
 
-static struct route *find_route(struct ucm *ucm, const struct cm_side *to)
+bool mailbox_has_room(struct ucm *ucm)
 {
-	struct mailbox *mailbox = &ucm->mailbox;
-	struct ibv_ah_attr attr = path_to(&ucm->port, to);
-	const union ibv_gid *gid = &attr.grh.dgid;
-	const uint64_t hash = (gid->global.interface_id + attr.dlid) * UINT64_C(0x9e3779b97f4a7c15);
-	struct route *spare = NULL;
-
-	for (size_t i = 0; i < ROUTE_PROBES; i++) {
-		struct route *route = &mailbox->routes[((hash >> 56) + i) % ROUTES];
-
-		if (route->verbs && route->lid == attr.dlid &&
-		    !memcmp(route->gid.raw, gid->raw, CM_GID_SIZE))
-			return route;
-		if (!route->sends && (!spare || (spare->verbs && !route->verbs)))
-			spare = route;
-	}
-	if (!spare)
-		return NULL;
-	if (spare->verbs)
-		ibv_destroy_ah(spare->verbs);
-	*spare = (struct route){ ibv_create_ah(mailbox->pd, &attr), *gid, attr.dlid, 0 };
-	if (!spare->verbs)
-		log_info("%s: cannot find a way to a peer: %m", ucm->port.device.ia->name);
-	return spare->verbs ? spare : NULL;
+	if (ucm->port.device.dead)
+		return false;
+	reap_sends(ucm);
+	return ucm->mailbox.sent - ucm->mailbox.reaped < ucm->mailbox.depth;
 }
 
-void mailbox_send(struct protocol *protocol, const struct cm_side *to,
+void mailbox_post(struct ucm *ucm, struct route *route, uint32_t qpn,
 		  const struct cm_message *message)
 {
-	struct ucm *ucm = container_of(protocol, struct ucm, protocol);
 	struct mailbox *mailbox = &ucm->mailbox;
-
-	if (ucm->port.device.dead)
-		return;
-	reap_sends(ucm);
-
-	struct route *route =
-		mailbox->sent - mailbox->reaped < mailbox->depth ? find_route(ucm, to) : NULL;
-	if (!route)
-		return;
-
 	struct letter *letter = outgoing(mailbox, mailbox->sent);
 	struct ibv_sge segment = { (uintptr_t)letter->bytes,
 				   (uint32_t)cm_encode(message, letter->bytes), mailbox->mr->lkey };
@@ -110,16 +79,31 @@ void mailbox_send(struct protocol *protocol, const struct cm_side *to,
 		.num_sge = 1,
 		.opcode = IBV_WR_SEND,
 		.send_flags = IBV_SEND_SIGNALED,
-		.wr.ud = { route->verbs, to->cm_qpn, DATAGRAM_QKEY },
+		.wr.ud = { route->verbs, qpn, DATAGRAM_QKEY },
 	};
+
 	if (ibv_post_send(mailbox->qp, &wr, &refused) != 0)
 		return;
 	letter->route = route;
 	route->sends++;
 	mailbox->sent++;
+}
+
+/* A request that is repeated may have gone by a way that its peer's port does not take. */
+void mailbox_send(struct protocol *protocol, const struct cm_side *to,
+		  const struct cm_message *message)
+{
+	struct ucm *ucm = container_of(protocol, struct ucm, protocol);
+	const bool repeated = message->op == CM_REQUEST && message->retries;
+	struct ibv_ah_attr path;
+
+	path_to(&ucm->port, to, &path);
+	route_send(ucm, &path, to->cm_qpn, message);
+	if (repeated && path_alternative(&ucm->port, to, &path))
+		route_send(ucm, &path, to->cm_qpn, message);
 	if (message->op == CM_WAIT)
 		dapl_count(ucm->port.device.ia, DCNT_IA_CM_MRA_TX);
-	else if (message->op == CM_REQUEST && message->retries)
+	else if (repeated)
 		dapl_count(ucm->port.device.ia, DCNT_IA_CM_ERR_REQ_RETRY);
 }
 
@@ -212,7 +196,8 @@ static bool create_queues(const struct device *device, struct mailbox *mailbox)
 		return false;
 	mailbox->send_cq = ibv_create_cq(device->context, depth, NULL, NULL, 0);
 	if (mailbox->send_cq)
-		mailbox->recv_cq = ibv_create_cq(device->context, depth, NULL, mailbox->channel, 0);
+		mailbox->recv_cq = ibv_create_cq(device->context, depth, NULL, mailbox->channel,
+						 completion_vector(device));
 	if (!mailbox->recv_cq)
 		return false;
 
@@ -235,6 +220,7 @@ DAT_RETURN mailbox_open(struct ucm *ucm)
 	const struct device *device = &ucm->port.device;
 	const int64_t wanted = setting_number(SETTING_UCM_QP_SIZE);
 
+	list_init(&mailbox->surveys);
 	/* A power of two, so that the numbers of sends can wrap. */
 	for (mailbox->depth = 1;
 	     mailbox->depth < wanted && 2 * (int64_t)mailbox->depth <= device->attr.max_qp_wr;)
@@ -248,6 +234,8 @@ DAT_RETURN mailbox_open(struct ucm *ucm)
 					 IBV_ACCESS_LOCAL_WRITE);
 	if (!mailbox->mr || !create_queues(device, mailbox))
 		return device_error(device, "create the connection manager's queues");
+
+	ucm->port.self.cm_qpn = mailbox->qp->qp_num;
 
 	int error = datagram_qp_start(device, mailbox->qp);
 	for (uint32_t i = 0; i < mailbox->depth && !error; i++)

@@ -195,7 +195,8 @@ void protocol_release(struct exchange *exchange, bool broken)
 		return;
 	if (exchange->state == EXCHANGE_OFFERED)
 		transmit(exchange, exchange->last_word);
-	else if (exchange->state == EXCHANGE_REQUESTING && exchange->heard)
+	else if (exchange->state == EXCHANGE_PREPARING ||
+		 (exchange->state == EXCHANGE_REQUESTING && exchange->heard))
 		transmit(exchange, CM_REFUSE);
 	finish(exchange, DAPL_CLOSED, NULL);
 }
@@ -265,6 +266,23 @@ static void establish(struct exchange *exchange, const struct dapl_private_data 
 	exchange->protocol->ops->report(exchange, DAPL_ESTABLISHED, data);
 }
 
+void protocol_prepared(struct exchange *exchange, enum dapl_report outcome)
+{
+	uint8_t bytes[CM_DATA_MAX];
+
+	if (exchange->state != EXCHANGE_PREPARING)
+		return;
+	if (outcome != DAPL_ESTABLISHED) {
+		transmit(exchange, CM_REFUSE);
+		finish(exchange, outcome, NULL);
+		return;
+	}
+	/* The report may release the exchange. */
+	memcpy(bytes, exchange->data, exchange->size);
+	transmit(exchange, CM_READY);
+	establish(exchange, &(struct dapl_private_data){ bytes, exchange->size });
+}
+
 static void while_requesting(struct exchange *exchange, const struct cm_message *message)
 {
 	const struct dapl_private_data data = cm_data(message);
@@ -277,13 +295,9 @@ static void while_requesting(struct exchange *exchange, const struct cm_message 
 		break;
 	case CM_REPLY:
 		exchange->peer = message->from;
-		if (exchange->protocol->ops->prepare(exchange)) {
-			transmit(exchange, CM_READY);
-			establish(exchange, &data);
-		} else {
-			transmit(exchange, CM_REFUSE);
-			finish(exchange, DAPL_FAILED, NULL);
-		}
+		keep_data(exchange, data);
+		enter(exchange, EXCHANGE_PREPARING);
+		exchange->protocol->ops->prepare(exchange);
 		break;
 	case CM_REJECT:
 		finish(exchange, DAPL_REJECTED, &data);
@@ -298,6 +312,15 @@ static void while_requesting(struct exchange *exchange, const struct cm_message 
 	default:
 		break;
 	}
+}
+
+/* A reply that comes again is answered when the owner is ready. */
+static void while_preparing(struct exchange *exchange, const struct cm_message *message)
+{
+	if (message->op == CM_DISCONNECT)
+		transmit(exchange, CM_DISCONNECTED);
+	if (message->op == CM_DISCONNECT || message->op == CM_REFUSE)
+		finish(exchange, DAPL_REFUSED, NULL);
 }
 
 static void peer_disconnects(struct exchange *exchange, const struct cm_message *message)
@@ -385,6 +408,8 @@ void protocol_receive(struct protocol *protocol, const struct cm_message *messag
 		new_request(protocol, message);
 	else if (exchange && exchange->state == EXCHANGE_REQUESTING)
 		while_requesting(exchange, message);
+	else if (exchange && exchange->state == EXCHANGE_PREPARING)
+		while_preparing(exchange, message);
 	else if (exchange)
 		after_requesting(exchange, message);
 	else if (message->op == CM_REPLY)

@@ -17,6 +17,7 @@
 
 enum exchange_state {
 	EXCHANGE_REQUESTING,
+	EXCHANGE_PREPARING, /* the reply has come, and its data is kept */
 	EXCHANGE_OFFERED,
 	EXCHANGE_REPLYING,
 	EXCHANGE_CONNECTED,
@@ -49,8 +50,8 @@ struct protocol_ops {
 	void (*schedule)(struct exchange *exchange, uint64_t delay);
 	/* Offers a request. Returns its owner, or NULL to refuse it. */
 	void *(*requested)(struct exchange *exchange, const struct cm_message *request);
-	/* The reply has come. Returns whether the owner can go on. */
-	bool (*prepare)(struct exchange *exchange);
+	/* The reply has come. The owner calls protocol_prepared(), at once or later. */
+	void (*prepare)(struct exchange *exchange);
 	/* ESTABLISHED at most once, then one other at most. It may release the exchange. */
 	void (*report)(struct exchange *exchange, enum dapl_report report,
 		       const struct dapl_private_data *data);
@@ -90,6 +91,8 @@ void protocol_hurry(struct protocol *protocol);
 struct exchange *protocol_connect(struct protocol *protocol, void *owner,
 				  const struct cm_side *self, const struct cm_side *peer,
 				  struct dapl_private_data data);
+/* `outcome` is DAPL_ESTABLISHED if the owner can go on, and otherwise what to report. */
+void protocol_prepared(struct exchange *exchange, enum dapl_report outcome);
 /* Takes the endpoint's part of `self`. False if the request has been withdrawn. */
 bool protocol_prepare_accept(struct exchange *exchange, const struct cm_side *self);
 void protocol_accept(struct exchange *exchange, struct dapl_private_data data);

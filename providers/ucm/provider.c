@@ -4,6 +4,7 @@
 #include <sys/param.h>
 
 #include <dapl/kit/heap.h>
+#include <dapl/kit/log.h>
 #include <dapl/kit/settings.h>
 
 #include "providers/ucm/ucm.h"
@@ -34,13 +35,33 @@ static DAT_RETURN start_protocol(struct ucm *ucm, struct dapl_ia *ia)
 		.disconnect_retries = (uint8_t)setting_number(SETTING_UCM_DREQ_RETRY),
 	};
 
-	self->cm_qpn = ucm->mailbox.qp->qp_num;
 	ia->address = ucm_address(self);
 	dapl_ia_describe(ia, "NUDAPL_UCM_QPN", "%u", self->cm_qpn);
 	dapl_ia_describe(ia, NUDAPL_ATTR_DEAD_PEER_MS, "%" PRIu64,
 			 howmany(keepalive_bound(&ucm->port), DAPL_MILLISECONDS(1)));
 	return protocol_init(&ucm->protocol, &call_ops, &timing, self) ? DAT_SUCCESS
 								       : DAPL_NO_MEMORY;
+}
+
+/* A UD queue pair cannot move to another index of the partition table. */
+static void ucm_port_changed(struct device *device)
+{
+	struct ucm *ucm = ucm_of(device->ia);
+	const uint16_t pkey_index = device->pkey_index;
+
+	port_changed(device);
+	ucm->protocol.self = ucm->port.self;
+	if (device->pkey_index != pkey_index)
+		device_lost(device, "its partition has moved");
+}
+
+static DAT_RETURN check_datagrams(const struct dapl_ia *ia)
+{
+	if (ia->features & DAPL_FEATURE_DATAGRAMS)
+		return DAT_SUCCESS;
+	log_error("%s: the device has no UD queue pairs, which ucm needs: use scm or cma",
+		  ia->name);
+	return NOT_THERE;
 }
 
 static DAT_RETURN ucm_open(struct dapl_ia *ia)
@@ -57,30 +78,27 @@ static DAT_RETURN ucm_open(struct dapl_ia *ia)
 	list_init(&ucm->lookups);
 	ia->provider = ucm;
 
-	DAT_RETURN status = port_open(&ucm->port, ia);
+	DAT_RETURN status = port_open(&ucm->port, ia, ucm_hang_up);
+	ucm->port.device.port_changed = ucm_port_changed;
+	if (!status)
+		status = check_datagrams(ia);
 	if (!status)
 		status = mailbox_open(ucm);
 	if (!status)
-		status = start_protocol(ucm, ia);
-	if (!status)
 		status = directory_open(ucm);
+	if (!status)
+		status = start_protocol(ucm, ia);
 	if (status)
 		ucm_close(ia);
 	return status;
 }
 
 static const struct dapl_device_transport transport = {
-	DIRECT_OPERATIONS,
-	.name = "UCM",
-	.ia_open = ucm_open,
-	.ia_close = ucm_close,
-	.ep_close = ucm_ep_close,
-	.listen = ucm_listen,
-	.unlisten = ucm_unlisten,
-	.connect = ucm_connect,
-	.accept = ucm_accept,
-	.reject = ucm_reject,
-	.disconnect = ucm_disconnect,
+	DIRECT_OPERATIONS,	.name = "UCM",
+	.ia_open = ucm_open,	.ia_close = ucm_close,
+	.listen = ucm_listen,	.unlisten = ucm_unlisten,
+	.connect = ucm_connect, .accept = ucm_accept,
+	.reject = ucm_reject,	.disconnect = ucm_disconnect,
 	.abandon = ucm_abandon,
 };
 
@@ -88,5 +106,5 @@ DAPL_DEVICE_PROVIDER(&transport)
 
 int dat_provider_discover(const char *wanted, DAT_ADAPTER_FOUND_FUNC found, void *context)
 {
-	return ports_discover('u', wanted, found, context);
+	return ports_discover('u', NO_DATAGRAMS, wanted, found, context);
 }

@@ -14,8 +14,7 @@
 /* An address handle for the CM QP. Those in use stay; the others make way. */
 struct route {
 	struct ibv_ah *verbs;
-	union ibv_gid gid;
-	uint16_t lid;
+	struct ibv_ah_attr path;
 	unsigned int sends; /* in flight */
 };
 
@@ -30,6 +29,7 @@ struct mailbox {
 	uint32_t depth, sent, reaped;
 	struct dapl_watch watch;
 	struct route routes[ROUTES];
+	struct list surveys; /* of routes that are being made */
 };
 
 struct ucm {
@@ -38,8 +38,10 @@ struct ucm {
 	struct protocol protocol;
 	struct list listeners;
 
-	/* For callers that know only an IP address. NULL where adapters have none. */
+	/* For callers that know only an IP address. NULL on a port that has none. */
 	struct rdma_event_channel *directory;
+	struct in_addr host;
+	struct rdma_cm_id *presence;
 	struct dapl_watch directory_watch;
 	struct backoff directory_backoff;
 	struct list lookups;
@@ -55,11 +57,11 @@ struct service {
 struct call {
 	struct attempt attempt;
 	struct exchange *exchange; /* NULL until the peer's CM QP is known */
-	union dapl_address to;
+	union dapl_address entry;  /* of the peer in the directory, or AF_UNSPEC */
 	struct cm_side peer;
 	bool looked_up; /* the address did not name the CM QP */
 	struct list lookup_node;
-	uint8_t size;
+	uint8_t size; /* of what the request or the reply carries */
 	uint8_t data[CM_DATA_MAX];
 };
 
@@ -74,30 +76,48 @@ DAT_RETURN mailbox_open(struct ucm *ucm);
 void mailbox_close(struct ucm *ucm);
 void mailbox_send(struct protocol *protocol, const struct cm_side *to,
 		  const struct cm_message *message);
+/* The second needs the first to be true. */
+bool mailbox_has_room(struct ucm *ucm);
+void mailbox_post(struct ucm *ucm, struct route *route, uint32_t qpn,
+		  const struct cm_message *message);
 /* Waits a short while for the last messages to leave, and for disconnects to be answered. */
 void mailbox_linger(struct ucm *ucm);
+
+/* route.c */
+
+/* Sends it now, or when the path has an address handle. */
+void route_send(struct ucm *ucm, const struct ibv_ah_attr *path, uint32_t qpn,
+		const struct cm_message *message);
 
 /* address.c */
 
 /* The address by which consumers know the adapter that this side belongs to. */
 union dapl_address ucm_address(const struct cm_side *side);
-/* The way to an address. Its CM QP is 0 if the address has lost it. */
-struct cm_side ucm_destination(const union dapl_address *address);
+/* The way to an address. Its CM QP is 0 if the directory has to be asked. */
+struct cm_side ucm_destination(const struct port *port, const union dapl_address *address,
+			       uint16_t qualifier);
+union dapl_address ipv4_address(struct in_addr host, uint16_t port);
+
+/* ipoib.c */
+
+/* The address of an interface on the adapter's port and in its partition, or 0. */
+struct in_addr ipoib_find(const struct ucm *ucm);
+uint16_t presence_port(uint32_t cm_qpn);
 
 /* directory.c */
 
 DAT_RETURN directory_open(struct ucm *ucm);
 void directory_close(struct ucm *ucm);
 DAT_RETURN directory_publish(struct ucm *ucm, struct service *service);
-/* Asks the call's host who listens on its port. Ends in call_located(), perhaps at once. */
+/* Asks who has the call's entry. Ends in call_located(), perhaps at once. */
 void directory_ask(struct ucm *ucm, struct call *call, bool afresh);
 
 /* call.c */
 
 extern const struct protocol_ops call_ops;
 
-/* `qpn` is 0 if there is none, and then `failure` says why. */
-void call_located(struct call *call, uint32_t qpn, enum dapl_report failure);
+/* `found` is NULL if nobody was, and then `failure` says why. */
+void call_located(struct call *call, const struct cm_side *found, enum dapl_report failure);
 
 DAT_RETURN ucm_listen(struct dapl_ia *ia, struct dapl_sp *sp);
 void ucm_unlisten(struct dapl_ia *ia, struct dapl_sp *sp);
@@ -107,7 +127,7 @@ void ucm_accept(struct dapl_ep *ep, void *request, struct dapl_private_data data
 void ucm_reject(struct dapl_ia *ia, void *request, const struct dapl_private_data *data);
 void ucm_disconnect(struct dapl_ep *ep);
 void ucm_abandon(struct dapl_ep *ep, struct dapl_resolution *resolution);
-void ucm_ep_close(struct dapl_ep *ep);
+void ucm_hang_up(struct dapl_ep *ep);
 
 /* fork.c. Returns false if memory is short. */
 bool guard_against_fork(void);

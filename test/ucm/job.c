@@ -73,6 +73,8 @@ static struct exchange *let_go(struct end *end)
 	struct exchange *exchange = end->exchange;
 
 	end->exchange = NULL;
+	if (end->preparation.started)
+		network_after(rank_of(exchange), &end->preparation, DAPL_NEVER);
 	proceed(end, GONE, DAPL_NEVER);
 	return exchange;
 }
@@ -166,11 +168,23 @@ static void *requested(struct exchange *exchange, const struct cm_message *reque
 	return end;
 }
 
-static bool prepare(struct exchange *exchange)
+static void be_prepared(struct dapl_timer *timer)
 {
-	const struct end *end = exchange->owner;
+	const struct end *end = container_of(timer, struct end, preparation);
 
-	return !end->call->plan.unprepared;
+	protocol_prepared(end->exchange,
+			  end->call->plan.unprepared ? DAPL_FAILED : DAPL_ESTABLISHED);
+}
+
+static void prepare(struct exchange *exchange)
+{
+	struct end *end = exchange->owner;
+
+	end->preparation.expired = be_prepared;
+	if (end->call->plan.preparing)
+		network_after(rank_of(exchange), &end->preparation, end->call->plan.preparing);
+	else
+		be_prepared(&end->preparation);
 }
 
 static void established(struct end *end, const struct dapl_private_data *data)

@@ -36,6 +36,7 @@ struct conduct {
 struct plan {
 	uint32_t ranks[2]; /* by role, as is `conduct` */
 	uint64_t start, think;
+	uint64_t preparing; /* from the reply until the active side can go on */
 	struct conduct conduct[2];
 	enum answer answer;
 	bool datagram;
@@ -51,7 +52,7 @@ enum phase {
 };
 
 struct end {
-	struct dapl_timer timer;
+	struct dapl_timer timer, preparation;
 	struct call *call;
 	struct exchange *exchange;
 	enum phase phase;

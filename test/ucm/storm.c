@@ -20,6 +20,7 @@ static struct plan draw_plan(struct network *network)
 	/* Calls start in bursts, which overflow the receive queues. */
 	plan.start = SECONDS(network_draw(network, RESTARTS));
 	plan.think = draw_time(network);
+	plan.preparing = network_draw(network, 2) ? 0 : draw_time(network);
 	plan.answer = network_draw(network, 2) ? ACCEPT : network_draw(network, ANSWER_COUNT);
 	plan.datagram = !network_draw(network, 6);
 	plan.unprepared = !network_draw(network, 12);

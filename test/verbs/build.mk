@@ -3,8 +3,5 @@ $(call test_library,libspy.so,test/verbs/spy.c,-lrdmacm -ldl)
 $(call test_library,libgrh.so,test/verbs/grh.c,-libverbs -ldl)
 $(call check_program,verbscheck,$(wildcard test/verbs/cases/*.c) test/verbs/probe.c \
 	$(BUILD)/test/libspy.so,-Xlinker -rpath='$$$$ORIGIN' -lrdmacm)
-$(call test_library,libquirks.so,test/verbs/quirks.c,-Xlinker --no-as-needed -libverbs -ldl)
-$(call check_program,cardscheck,test/verbs/cards.c $(BUILD)/test/libquirks.so, \
-	-Xlinker -rpath='$$$$ORIGIN')
 $(call check_program,interop,$(addprefix test/verbs/,interop.c debian_libdat.c probe.c))
 endif

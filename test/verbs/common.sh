@@ -104,3 +104,17 @@ tally() {
 suite() {
 	[[ ! $1 =~ $TEST_FILTER ]] || tally "$1/" env -u TEST_FILTER "${@:2}"
 }
+
+# lane NAME COMMAND...: runs it in the background, and `join_lanes` counts its cases.
+lane() {
+	(
+		passed=0 failed=0
+		"${@:2}"
+		summary
+	) >"$scratch/$1.lane" &
+}
+
+join_lanes() {
+	wait
+	tally "" cat "$scratch"/*.lane
+}

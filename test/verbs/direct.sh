@@ -40,9 +40,6 @@ own_cases own-scm "$scm" direct
 own_cases own-scm "$scm" scm
 own_cases own-ucm "$ucm" direct
 own_cases own-ucm "$ucm" ucm
-suite cards "$build/test/cardscheck" "$ucm"
-suite cards-scm "$build/test/cardscheck" "$scm" --filter 'cards.marker*'
-suite cards-cma "$build/test/cardscheck" "ofa-v2-$netdev" --filter 'cards.marker*'
 suite own-ucm-default-timers "$datcheck" "$ucm" --filter 'peer.killed_while_idle*'
 
 for ends in 'ours debian' 'debian ours'; do

@@ -22,20 +22,6 @@ in_guest() {
 		"$here/groups.sh" "$build" "$debian" "${@:2}"
 }
 
-# lane NAME COMMAND...: runs it in the background, and `join_lanes` counts its cases.
-lane() {
-	(
-		passed=0 failed=0
-		"${@:2}"
-		summary
-	) >"$scratch/$1.lane" &
-}
-
-join_lanes() {
-	wait
-	tally "" cat "$scratch"/*.lane
-}
-
 with_loss() {
 	local lossy
 
@@ -67,7 +53,7 @@ when_overtaken() {
 }
 
 soak_and_pairs() {
-	in_guest 1 soak
+	in_guest 1 soak cards
 	with_loss
 	in_a_storm
 	when_overtaken
@@ -76,7 +62,7 @@ soak_and_pairs() {
 if find_device; then
 	echo "using $device port $port ($netdev, $address)"
 	tally "" "$here/groups.sh" "$build" "$debian" device direct soak stress
-	in_guest 2 yama faults
+	in_guest 2 yama cards faults
 	with_loss
 	in_a_storm
 	when_overtaken

@@ -127,6 +127,37 @@ CASE_IF(fenced_send_carries_what_the_read_fetched, HAS_READ | HAS_FENCE)
 	}
 }
 
+/* The read is long, so that a request which does not wait for it finds its end missing. */
+CASE_IF(fenced_write_and_read_wait_for_the_read_before, HAS_READ | HAS_FENCE)
+{
+	const size_t size = (size_t)256 * 1024;
+
+	connect_pair();
+
+	const struct region there = new_region(server, size, DAT_MEM_PRIV_ALL_FLAG);
+	const struct region here = new_region(client, size, DAT_MEM_PRIV_ALL_FLAG);
+	const DAT_RMR_TRIPLET source = remote_part(&there, 0, size);
+	const DAT_RMR_TRIPLET target = remote_slot(server, 0, SMALL);
+	DAT_LMR_TRIPLET whole = local_part(&here, 0, size);
+	DAT_LMR_TRIPLET end = local_part(&here, size - SMALL, SMALL);
+	DAT_LMR_TRIPLET copy = local_slot(client, 0, SMALL);
+
+	for (size_t n = 1; n < 8; n++) {
+		fill(there.bytes + size - SMALL, SMALL, n);
+		OK(dat_ep_post_rdma_read(client->ep, 1, &whole, cookie(0), &source, 0));
+		OK(dat_ep_post_rdma_write(client->ep, 1, &end, cookie(1), &target,
+					  DAT_COMPLETION_BARRIER_FENCE_FLAG));
+		OK(dat_ep_post_rdma_read(client->ep, 1, &copy, cookie(2), &target,
+					 DAT_COMPLETION_BARRIER_FENCE_FLAG));
+		/* The write goes on without a call. */
+		EVENTUALLY(holds(slot(server, 0), SMALL, n));
+		expect_done(client, 0, DAT_DTO_RDMA_READ, size);
+		expect_done(client, 1, DAT_DTO_RDMA_WRITE, SMALL);
+		expect_done(client, 2, DAT_DTO_RDMA_READ, SMALL);
+		CHECK(holds(slot(client, 0), SMALL, n));
+	}
+}
+
 CASE_IF(reads_queue_up_both_ways_when_depths_differ, HAS_READ)
 {
 	DAT_EP_ATTR shallow = usual_attributes();

@@ -1,0 +1,80 @@
+/* librdmacm: the paths that the kernel finds are given in the terms of the model's port. */
+#include <errno.h>
+#include <rdma/rdma_cma.h>
+
+#include "test/cards/model/model.h"
+
+static struct model usual_port(void)
+{
+	const struct personality *personality = personality_chosen();
+
+	return (struct model){ .personality = personality,
+			       .port = { .versions = personality->versions } };
+}
+
+static bool is_modelled(const struct rdma_cm_id *id)
+{
+	return id->verbs && id->verbs->device->transport_type == IBV_TRANSPORT_IB;
+}
+
+static void translate(struct ibv_ah_attr *path)
+{
+	const struct model port = usual_port();
+
+	if (is_infiniband(&port))
+		*path = (struct ibv_ah_attr){ .dlid = CARD_LID, .port_num = 1 };
+	else
+		path->grh.sgid_index = gid_index_shown(&port, path->grh.sgid_index);
+}
+
+int rdma_init_qp_attr(struct rdma_cm_id *id, struct ibv_qp_attr *qp_attr, int *qp_attr_mask)
+{
+	const int result = REAL_LATEST(rdma_init_qp_attr)(id, qp_attr, qp_attr_mask);
+
+	/* librdmacm's own QPs are on a device that is not modelled. */
+	if (!result && is_modelled(id) && !id->qp && (*qp_attr_mask & IBV_QP_AV))
+		translate(&qp_attr->ah_attr);
+	return result;
+}
+
+int rdma_get_cm_event(struct rdma_event_channel *channel, struct rdma_cm_event **event)
+{
+	const int result = REAL_LATEST(rdma_get_cm_event)(channel, event);
+	const struct model port = usual_port();
+
+	if (!result && is_infiniband(&port) && (*event)->id->ps == RDMA_PS_UDP &&
+	    (*event)->event == RDMA_CM_EVENT_ESTABLISHED) {
+		translate(&(*event)->param.ud.ah_attr);
+		(*event)->id->route.addr.addr.ibaddr.dgid = gid_of_lid(CARD_LID);
+	}
+	return result;
+}
+
+/* To librdmacm an address that is not on IPoIB has no device. */
+int rdma_bind_addr(struct rdma_cm_id *id, struct sockaddr *addr)
+{
+	if (card.port.lacks_ipoib) {
+		errno = ENODEV;
+		return -1;
+	}
+
+	const int result = REAL_LATEST(rdma_bind_addr)(id, addr);
+	/* The kernel takes it from IPoIB's broadcast address. */
+	if (!result && is_modelled(id))
+		id->route.addr.addr.ibaddr.pkey = 0xffff;
+	return result;
+}
+
+int rdma_connect(struct rdma_cm_id *id, struct rdma_conn_param *conn_param)
+{
+	if (id->ps == RDMA_PS_TCP)
+		model_may_hold(CALL_CONNECT);
+	return REAL_LATEST(rdma_connect)(id, conn_param);
+}
+
+int rdma_accept(struct rdma_cm_id *id, struct rdma_conn_param *conn_param)
+{
+	if (id->ps == RDMA_PS_TCP)
+		model_may_hold(CALL_ACCEPT);
+	return REAL_LATEST(rdma_accept)(id, conn_param);
+}
