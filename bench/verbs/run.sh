@@ -18,7 +18,7 @@ take_directories "$1" "$2" test/verbsbench
 valgrind=$(command -v valgrind) || die "valgrind is not installed"
 if ! find_device; then
 	[[ -z ${GUEST_DEVICE-} ]] || die "the guest's device is not active"
-	"$top/test/guest/run" --env BENCH_ROUNDS --timeout 1200 "$here/run.sh" "$build" "$debian"
+	"$top/test/guest/run" --env BENCH_ROUNDS --timeout 2400 "$here/run.sh" "$build" "$debian"
 	exit
 fi
 write_confs
@@ -32,22 +32,20 @@ use() {
 	configure_sides "$build" "$debian" cma "${settings[@]}"
 }
 
-# instructions PROVIDER [CASE]: every thread counts, except the program's own while they wait.
+# instructions CASE-POST[-CARD]: every thread counts, except the program's own while they wait.
 instructions() {
-	local last
+	local last shape post card
 
+	IFS=- read -r shape post card <<<"$1"
 	programs=$(dirname "$valgrind")
-	launch count client valgrind --tool=callgrind --callgrind-out-file=dump --compress-strings=no \
-		--compress-pos=no --toggle-collect='uncounted_*' --collect-atstart=yes \
-		--zero-before=counted_round --dump-after=counted_round "$build/test/verbsbench" "$1" \
-		--filter "bench.${2:-alone}"
+	[[ -z $card ]] || side[client.preload]=$build/test/libcard.so
+	BENCH_POST=$post CARD=$card launch count client valgrind --tool=callgrind \
+		--callgrind-out-file=dump --compress-strings=no --compress-pos=no \
+		--toggle-collect='uncounted_*' --collect-atstart=yes --zero-before=counted_round \
+		--dump-after=counted_round "$build/test/verbsbench" cma --filter "bench.$shape"
 	conclude count client
 	last=$(printf '%s\n' dump.* | sort --version-sort | tail -n 1)
-	awk -f "$here/count.awk" "$last" || die "$last shows no write through a driver"
-}
-
-instructions_in_turns() {
-	instructions "$1" in_turns
+	awk -f "$here/count.awk" "$last" || die "$last shows no transfer through a driver"
 }
 
 # connection_rate PROVIDER
@@ -90,9 +88,9 @@ row() {
 		'BEGIN { printf "%-52s %8.0f %8.0f %7.2f\n", label, ours, debian, ours / debian }'
 }
 
-# instruction_row LABEL EXPRESSION [FUNCTION]
+# instruction_row LABEL EXPRESSION SHAPE [DEBIAN'S_SHAPE]
 instruction_row() {
-	row "$1" "$(median "${3:-instructions}.ours.cma" "$2")" "$(median "${3:-instructions}.debian.cma" "$2")"
+	row "$1" "$(median "instructions.ours.$3" "$2")" "$(median "instructions.debian.${4:-$3}" "$2")"
 }
 
 # rate ours|debian PROVIDER
@@ -106,10 +104,16 @@ only_ours=()
 ! has_direct_providers || shared+=(scm) only_ours+=(ucm)
 export DAPL_SCM_NETDEV=$netdev
 
-measure instructions ours cma
-measure instructions debian cma
-measure instructions_in_turns ours cma
-measure instructions_in_turns debian cma
+for post in write send receive; do
+	for shape in new_thread in_turns; do
+		measure instructions ours $shape-$post
+		measure instructions debian $shape-$post
+	done
+	measure instructions ours alone-$post
+	measure instructions debian alone-$post
+	# Debian's provider does the same on every device.
+	[[ -z ${GUEST_DEVICE-} ]] || measure instructions ours new_thread-$post-mlx5
+done
 for ((round = 0; round < BENCH_ROUNDS; round++)); do
 	for provider in "${shared[@]}"; do
 		measure connection_rate ours "$provider"
@@ -122,12 +126,15 @@ done
 
 printf '%-52s %8s %8s %7s\n' "$device${GUEST_DEVICE:+, in an emulated guest}" NuDAPL Debian ratio
 # shellcheck disable=SC2016 # awk's fields
-{
-	instruction_row "cma: instructions, 8-byte write posted and reaped" '$1'
-	instruction_row "  in the device's driver" '$2'
-	instruction_row "  above it" '$1 - $2'
-	instruction_row "  when two threads take turns" '$1' instructions_in_turns
-}
+for post in write send receive; do
+	instruction_row "cma: instructions, 8-byte $post posted and reaped" '$1' alone-$post
+	instruction_row "  in the device's driver" '$2' alone-$post
+	instruction_row "  from a thread's first call" '$1' new_thread-$post
+	instruction_row "    above the driver" '$1 - $2' new_thread-$post
+	[[ -z ${GUEST_DEVICE-} ]] || instruction_row "    above one that posts in user space" \
+		'$1 - $2' new_thread-$post-mlx5 new_thread-$post
+	instruction_row "  when two threads take turns" '$1' in_turns-$post
+done
 echo "dtestcm connections a second, median of $BENCH_ROUNDS"
 for provider in "${shared[@]}"; do
 	row "  $provider" "$(rate ours "$provider")" "$(rate debian "$provider")"

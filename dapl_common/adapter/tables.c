@@ -36,6 +36,7 @@ static bool no_key_busy(struct dapl_ia *ia, uint32_t key, pid_t *peer) { return 
 static bool no_ep_busy(struct dapl_ep *ep, pid_t *peer) { return false; }
 static bool no_work(struct dapl_lane *lane, struct dapl_evd *evd) { return false; }
 static uint64_t never(struct dapl_lane *lane, bool eager) { return DAPL_NEVER; }
+static DAT_RETURN as_it_is(struct dapl_ep *ep, DAT_RETURN result) { return result; }
 static uint64_t stop_at_once(struct dapl_ep *ep) { return 0; }
 static void close_at_once(struct dapl_ep *ep) { dapl_connection_report(ep, DAPL_CLOSED, NULL); }
 /* NOLINTEND(misc-unused-parameters) */
@@ -43,7 +44,7 @@ static void close_at_once(struct dapl_ep *ep) { dapl_connection_report(ep, DAPL_
 const struct transport_ops default_ops = {
 	.ia_close = skip_ia, .exiting = skip_ia, .reaches = any_address,
 	.ep_open = allow_ep, .disconnect = close_at_once, .ep_busy = no_ep_busy, .ep_stop = stop_at_once,
-	.recv_ready = skip_ep, .drain = skip_ep, .poll_ep = skip_ep,
+	.post_refused = as_it_is, .recv_ready = skip_ep, .drain = skip_ep, .poll_ep = skip_ep,
 	.lane_open = allow_lane, .lane_close = skip_lane, .ep_moved = skip_move,
 	.poll = no_work, .set_polled = skip_polled, .arm = never, .woken = skip_lane,
 	.evd_watch = skip_evd, .evd_close = skip_evd, .pz_open = allow_pz, .pz_close = skip_pz,
@@ -148,7 +149,7 @@ static bool take_device(struct transport_ops *ops, const struct dapl_device_tran
 	REQUIRE(pz_open); REQUIRE(pz_close); REQUIRE(region_open); REQUIRE(region_close);
 	TAKE(disconnect); TAKE(exiting); TAKE(region_closed); TAKE(key_close); TAKE(srq_open);
 	TAKE(srq_close); TAKE(srq_post); TAKE(srq_resize); TAKE(srq_watch); TAKE(abandon);
-	TAKE(address_free); TAKE(ep_stop);
+	TAKE(address_free); TAKE(ep_stop); TAKE(poll_one); TAKE(post_refused);
 	/* clang-format on */
 	return true;
 }

@@ -198,6 +198,7 @@ static struct setup setup_exchange(struct ep *ep, const struct setup *setup)
 	ep->attr = *attr;
 	ep->request_flags =
 		REQUEST_FLAGS | (attr->request_completion_flags & DAT_COMPLETION_UNSIGNALLED_FLAG);
+	ep->other_request_flags = ~(uint32_t)ep->request_flags;
 	ep->recv_flags = attr->recv_completion_flags & DAT_COMPLETION_UNSIGNALLED_FLAG;
 	ep->solicited_wait = attr->recv_completion_flags & DAT_COMPLETION_SOLICITED_WAIT_FLAG;
 	/* Programs that know nothing of watermarks leave the attribute 0. */

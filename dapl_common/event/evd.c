@@ -38,6 +38,7 @@ DAT_RETURN evd_new(struct ia *ia, DAT_COUNT length, DAT_EVD_FLAGS flags, struct 
 	evd->pub.length = (uint32_t)length;
 	evd->flags = flags;
 	evd->carries_data = flags & EVD_DATA_FLAGS;
+	evd->poll_one = evd->carries_data ? DEVICE_OPS(ia)->poll_one : NULL;
 	evd->enabled = true;
 	evd->waitable = true;
 	list_init(&evd->cno_node);

@@ -29,6 +29,7 @@ struct evd {
 	/* While a dequeue polls an empty ring: its caller's, which gets the first event. */
 	DAT_EVENT *sink;
 
+	struct dapl_ep *(*poll_one)(struct dapl_evd *evd); /* its device's, if it carries data */
 	bool carries_data;
 	bool enabled, waitable;
 	DAT_EVD_FLAGS flags;
@@ -122,6 +123,42 @@ static ALWAYS_INLINE void evd_commit_run(struct evd *evd, uint32_t count)
 	evd->count += count - 1;
 	evd_commit(evd, true);
 }
+
+static ALWAYS_INLINE void evd_pop(struct evd *evd, DAT_EVENT *event)
+{
+	const DAT_EVENT *head = &evd->events[evd->first];
+
+	event->event_number = head->event_number;
+	event->evd_handle = evd;
+	if (likely(head->event_number == DAT_DTO_COMPLETION_EVENT)) {
+		/* Read as it was written a moment ago: a wider load would wait for those stores. */
+		const volatile DAT_DTO_COMPLETION_EVENT_DATA *from =
+			&head->event_data.dto_completion_event_data;
+		DAT_DTO_COMPLETION_EVENT_DATA *to = &event->event_data.dto_completion_event_data;
+
+		to->ep_handle = from->ep_handle;
+		to->user_cookie.as_64 = from->user_cookie.as_64;
+		to->status = from->status;
+		to->transfered_length = from->transfered_length;
+		to->operation = from->operation;
+		to->rmr_context = from->rmr_context;
+	} else {
+		event->event_data = head->event_data;
+		memcpy(event->event_extension_data, head->event_extension_data,
+		       sizeof(head->event_extension_data));
+	}
+	evd->waking -= evd->waking > 0;
+	if (--evd->count == 0) {
+		/* Starting over keeps a long queue in few cache lines. */
+		evd->first = 0;
+		evd->overflowed = false;
+	} else if (++evd->first == evd->capacity) {
+		evd->first = 0;
+	}
+}
+
+/* What the fast path of a dequeue falls back on, with the lane held. It releases that. */
+DAT_RETURN evd_dequeue_any(struct evd *evd, DAT_EVENT *event);
 
 static inline void event_extend(DAT_EVENT *event, const DAT_IB_EXTENSION_EVENT_DATA *extension)
 {

@@ -130,42 +130,9 @@ void evd_withdraw(struct evd *evd, bool (*unwanted)(const DAT_EVENT *event, void
 	cno_notice(evd, false);
 }
 
-static ALWAYS_INLINE void pop(struct evd *evd, DAT_EVENT *event)
-{
-	const DAT_EVENT *head = &evd->events[evd->first];
-
-	event->event_number = head->event_number;
-	event->evd_handle = evd;
-	if (likely(head->event_number == DAT_DTO_COMPLETION_EVENT)) {
-		/* Read as it was written a moment ago: a wider load would wait for those stores. */
-		const volatile DAT_DTO_COMPLETION_EVENT_DATA *from =
-			&head->event_data.dto_completion_event_data;
-		DAT_DTO_COMPLETION_EVENT_DATA *to = &event->event_data.dto_completion_event_data;
-
-		to->ep_handle = from->ep_handle;
-		to->user_cookie.as_64 = from->user_cookie.as_64;
-		to->status = from->status;
-		to->transfered_length = from->transfered_length;
-		to->operation = from->operation;
-		to->rmr_context = from->rmr_context;
-	} else {
-		event->event_data = head->event_data;
-		memcpy(event->event_extension_data, head->event_extension_data,
-		       sizeof(head->event_extension_data));
-	}
-	evd->waking -= evd->waking > 0;
-	if (--evd->count == 0) {
-		/* Starting over keeps a long queue in few cache lines. */
-		evd->first = 0;
-		evd->overflowed = false;
-	} else if (++evd->first == evd->capacity) {
-		evd->first = 0;
-	}
-}
-
 static void pop_and_tell_cno(struct evd *evd, DAT_EVENT *event)
 {
-	pop(evd, event);
+	evd_pop(evd, event);
 	if (evd->cno)
 		cno_notice(evd, false);
 }
@@ -197,7 +164,7 @@ static void poll_for_consumer(struct evd *evd, bool may_sleep)
 	progress_count_call(lane, may_sleep, evd->cno && evd->cno->signals);
 }
 
-static NOINLINE DAT_RETURN dequeue_any(struct evd *evd, DAT_EVENT *event)
+DAT_RETURN evd_dequeue_any(struct evd *evd, DAT_EVENT *event)
 {
 	if (unlikely(!get_ready(evd)))
 		return lock_release(BAD_HANDLE(_EVD));
@@ -213,37 +180,6 @@ static NOINLINE DAT_RETURN dequeue_any(struct evd *evd, DAT_EVENT *event)
 	pop_and_tell_cno(evd, event);
 	return lock_release(DAT_SUCCESS);
 }
-
-static NOINLINE DAT_RETURN dequeue_by_polling(struct evd *evd, DAT_EVENT *event, struct lane *lane)
-{
-	evd->sink = event;
-	event->evd_handle = evd;
-	lane_poll(lane, &evd->pub);
-	progress_count_poll(lane, &lane->progress);
-	if (!evd->sink) {
-		evd->dequeues[DEQUEUE_POLLED]++;
-		return lock_release(DAT_SUCCESS);
-	}
-	evd->sink = NULL;
-	evd->dequeues[DEQUEUE_POLLED_EMPTY]++;
-	return lock_release(DAT_QUEUE_EMPTY);
-}
-
-/* The fast path, for an EVD of completions that nobody waits on. */
-static ALWAYS_INLINE DAT_RETURN dequeue_locked(struct lane *lane, struct evd *evd, DAT_EVENT *event)
-{
-	if (unlikely(!event || evd->waiter || evd->cno || group_should_move(&evd->object, lane)))
-		return dequeue_any(evd, event);
-	if (evd->count) {
-		evd->dequeues[DEQUEUE_QUEUED]++;
-		pop(evd, event);
-		return lock_release(DAT_SUCCESS);
-	}
-	return likely(evd->carries_data) ? dequeue_by_polling(evd, event, lane)
-					 : dequeue_any(evd, event);
-}
-
-DEFINE_FAST_CALL(evd_dequeue, EVD, dequeue_locked, (handle, event), DAT_EVENT *event)
 
 static void poll_for_waiter(struct waiter *waiter)
 {

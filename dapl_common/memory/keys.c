@@ -126,6 +126,7 @@ static void drop(struct lane *lane, const struct dapl_region *region)
 {
 	keymap_remove(&lane->local_keys, region->local_key, region);
 	keymap_remove(&lane->remote_keys, region->remote_key, region);
+	lane_forget_recent_keys(lane);
 	lane_renew_key_epoch(lane);
 }
 

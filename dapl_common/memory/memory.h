@@ -57,7 +57,9 @@ static inline struct rmr *rmr_of(const struct dapl_region *pub)
 /* Whether `length` bytes at `offset` lie inside the region. A wrapped offset does not. */
 static inline bool region_covers(const struct dapl_region *region, uint64_t offset, uint64_t length)
 {
-	return offset <= region->length && length <= region->length - offset;
+	uint64_t end;
+
+	return !__builtin_add_overflow(offset, length, &end) && end <= region->length;
 }
 
 /* Both may let go of the lock. Between the two, the region counts in `users` of its PZ. */

@@ -37,22 +37,35 @@ DAT_RETURN ia_ha_related(DAT_IA_HANDLE ia_handle, DAT_NAME_PTR name, DAT_BOOLEAN
 DAT_RETURN handle_extendedop(DAT_HANDLE handle, DAT_EXTENDED_OP op, va_list args);
 
 /*
- * Defines a call of the data path, whose parameters after `handle` come last. It has two ways in to
- * the same code, locked(lane, arguments), so that the lock's owner saves no registers for a mutex.
+ * Defines a call of the data path, whose parameters after `handle` come last. Each way of taking
+ * the lock is a function of its own that ends in a jump to locked(arguments), so that a quick one
+ * saves no registers for a slow one.
  */
-#define UNWRAP(...) __VA_ARGS__
 #define DEFINE_FAST_CALL(name, KIND, locked, arguments, ...)                                       \
+	static NOINLINE DAT_RETURN name##_slowly(DAT_HANDLE handle, __VA_ARGS__)                   \
+	{                                                                                          \
+		return enter_lane_slowly(handle, DAT_HANDLE_TYPE_##KIND) ? locked arguments        \
+									 : BAD_HANDLE(_##KIND);    \
+	}                                                                                          \
+	static NOINLINE DAT_RETURN name##_again(DAT_HANDLE handle, __VA_ARGS__)                    \
+	{                                                                                          \
+		lock_retreat();                                                                    \
+		return name##_slowly arguments;                                                    \
+	}                                                                                          \
 	static NOINLINE DAT_RETURN name##_by_mutex(DAT_HANDLE handle, __VA_ARGS__)                 \
 	{                                                                                          \
-		struct lane *lane = enter_lane_again(handle, DAT_HANDLE_TYPE_##KIND);              \
-		return likely(lane) ? locked(lane, UNWRAP arguments) : BAD_HANDLE(_##KIND);        \
+		return enter_by_mutex(handle, DAT_HANDLE_TYPE_##KIND) ? locked arguments           \
+								      : name##_again arguments;    \
 	}                                                                                          \
 	DAT_RETURN name(DAT_HANDLE handle, __VA_ARGS__)                                            \
 	{                                                                                          \
+		struct thread *self = this_thread;                                                 \
 		struct lane *lane;                                                                 \
-		if (!enter_as_owner(handle, DAT_HANDLE_TYPE_##KIND, &lane))                        \
-			return name##_by_mutex(UNWRAP arguments);                                  \
-		return locked(lane, UNWRAP arguments);                                             \
+		if (!thread_is_ready(self))                                                        \
+			return name##_slowly arguments;                                            \
+		if (!enter_as_owner(self, handle, DAT_HANDLE_TYPE_##KIND, &lane))                  \
+			return name##_by_mutex arguments;                                          \
+		return locked arguments;                                                           \
 	}
 
 /* Defines `kind`_query, which fills in every field whatever the mask: describe(ia, object). */

@@ -13,11 +13,10 @@
 static THREAD_LOCAL int cancel_state;
 static THREAD_LOCAL const struct ia *visited;
 
-struct lane *enter_lane_again(DAT_HANDLE handle, DAT_HANDLE_TYPE kind)
+struct lane *enter_lane_slowly(DAT_HANDLE handle, DAT_HANDLE_TYPE kind)
 {
-	lock_retreat();
-
 	struct lane *lane = lane_acquire(&((struct object *)handle)->lane);
+
 	if (likely(!lane || object_kind(handle) == kind))
 		return lane;
 	lock_release(DAT_SUCCESS);

@@ -6,26 +6,42 @@
 
 /* ---- The data path, which takes the object's lane. It ends with lock_release(). */
 
-/* Makes no call, and only the lock's owner gets in. enter_lane_again() must follow a failure. */
-static ALWAYS_INLINE bool enter_as_owner(DAT_HANDLE handle, DAT_HANDLE_TYPE kind,
-					 struct lane **lane)
+/* With that lane's lock: whether the object is live, of this kind, and still in the lane. */
+static ALWAYS_INLINE bool is_in_lane(const struct object *object, DAT_HANDLE_TYPE kind,
+				     const struct lane *lane)
 {
-	const struct object *object = handle;
+	return likely(object_kind(object) == kind && load_relaxed(&object->lane) == lane);
+}
 
+/* The two ways in that make no call; lock.h has their rules. */
+static ALWAYS_INLINE bool enter_as_owner(struct thread *self, DAT_HANDLE handle,
+					 DAT_HANDLE_TYPE kind, struct lane **lane)
+{
 	/* Pairs with the stores in object_new() and group_move(). A freed object keeps a lane. */
-	*lane = load_acquire(&object->lane);
-	return likely(lock_try_as_owner(&(*lane)->lock) && object_kind(object) == kind &&
-		      load_relaxed(&object->lane) == *lane);
+	*lane = load_acquire(&((struct object *)handle)->lane);
+	return lock_try_as_owner(self, &(*lane)->lock) && is_in_lane(handle, kind, *lane);
+}
+
+static ALWAYS_INLINE bool enter_by_mutex(DAT_HANDLE handle, DAT_HANDLE_TYPE kind)
+{
+	struct lane *lane = load_acquire(&((struct object *)handle)->lane);
+
+	return lock_try_by_mutex(this_thread, &lane->lock) && is_in_lane(handle, kind, lane);
 }
 
 /* NULL unless the handle, which is a pointer, is of a live object of this kind. */
-struct lane *enter_lane_again(DAT_HANDLE handle, DAT_HANDLE_TYPE kind);
+struct lane *enter_lane_slowly(DAT_HANDLE handle, DAT_HANDLE_TYPE kind);
 
 static ALWAYS_INLINE struct lane *enter_lane(DAT_HANDLE handle, DAT_HANDLE_TYPE kind)
 {
 	struct lane *lane;
 
-	return enter_as_owner(handle, kind, &lane) ? lane : enter_lane_again(handle, kind);
+	if (thread_is_ready(this_thread)) {
+		if (enter_as_owner(this_thread, handle, kind, &lane))
+			return lane;
+		lock_retreat();
+	}
+	return enter_lane_slowly(handle, kind);
 }
 
 /* ---- Other calls. They take the adapter's lock and the object's lane, and cannot be cancelled. */

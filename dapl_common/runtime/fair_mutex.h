@@ -32,6 +32,13 @@ static ALWAYS_INLINE bool fair_mutex_try(struct fair_mutex *mutex)
 	return atomic_compare_exchange_strong(&mutex->state, &(uint32_t){ MUTEX_FREE }, MUTEX_HELD);
 }
 
+/* False, and nothing has changed, if fair_mutex_unlock() would have to wake somebody. */
+static ALWAYS_INLINE bool fair_mutex_try_unlock(struct fair_mutex *mutex)
+{
+	return !load_relaxed(&mutex->overdue) &&
+	       atomic_compare_exchange_strong(&mutex->state, &(uint32_t){ MUTEX_HELD }, MUTEX_FREE);
+}
+
 static ALWAYS_INLINE void fair_mutex_lock(struct fair_mutex *mutex)
 {
 	if (unlikely(!fair_mutex_try(mutex)))

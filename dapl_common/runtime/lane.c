@@ -50,6 +50,7 @@ struct lane *lane_new(struct runtime *runtime, bool for_data)
 	lock_init(&lane->lock, for_data);
 	memset((char *)lane + kept, 0, sizeof(*lane) - kept);
 	lane->runtime = runtime;
+	lane_forget_recent_keys(lane);
 	lane->bare = true;
 	lane->poll = poll_nothing;
 	for_each_transport (transport, runtime)

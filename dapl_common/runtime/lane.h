@@ -19,6 +19,11 @@ struct lane {
 
 	const struct thread *_Atomic user; /* the thread that it is meant for; changed when held */
 	bool (*poll)(struct dapl_lane *first_view, struct dapl_evd *evd);
+	/* The last that a request and a receive have used: programs post from few regions. */
+	struct recent_key {
+		const struct dapl_region *region; /* never NULL */
+		uint32_t key;
+	} recent_keys[2];
 	struct keymap local_keys, remote_keys;
 	struct dapl_lane views[DAPL_TRANSPORTS_MAX]; /* by transport */
 	struct progress progress;
@@ -38,6 +43,14 @@ static inline struct lane *lane_of(const struct dapl_lane *view)
 static inline uint32_t lane_key_epoch(const struct lane *lane)
 {
 	return lane->views[0].key_epoch;
+}
+
+static inline void lane_forget_recent_keys(struct lane *lane)
+{
+	static const struct dapl_region of_no_zone;
+
+	for (size_t i = 0; i < ARRAY_SIZE(lane->recent_keys); i++)
+		lane->recent_keys[i] = (struct recent_key){ &of_no_zone, 0 };
 }
 
 /* Has the transports report what they have for the EVD, or for all. False if nothing. */

@@ -91,6 +91,16 @@ bool lock_acquire_by_mutex(struct lock *lock)
 	return true;
 }
 
+void lock_retreat(void)
+{
+	struct thread *self = this_thread;
+
+	if (self->by_mutex)
+		lock_give(self->by_mutex);
+	self->by_mutex = NULL;
+	lock_release_as_owner(DAT_SUCCESS);
+}
+
 static COLD void grant_ownership(struct lock *lock)
 {
 	lock->streak = 0;
@@ -98,6 +108,15 @@ static COLD void grant_ownership(struct lock *lock)
 		return;
 	lock->owned_since = dapl_now();
 	store_release(&lock->owner, this_thread);
+}
+
+static NOINLINE DAT_RETURN release_slowly(DAT_RETURN status, struct lock *lock)
+{
+	if (lock->streak >= lock->streak_to_own)
+		grant_ownership(lock);
+	lock_give(lock);
+	thread_leave();
+	return status;
 }
 
 DAT_RETURN lock_release_mutex(DAT_RETURN status)
@@ -110,9 +129,11 @@ DAT_RETURN lock_release_mutex(DAT_RETURN status)
 		lock->last_taker = self;
 		lock->streak = 0;
 	} else if (unlikely(++lock->streak >= lock->streak_to_own)) {
-		grant_ownership(lock);
+		return release_slowly(status, lock);
 	}
-	lock_give(lock);
-	thread_leave();
+	if (unlikely(!fair_mutex_try_unlock(&lock->mutex)))
+		return release_slowly(status, lock);
+	atomic_signal_fence(memory_order_seq_cst);
+	store_relaxed(&self->inside, 0);
 	return status;
 }

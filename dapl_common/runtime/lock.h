@@ -57,38 +57,45 @@ static ALWAYS_INLINE DAT_RETURN lock_release(DAT_RETURN status)
 					       : lock_release_as_owner(status);
 }
 
-/* Makes no call, so its caller saves no registers. lock_retreat() must follow a failure. */
-static ALWAYS_INLINE bool lock_try_as_owner(struct lock *lock)
+/*
+ * The next three make no call, so their callers save no registers. A thread that is ready tries
+ * the other two in order, and lock_retreat() must follow unless it keeps what they gave it.
+ */
+static ALWAYS_INLINE bool thread_is_ready(const struct thread *self)
 {
-	struct thread *self = this_thread;
+	return likely(!load_relaxed(&self->inside));
+}
 
-	if (unlikely(load_relaxed(&self->inside))) {
-		self->reentered = true;
-		return false;
-	}
-	if (unlikely(load_relaxed(&lock->owner) != self))
-		return false;
+static ALWAYS_INLINE bool lock_try_as_owner(struct thread *self, struct lock *lock)
+{
 	store_relaxed(&self->inside, lock->id);
 	atomic_signal_fence(memory_order_seq_cst);
 	/* Either this sees the revoker's store, or its barrier shows it `inside`. */
 	return likely(load_acquire(&lock->owner) == self);
 }
 
-/* Undoes lock_try_as_owner(), whatever that returned. */
-static ALWAYS_INLINE void lock_retreat(void)
+/* It fails if the mutex is held, the lock has an owner, or a revoker has to be woken. */
+static ALWAYS_INLINE bool lock_try_by_mutex(struct thread *self, struct lock *lock)
 {
-	if (unlikely(this_thread->reentered))
-		this_thread->reentered = false;
-	else if (load_relaxed(&this_thread->inside))
-		lock_release_as_owner(DAT_SUCCESS);
+	store_relaxed(&self->inside, INSIDE_BY_MUTEX);
+	if (unlikely(lock->process != process_generation || !fair_mutex_try(&lock->mutex)))
+		return false;
+	self->by_mutex = lock;
+	return likely(!load_relaxed(&lock->owner) && !load_relaxed(&self->revokers));
 }
+
+void lock_retreat(void);
 
 /* Fails only on a lock that was inherited through fork, and in a call that interrupts another. */
 static ALWAYS_INLINE bool lock_acquire(struct lock *lock)
 {
-	if (lock_try_as_owner(lock))
-		return true;
-	lock_retreat();
+	struct thread *self = this_thread;
+
+	if (thread_is_ready(self)) {
+		if (lock_try_as_owner(self, lock) || lock_try_by_mutex(self, lock))
+			return true;
+		lock_retreat();
+	}
 	return lock_acquire_by_mutex(lock);
 }
 

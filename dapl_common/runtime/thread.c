@@ -8,7 +8,7 @@
 /* Threads beyond this many at a time use mutexes only. */
 #define LASTING_RECORDS 1024
 
-static struct thread newcomer;
+static struct thread newcomer = { .inside = INSIDE_BY_MUTEX };
 THREAD_LOCAL struct thread *this_thread = &newcomer;
 static THREAD_LOCAL struct thread passing_record;
 static THREAD_LOCAL volatile unsigned int mutexes_held;
@@ -77,7 +77,7 @@ void threads_forget(void)
 
 bool thread_is_in_call(void)
 {
-	return mutexes_held || load_relaxed(&this_thread->inside);
+	return mutexes_held || (load_relaxed(&this_thread->inside) && this_thread != &newcomer);
 }
 
 bool thread_may_enter(void)

@@ -25,7 +25,6 @@ struct thread {
 	_Atomic uint32_t inside;   /* the id of a lock held as owner, INSIDE_BY_MUTEX or 0 */
 	_Atomic uint32_t revokers; /* threads that may be waiting for it to leave as owner */
 	struct lock *by_mutex;	   /* the lock that it holds on the data path, if not as owner */
-	bool reentered;		   /* lock_try_as_owner() has just found it inside already */
 	/* The record outlives the thread, and so others may keep a pointer to it. */
 	bool lasting;
 	_Atomic bool gone;
@@ -33,7 +32,7 @@ struct thread {
 	struct thread *next_free;
 };
 
-/* Until thread_enter(), all threads share one record, which owns nothing. */
+/* Until thread_enter(), all threads share one record, whose `inside` keeps them from writing it. */
 extern THREAD_LOCAL struct thread *this_thread __attribute__((visibility("hidden")));
 
 /* Both are false, with a message the first time, if it is in a call already. */

@@ -44,6 +44,7 @@ struct transport_ops {
 	bool (*address_free)(struct dapl_ep *ep, const DAT_IB_ADDR_HANDLE *address);
 
 	dapl_post_op *post, *post_recv;
+	DAT_RETURN (*post_refused)(struct dapl_ep *ep, DAT_RETURN result);
 	void (*recv_ready)(struct dapl_ep *ep);
 	void (*drain)(struct dapl_ep *ep);
 	void (*poll_ep)(struct dapl_ep *ep);
@@ -52,6 +53,7 @@ struct transport_ops {
 	void (*lane_close)(struct dapl_lane *lane);
 	void (*ep_moved)(struct dapl_ep *ep, struct dapl_lane *from);
 	bool (*poll)(struct dapl_lane *lane, struct dapl_evd *evd);
+	struct dapl_ep *(*poll_one)(struct dapl_evd *evd); /* NULL unless a device has it */
 	void (*set_polled)(struct dapl_lane *lane, bool polled);
 	uint64_t (*arm)(struct dapl_lane *lane, bool eager);
 	void (*woken)(struct dapl_lane *lane);

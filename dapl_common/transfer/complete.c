@@ -1,7 +1,7 @@
 /* Turning what a provider has done into completion events. */
-#include <dapl/kit/log.h>
+#include "dapl_common/transfer/complete.h"
 
-#include "dapl_common/transfer/ep.h"
+#include <dapl/kit/log.h>
 
 static const struct {
 	int operation;	    /* DAT_DTOS or DAT_IB_DTOS */
@@ -17,20 +17,6 @@ static const struct {
 	[DAPL_OP_BIND] = { DAT_DTO_BIND_MW, 0 },
 	[DAPL_OP_SEND_DATAGRAM] = { DAT_IB_DTO_SEND_UD, DAT_IB_UD_SEND },
 };
-
-static ALWAYS_INLINE void describe(DAT_EVENT *event, struct ep *ep, const struct dapl_work *work,
-				   DAT_DTO_COMPLETION_STATUS status, uint32_t length, int operation)
-{
-	DAT_DTO_COMPLETION_EVENT_DATA *data = &event->event_data.dto_completion_event_data;
-
-	event->event_number = DAT_DTO_COMPLETION_EVENT;
-	data->ep_handle = ep;
-	data->user_cookie.as_64 = work->cookie;
-	data->status = status;
-	data->transfered_length = status ? 0 : length;
-	data->operation = (DAT_DTOS)operation;
-	data->rmr_context = 0;
-}
 
 static NOINLINE void extend(DAT_EVENT *event, int operation, int type, uint32_t immediate)
 {
@@ -78,22 +64,6 @@ static NOINLINE void complete_request(struct ep *ep, DAT_DTO_COMPLETION_STATUS s
 			extend(event, operation, request_kinds[work->op].extension_type, 0);
 	}
 	evd_commit(evd, !(flags & DAT_COMPLETION_UNSIGNALLED_FLAG));
-}
-
-/* A send or a write whose completion is an ordinary event. */
-static ALWAYS_INLINE bool is_simple(const struct dapl_work *work)
-{
-	return work->op <= DAPL_OP_WRITE &&
-	       !(work->flags & (DAT_COMPLETION_SUPPRESS_FLAG | DAT_COMPLETION_UNSIGNALLED_FLAG));
-}
-
-static ALWAYS_INLINE void describe_simple(DAT_EVENT *event, struct ep *ep,
-					  const struct dapl_work *work)
-{
-	_Static_assert(DAPL_OP_SEND_INVALIDATE / 2 == DAT_DTO_SEND &&
-			       DAPL_OP_WRITE / 2 == DAT_DTO_RDMA_WRITE,
-		       "half of a simple op is its operation");
-	describe(event, ep, work, DAT_DTO_SUCCESS, work->length, work->op / 2);
 }
 
 /* Completes the first few, as long as they are simple and the ring's end is not in the way. */

@@ -27,7 +27,8 @@ struct ep {
 	bool solicited_wait;
 	/* The depths of its queues while posts need no look at its state, and otherwise 0. */
 	uint32_t fast_requests, fast_receives;
-	uint32_t fast_length; /* that both a send and a write may have */
+	uint32_t other_request_flags; /* all but `request_flags` */
+	uint32_t fast_length;	      /* that both a send and a write may have */
 	uint32_t soft_watermark, hard_watermark;
 	uint64_t counters[DCNT_EP_ALL_COUNTERS];
 	struct dapl_work *taken; /* from the SRQ, for the message that is arriving */

@@ -19,7 +19,7 @@ static ALWAYS_INLINE bool segment_resolve(struct dapl_segment *segment,
 					  const struct dapl_region *region,
 					  const struct dapl_pz *pz, uint32_t rights)
 {
-	if (unlikely(!region || region->pz != pz || (region->rights & rights) != rights))
+	if (unlikely(region->pz != pz || (region->rights & rights) != rights))
 		return false;
 
 	const uint32_t length = triplet->segment_length;
@@ -48,7 +48,7 @@ static ALWAYS_INLINE DAT_RETURN work_gather(struct lane *lane, const struct dapl
 			continue;
 
 		const struct dapl_region *region = key_find_local(lane, triplets[i].lmr_context);
-		if (!segment_resolve(segment, &triplets[i], region, pz, rights))
+		if (!region || !segment_resolve(segment, &triplets[i], region, pz, rights))
 			return segment_error(region, pz, rights);
 		total += segment++->length;
 	}
@@ -99,8 +99,8 @@ static ALWAYS_INLINE DAT_RETURN request_submit(struct ep *ep, struct dapl_work *
 		return DAT_SUCCESS;
 	}
 
-	const DAT_RETURN status = ep_ops(ep)->post(&ep->pub, work);
-	if (unlikely(status))
+	DAT_RETURN status = ep_ops(ep)->post(&ep->pub, work);
+	if (unlikely(status) && (status = ep_ops(ep)->post_refused(&ep->pub, status)))
 		ep->pub.requests.tail--;
 	return status;
 }

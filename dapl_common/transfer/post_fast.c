@@ -13,35 +13,24 @@ static ALWAYS_INLINE struct dapl_work *begin(const struct dapl_queue *queue, enu
 	struct dapl_work *work = dapl_queue_at(queue, queue->tail);
 
 	work->cookie = cookie.as_64;
-	work->op = (uint8_t)op;
-	work->flags = (uint8_t)flags;
-	work->segment_count = 1;
+	dapl_work_set_shape(work, dapl_shape(op, flags, 1));
 	return work;
 }
 
-static ALWAYS_INLINE bool describe(const struct lane *lane, const struct ep *ep,
-				   struct dapl_work *work, const DAT_LMR_TRIPLET *local,
-				   uint32_t rights)
+static ALWAYS_INLINE bool describe(const struct ep *ep, struct dapl_work *work, enum dapl_op op,
+				   const DAT_LMR_TRIPLET *local)
 {
+	const struct lane *lane = load_relaxed(&ep->object.lane);
+	const struct recent_key *recent = &lane->recent_keys[op == DAPL_OP_RECEIVE];
+
 	work->key_epoch = lane_key_epoch(lane);
-	if (!segment_resolve(work->segments, local,
-			     keymap_find(&lane->local_keys, local->lmr_context), ep->pub.pz,
-			     rights))
+	if (unlikely(recent->key != local->lmr_context))
+		return false;
+	if (!segment_resolve(work->segments, local, recent->region, ep->pub.pz,
+			     op == DAPL_OP_RECEIVE ? DAT_MEM_PRIV_LOCAL_WRITE_FLAG : 0))
 		return false;
 	work->length = work->segments[0].length;
 	return likely(work->length - 1 < ep->fast_length);
-}
-
-static NOINLINE DAT_RETURN start_over(struct ep *ep, const struct dapl_work *work,
-				      DAT_LMR_TRIPLET *local, const DAT_RMR_TRIPLET *remote)
-{
-	const DAT_DTO_COOKIE cookie = { .as_64 = work->cookie };
-	const DAT_COMPLETION_FLAGS flags = work->flags;
-
-	if (work->op == DAPL_OP_WRITE)
-		return post_any_write(ep, 1, local, cookie, remote, flags);
-	return (work->op == DAPL_OP_SEND ? post_any_send : post_any_receive)(ep, 1, local, cookie,
-									     flags);
 }
 
 static ALWAYS_INLINE void append(struct ep *ep, struct dapl_queue *queue,
@@ -51,10 +40,13 @@ static ALWAYS_INLINE void append(struct ep *ep, struct dapl_queue *queue,
 	queue->tail++;
 }
 
-static COLD DAT_RETURN take_back(struct ep *ep, DAT_EP_COUNTERS counter, DAT_RETURN status)
+static COLD DAT_RETURN take_back(struct ep *ep, DAT_EP_COUNTERS counter, DAT_RETURN result)
 {
 	struct dapl_queue *queue = &ep->pub.requests;
+	const DAT_RETURN status = ep_ops(ep)->post_refused(&ep->pub, result);
 
+	if (!status)
+		return lock_release(status);
 	ep->counters[counter]--;
 	ep->counters[counter + 1] -= dapl_queue_at(queue, --queue->tail)->length;
 	return lock_release(status);
@@ -67,43 +59,6 @@ static ALWAYS_INLINE DAT_RETURN submit(struct ep *ep, struct dapl_work *work,
 
 	const DAT_RETURN status = ep_ops(ep)->post(&ep->pub, work);
 	return unlikely(status) ? take_back(ep, counter, status) : lock_release(DAT_SUCCESS);
-}
-
-static ALWAYS_INLINE bool takes_request(const struct ep *ep, DAT_COUNT count,
-					const DAT_LMR_TRIPLET *local, DAT_COMPLETION_FLAGS flags)
-{
-	return likely(count == 1 && local && !(flags & ~ep->request_flags) &&
-		      queue_length(&ep->pub.requests) < ep->fast_requests);
-}
-
-static ALWAYS_INLINE DAT_RETURN send_locked(const struct lane *lane, struct ep *ep, DAT_COUNT count,
-					    DAT_LMR_TRIPLET *local, DAT_DTO_COOKIE cookie,
-					    DAT_COMPLETION_FLAGS flags)
-{
-	if (!takes_request(ep, count, local, flags))
-		return post_any_send(ep, count, local, cookie, flags);
-
-	struct dapl_work *work = begin(&ep->pub.requests, DAPL_OP_SEND, cookie, flags);
-	if (!describe(lane, ep, work, local, 0))
-		return start_over(ep, work, local, NULL);
-	return submit(ep, work, DCNT_EP_POST_SEND);
-}
-
-static ALWAYS_INLINE DAT_RETURN write_locked(const struct lane *lane, struct ep *ep,
-					     DAT_COUNT count, DAT_LMR_TRIPLET *local,
-					     DAT_DTO_COOKIE cookie, const DAT_RMR_TRIPLET *remote,
-					     DAT_COMPLETION_FLAGS flags)
-{
-	if (!takes_request(ep, count, local, flags) ||
-	    unlikely(!remote || !write_fits(local->segment_length, remote)))
-		return post_any_write(ep, count, local, cookie, remote, flags);
-
-	struct dapl_work *work = begin(&ep->pub.requests, DAPL_OP_WRITE, cookie, flags);
-	work->remote_address = remote->virtual_address;
-	work->remote_key = remote->rmr_context;
-	if (!describe(lane, ep, work, local, 0))
-		return start_over(ep, work, local, remote);
-	return submit(ep, work, DCNT_EP_POST_WRITE);
 }
 
 static NOINLINE DAT_RETURN hand_over_receive(struct ep *ep, struct dapl_work *work)
@@ -119,21 +74,92 @@ static NOINLINE DAT_RETURN hand_over_receive(struct ep *ep, struct dapl_work *wo
 	return lock_release(DAT_SUCCESS);
 }
 
-static ALWAYS_INLINE DAT_RETURN receive_locked(const struct lane *lane, struct ep *ep,
-					       DAT_COUNT count, DAT_LMR_TRIPLET *local,
-					       DAT_DTO_COOKIE cookie, DAT_COMPLETION_FLAGS flags)
+static ALWAYS_INLINE DAT_RETURN submit_receive(struct ep *ep, struct dapl_work *work)
+{
+	if (ep->hands_over_receives || ep->starved)
+		return hand_over_receive(ep, work);
+	append(ep, &ep->pub.receives, work, DCNT_EP_POST_RECV);
+	return lock_release(DAT_SUCCESS);
+}
+
+static ALWAYS_INLINE bool describe_by_other_key(const struct ep *ep, struct dapl_work *work,
+						enum dapl_op op, const DAT_LMR_TRIPLET *local)
+{
+	struct lane *lane = load_relaxed(&ep->object.lane);
+	const struct dapl_region *region = keymap_find(&lane->local_keys, local->lmr_context);
+
+	if (!region)
+		return false;
+	lane->recent_keys[op == DAPL_OP_RECEIVE] =
+		(struct recent_key){ region, local->lmr_context };
+	return describe(ep, work, op, local);
+}
+
+/* For work that has not been described by the recent key. */
+static NOINLINE DAT_RETURN start_over(struct ep *ep, struct dapl_work *work, DAT_LMR_TRIPLET *local,
+				      const DAT_RMR_TRIPLET *remote)
+{
+	const DAT_DTO_COOKIE cookie = { .as_64 = work->cookie };
+
+	if (work->op == DAPL_OP_WRITE)
+		return describe_by_other_key(ep, work, DAPL_OP_WRITE, local)
+			       ? submit(ep, work, DCNT_EP_POST_WRITE)
+			       : post_any_write(ep, 1, local, cookie, remote, work->flags);
+	if (work->op == DAPL_OP_SEND)
+		return describe_by_other_key(ep, work, DAPL_OP_SEND, local)
+			       ? submit(ep, work, DCNT_EP_POST_SEND)
+			       : post_any_send(ep, 1, local, cookie, work->flags);
+	return describe_by_other_key(ep, work, DAPL_OP_RECEIVE, local)
+		       ? submit_receive(ep, work)
+		       : post_any_receive(ep, 1, local, cookie, work->flags);
+}
+
+static ALWAYS_INLINE bool takes_request(const struct ep *ep, DAT_COUNT count,
+					const DAT_LMR_TRIPLET *local, DAT_COMPLETION_FLAGS flags)
+{
+	return likely(count == 1 && local && !(flags & ep->other_request_flags) &&
+		      queue_length(&ep->pub.requests) < ep->fast_requests);
+}
+
+static NOINLINE DAT_RETURN send_locked(struct ep *ep, DAT_COUNT count, DAT_LMR_TRIPLET *local,
+				       DAT_DTO_COOKIE cookie, DAT_COMPLETION_FLAGS flags)
+{
+	if (!takes_request(ep, count, local, flags))
+		return post_any_send(ep, count, local, cookie, flags);
+
+	struct dapl_work *work = begin(&ep->pub.requests, DAPL_OP_SEND, cookie, flags);
+	if (!describe(ep, work, DAPL_OP_SEND, local))
+		return start_over(ep, work, local, NULL);
+	return submit(ep, work, DCNT_EP_POST_SEND);
+}
+
+static NOINLINE DAT_RETURN write_locked(struct ep *ep, DAT_COUNT count, DAT_LMR_TRIPLET *local,
+					DAT_DTO_COOKIE cookie, const DAT_RMR_TRIPLET *remote,
+					DAT_COMPLETION_FLAGS flags)
+{
+	if (!takes_request(ep, count, local, flags) ||
+	    unlikely(!remote || !write_fits(local->segment_length, remote)))
+		return post_any_write(ep, count, local, cookie, remote, flags);
+
+	struct dapl_work *work = begin(&ep->pub.requests, DAPL_OP_WRITE, cookie, flags);
+	work->remote_address = remote->virtual_address;
+	work->remote_key = remote->rmr_context;
+	if (!describe(ep, work, DAPL_OP_WRITE, local))
+		return start_over(ep, work, local, remote);
+	return submit(ep, work, DCNT_EP_POST_WRITE);
+}
+
+static NOINLINE DAT_RETURN receive_locked(struct ep *ep, DAT_COUNT count, DAT_LMR_TRIPLET *local,
+					  DAT_DTO_COOKIE cookie, DAT_COMPLETION_FLAGS flags)
 {
 	if (unlikely(count != 1 || !local || flags ||
 		     queue_length(&ep->pub.receives) >= ep->fast_receives))
 		return post_any_receive(ep, count, local, cookie, flags);
 
 	struct dapl_work *work = begin(&ep->pub.receives, DAPL_OP_RECEIVE, cookie, flags);
-	if (!describe(lane, ep, work, local, DAT_MEM_PRIV_LOCAL_WRITE_FLAG))
+	if (!describe(ep, work, DAPL_OP_RECEIVE, local))
 		return start_over(ep, work, local, NULL);
-	if (ep->hands_over_receives || ep->starved)
-		return hand_over_receive(ep, work);
-	append(ep, &ep->pub.receives, work, DCNT_EP_POST_RECV);
-	return lock_release(DAT_SUCCESS);
+	return submit_receive(ep, work);
 }
 
 DEFINE_FAST_CALL(ep_post_send, EP, send_locked, (handle, count, local, cookie, flags),

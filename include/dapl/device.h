@@ -71,6 +71,16 @@ struct dapl_device_transport {
 	dapl_disconnect_op *disconnect;
 	dapl_exiting_op *exiting;
 	/*
+	 * Follows a `post` that has not returned 0, and says what that comes to; DAT_SUCCESS leaves
+	 * the request in the queue. With this, `post` can end in a jump to the driver.
+	 */
+	DAT_RETURN (*post_refused)(struct dapl_ep *ep, DAT_RETURN result);
+	/*
+	 * `poll` for a dequeue. If the one thing that has completed is an endpoint's oldest
+	 * request, and that has succeeded, it may return the endpoint instead of reporting it.
+	 */
+	struct dapl_ep *(*poll_one)(struct dapl_evd *evd);
+	/*
 	 * Does without waiting what ep_close would have to wait for, and comes before that when a
 	 * connection ends or its endpoint is freed. Nothing is posted any more. Returns 0 when it
 	 * is done, else the nanoseconds after which to call it again, or DAPL_NEVER if

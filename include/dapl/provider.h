@@ -26,6 +26,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 
 #include <dat2/udat.h>
 
@@ -201,6 +202,29 @@ struct dapl_work {
 	uint64_t compare;
 	__extension__ struct dapl_segment segments[];
 };
+
+/* `op`, `flags` and `segment_count` as one number, to be set or compared at once. */
+static inline uint32_t dapl_shape(uint8_t op, uint32_t flags, uint16_t segment_count)
+{
+#if __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__
+	return (uint32_t)op | flags << 8 | (uint32_t)segment_count << 16;
+#else
+	return (uint32_t)op << 24 | flags << 16 | segment_count;
+#endif
+}
+
+static inline uint32_t dapl_work_shape(const struct dapl_work *work)
+{
+	uint32_t shape;
+
+	memcpy(&shape, (const char *)work + offsetof(struct dapl_work, op), sizeof(shape));
+	return shape;
+}
+
+static inline void dapl_work_set_shape(struct dapl_work *work, uint32_t shape)
+{
+	memcpy((char *)work + offsetof(struct dapl_work, op), &shape, sizeof(shape));
+}
 
 /* Posts are numbered as they come. Those from `head` up to `tail` have not completed. */
 struct dapl_queue {

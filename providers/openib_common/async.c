@@ -27,8 +27,10 @@ static void qp_failed(struct device *device, const struct qp *qp, enum ibv_event
 	dapl_connection_report(qp->ep, DAPL_FAILED, NULL);
 }
 
-COLD void cq_failed(struct device *device, struct cq *cq)
+COLD void cq_failed(struct cq *cq)
 {
+	struct device *device = cq->device;
+
 	if (!cq->evd)
 		return;
 	dapl_lane_hold(cq_lane(cq));
@@ -99,7 +101,7 @@ static void handle(struct device *device, const struct ibv_async_event *event, s
 		break;
 	case IBV_EVENT_CQ_ERR:
 		if (event->element.cq->cq_context)
-			cq_failed(device, event->element.cq->cq_context);
+			cq_failed(event->element.cq->cq_context);
 		else
 			device_lost(device, "the connection manager's completion queue has failed");
 		break;

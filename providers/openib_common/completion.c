@@ -62,6 +62,7 @@ static ALWAYS_INLINE void request_completed(struct qp *qp, const struct ibv_wc *
 		return;
 	}
 	qp->requests_failed = true;
+	qp->send_cq->recent_number = NO_QP;
 	dapl_requests_done(qp->ep, before);
 	note_failure(qp, wc);
 	if (wc->status == IBV_WC_WR_FLUSH_ERR)
@@ -101,13 +102,10 @@ static ALWAYS_INLINE void receive_completed(struct qp *qp, const struct ibv_wc *
 		dapl_recv_done(qp->ep, work, &arrival);
 }
 
-static ALWAYS_INLINE void report(const struct cq *cq, const struct ibv_wc *wc)
+static ALWAYS_INLINE void report_to(struct qp *qp, const struct ibv_wc *wc)
 {
 	const enum work_kind kind = wc->wr_id % (1 << WORK_KIND_BITS);
-	struct qp *qp = keymap_find(&cq->qps, wc->qp_num);
 
-	if (unlikely(!qp))
-		return;
 	if (likely(kind == WORK_REQUEST)) {
 		request_completed(qp, wc, false);
 	} else if (kind == WORK_RECEIVE) {
@@ -121,68 +119,97 @@ static ALWAYS_INLINE void report(const struct cq *cq, const struct ibv_wc *wc)
 }
 
 /* A poll that fails may have lost entries, and receives are matched by their order. */
-static NOINLINE bool report_batch(struct device *device, struct cq *cq, int count)
+static NOINLINE void report_batch(struct cq *cq, int count)
 {
 	if (unlikely(count < 0)) {
 		cq->lost_entries = true;
-		cq_failed(device, cq);
+		cq->recent_number = NO_QP;
+		cq_failed(cq);
 	}
 	/* After that, only those of an SRQ say which receive they are about. */
 	for (int i = 0; i < count; i++) {
-		if (likely(!cq->lost_entries) || cq->srq)
-			report(cq, &cq->batch[i]);
+		struct qp *qp = keymap_find(&cq->qps, cq->batch[i].qp_num);
+
+		if (likely(qp) && (likely(!cq->lost_entries) || cq->srq))
+			report_to(qp, &cq->batch[i]);
 	}
-	return false;
 }
 
-static int poll_batch(struct device *device, struct cq *cq)
+static int poll_batch(struct cq *cq)
 {
 	const int count = ibv_poll_cq(cq->verbs, DAPL_POLL_BATCH, cq->batch);
 
-	report_batch(device, cq, count);
+	if (count)
+		report_batch(cq, count);
 	return count;
 }
 
-static NOINLINE bool poll_chain(struct device *device, const struct dapl_evd *evd)
+static NOINLINE void poll_chain(struct cq *cq)
 {
-	for (struct cq *cq = evd->provider; cq; cq = cq->next)
-		poll_batch(device, cq);
-	return false;
+	for (; cq; cq = cq->next)
+		poll_batch(cq);
 }
 
 bool openib_poll(struct dapl_lane *lane, struct dapl_evd *evd)
 {
+	(void)lane;
+	poll_chain(evd->provider);
+	return false;
+}
+
+static ALWAYS_INLINE bool is_oldest_request(const struct ibv_wc *wc, const struct dapl_ep *ep)
+{
+	return likely(wc->wr_id == request_id(ep->requests.head)) && likely(!wc->status);
+}
+
+/* A CQ with others behind it never has a recent endpoint, so that they are polled too. */
+static NOINLINE struct dapl_ep *take_entries(struct cq *cq, int count)
+{
+	const struct ibv_wc *wc = cq->batch;
+	struct qp *qp = count == 1 && !cq->next ? keymap_find(&cq->qps, wc->qp_num) : NULL;
+
+	if (!qp || unlikely(cq->lost_entries)) {
+		if (count)
+			report_batch(cq, count);
+		poll_chain(cq->next);
+	} else if (is_oldest_request(wc, qp->ep) && !qp->requests_failed && !qp->holding) {
+		cq->recent_number = wc->qp_num;
+		cq->recent_ep = qp->ep;
+		return qp->ep;
+	} else {
+		report_to(qp, wc);
+	}
+	return NULL;
+}
+
+struct dapl_ep *openib_poll_one(struct dapl_evd *evd)
+{
 	struct cq *cq = evd->provider;
 
-	if (unlikely(!cq || cq->next))
-		return poll_chain(device_of(lane->ia), evd);
+	if (unlikely(!cq))
+		return NULL;
 
-	const struct ibv_wc *wc = cq->batch;
 	const int count = ibv_poll_cq(cq->verbs, DAPL_POLL_BATCH, cq->batch);
 	if (count != 1)
-		return count && report_batch(device_of(lane->ia), cq, count);
-
-	/* A lone request that succeeded. */
-	struct qp *qp = keymap_find(&cq->qps, wc->qp_num);
-	if (!qp || wc->status || qp->requests_failed || qp->holding ||
-	    wc->wr_id != request_id(qp->ep->requests.head))
-		return report_batch(device_of(lane->ia), cq, 1);
-	dapl_requests_done(qp->ep, 1);
-	return false;
+		return count || cq->next ? take_entries(cq, count) : NULL;
+	if (likely(cq->batch->qp_num == cq->recent_number) &&
+	    is_oldest_request(cq->batch, cq->recent_ep))
+		return cq->recent_ep;
+	return take_entries(cq, 1);
 }
 
 void openib_poll_ep(struct dapl_ep *ep)
 {
 	const struct qp *qp = ep->provider;
 
-	poll_chain(qp->device, &qp->no_evd);
+	poll_chain(qp->no_evd.provider);
 }
 
 /* It ends, because nothing is posted meanwhile. */
-void cq_drain(struct device *device, struct cq *cq)
+void cq_drain(struct cq *cq)
 {
 	dapl_lane_hold(cq_lane(cq));
-	while (poll_batch(device, cq) == DAPL_POLL_BATCH)
+	while (poll_batch(cq) == DAPL_POLL_BATCH)
 		continue;
 }
 
@@ -195,6 +222,6 @@ void openib_drain_lane(struct dapl_lane *lane)
 		struct cq *cq = container_of(node, struct cq, node);
 
 		if (cq_lane(cq) == lane)
-			cq_drain(device, cq);
+			cq_drain(cq);
 	}
 }

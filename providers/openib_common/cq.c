@@ -17,8 +17,9 @@
 #define SMALLEST_CQ 256U
 #define GROWTH 4
 
-static void arm(struct device *device, struct cq *cq)
+static void arm(struct cq *cq)
 {
+	struct device *device = cq->device;
 	const bool all = cq->holders ||
 			 (cq->evd->watched &&
 			  (!cq->evd->solicited_only || has_quirk(device, NO_SOLICITED_EVENTS)));
@@ -34,19 +35,20 @@ static void arm(struct device *device, struct cq *cq)
 
 void openib_evd_watch(struct dapl_ia *ia, struct dapl_evd *evd)
 {
+	(void)ia;
 	for (struct cq *cq = evd->provider; cq; cq = cq->next) {
-		arm(device_of(ia), cq);
-		cq_drain(device_of(ia), cq);
+		arm(cq);
+		cq_drain(cq);
 	}
 }
 
-void cq_arm_for_fence(struct device *device, struct cq *cq)
+void cq_arm_for_fence(struct cq *cq)
 {
 	int cancel_state;
 
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
-	arm(device, cq);
-	cq_drain(device, cq);
+	arm(cq);
+	cq_drain(cq);
 	pthread_setcancelstate(cancel_state, NULL);
 }
 
@@ -77,12 +79,10 @@ void openib_signalled(const struct dapl_signal *signal)
 		cq = cq->next;
 	if (!cq)
 		return;
-
-	struct device *device = device_of(cq_lane(cq)->ia);
 	cq->armed = ARMED_NOT;
-	cq_drain(device, cq);
-	arm(device, cq);
-	cq_drain(device, cq);
+	cq_drain(cq);
+	arm(cq);
+	cq_drain(cq);
 	if (!cq->owner)
 		dapl_evd_signalled(cq->evd);
 }
@@ -102,6 +102,8 @@ static DAT_RETURN cq_create(const struct qp *qp, struct dapl_evd *evd, uint32_t 
 	if (!cq)
 		return DAPL_NO_MEMORY;
 	*cq = (struct cq){ .next = evd->provider,
+			   .recent_number = NO_QP,
+			   .device = device,
 			   .evd = evd,
 			   .owner = owner,
 			   .signal = dapl_signal_for(owner ? NULL : evd, owner) };
@@ -123,7 +125,7 @@ static DAT_RETURN cq_create(const struct qp *qp, struct dapl_evd *evd, uint32_t 
 	}
 	evd->provider = cq;
 	list_append(&device->cqs, &cq->node);
-	arm(device, cq);
+	arm(cq);
 	*out = cq;
 	return DAT_SUCCESS;
 }
@@ -138,7 +140,7 @@ static void cq_destroy(struct cq *cq)
 /* Takes it from its EVD. It is destroyed with its last user. */
 static void cq_detach(struct cq *cq)
 {
-	struct dapl_ia *ia = cq_lane(cq)->ia;
+	struct dapl_ia *ia = cq->device->ia;
 	struct cq *before = cq->evd->provider;
 
 	dapl_lane_hold(cq_lane(cq));

@@ -20,9 +20,9 @@ uint64_t pause_since(uint64_t began)
 
 static void drain_cqs(const struct qp *qp)
 {
-	cq_drain(qp->device, qp->send_cq);
+	cq_drain(qp->send_cq);
 	if (qp->recv_cq != qp->send_cq)
-		cq_drain(qp->device, qp->recv_cq);
+		cq_drain(qp->recv_cq);
 }
 
 static bool has_requests_out(const struct qp *qp)
@@ -54,7 +54,7 @@ static uint64_t pause_unless_hopeless(const struct qp *qp, const char *what)
 /* They need no peer. dtestx frees its endpoint right after a post. */
 static uint64_t await_datagrams(struct qp *qp)
 {
-	cq_drain(qp->device, qp->send_cq);
+	cq_drain(qp->send_cq);
 	return has_requests_out(qp) ? pause_unless_hopeless(qp, "sent an endpoint's datagrams") : 0;
 }
 

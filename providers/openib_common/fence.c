@@ -24,17 +24,18 @@ bool fence_holds(struct qp *qp, const struct dapl_work *work)
 {
 	if (qp->holding || !must_wait(qp, work))
 		return qp->holding;
-	qp->holding = true;
+	qp->holding = UINT32_MAX;
+	qp->send_cq->recent_number = NO_QP;
 	/* The consumer need not poll for it to go on. */
 	qp->send_cq->holders++;
-	cq_arm_for_fence(qp->device, qp->send_cq);
+	cq_arm_for_fence(qp->send_cq);
 	return true;
 }
 
 void fence_forget(struct qp *qp)
 {
-	qp->send_cq->holders -= qp->holding;
-	qp->holding = false;
+	qp->send_cq->holders -= qp->holding != 0;
+	qp->holding = 0;
 }
 
 void fence_lift(struct qp *qp)

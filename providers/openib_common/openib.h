@@ -24,6 +24,8 @@
 /* Of every UD QP, as in Debian's providers. */
 #define DATAGRAM_QKEY 0x78654321U
 
+#define NO_QP UINT32_MAX
+
 #define FENCE_FLAGS (DAT_COMPLETION_BARRIER_FENCE_FLAG | DAT_COMPLETION_LMR_INVALIDATE_FENCE_FLAG)
 
 /* The low bits of a wr_id. A request's number, or how many came before a marker, is above them. */
@@ -79,6 +81,10 @@ enum arming {
 struct cq {
 	struct ibv_cq *verbs;
 	struct cq *next;
+	/* Of the last lone entry, while its QP neither has failed nor holds requests back. */
+	struct dapl_ep *recent_ep;
+	uint32_t recent_number; /* or NO_QP */
+	struct device *device;
 	struct keymap qps;	   /* that use it, by number */
 	struct dapl_evd *evd;	   /* NULL once only orphans use it */
 	struct dapl_ep *owner;	   /* if `evd` is that endpoint's stand-in */
@@ -152,13 +158,14 @@ struct qp {
 	uint32_t number;
 	uint32_t max_inline;
 	int (*post_send)(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **refused);
-	struct ibv_send_wr simple, *refused; /* for a signalled send or write of one segment */
+	struct ibv_send_wr write, send; /* for a signalled one of one segment */
+	struct ibv_send_wr *refused;
 
 	uint32_t unsignalled, signal_interval;
 	uint32_t posted; /* the number of the next request */
 	unsigned int markers;
 	bool requests_failed;
-	bool holding;	   /* requests from `posted` on, for a fence */
+	uint32_t holding;  /* UINT32_MAX while it holds requests from `posted` on, for a fence */
 	uint32_t receives; /* that the device has */
 	bool receives_failed;
 
@@ -244,7 +251,7 @@ bool descriptor_adopt(int fd);
 void device_events_ready(struct dapl_watch *watch, uint32_t events);
 void device_lost(struct device *device, const char *why);
 /* Breaks the connections that use it. */
-void cq_failed(struct device *device, struct cq *cq);
+void cq_failed(struct cq *cq);
 
 /* cq.c */
 
@@ -255,7 +262,7 @@ void cq_release(struct cq *cq, uint32_t count);
 DAT_RETURN cq_grow_for_srq(struct device *device, const struct srq *srq, uint32_t depth);
 /* Processes take different ones, so that the ranks of a host do not share an interrupt. */
 int completion_vector(const struct device *device);
-void cq_arm_for_fence(struct device *device, struct cq *cq);
+void cq_arm_for_fence(struct cq *cq);
 bool openib_take_signal(struct dapl_ia *ia, struct dapl_signal *signal);
 void openib_signalled(const struct dapl_signal *signal);
 void openib_evd_watch(struct dapl_ia *ia, struct dapl_evd *evd);
@@ -263,8 +270,9 @@ void openib_evd_close(struct dapl_ia *ia, struct dapl_evd *evd);
 
 /* completion.c */
 
-void cq_drain(struct device *device, struct cq *cq);
+void cq_drain(struct cq *cq);
 bool openib_poll(struct dapl_lane *lane, struct dapl_evd *evd);
+struct dapl_ep *openib_poll_one(struct dapl_evd *evd);
 void openib_poll_ep(struct dapl_ep *ep);
 void openib_drain_lane(struct dapl_lane *lane);
 
@@ -328,7 +336,9 @@ void fence_forget(struct qp *qp);
 
 /* ibv_post_send, but no cancellation point. */
 int post_uncancelled(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **refused);
+/* The first returns what the driver does, and the second makes a status of that. */
 DAT_RETURN openib_post(struct dapl_ep *ep, struct dapl_work *work);
+DAT_RETURN openib_post_refused(struct dapl_ep *ep, DAT_RETURN error);
 DAT_RETURN post_held(struct qp *qp, struct dapl_work *work);
 DAT_RETURN openib_post_recv(struct dapl_ep *ep, struct dapl_work *work);
 /* Posts a marker, if there is room for one. On a QP whose peer has gone, it fails in the end. */
@@ -363,8 +373,9 @@ void openib_srq_watch(struct dapl_srq *srq, uint32_t level);
 /* The part of a table of operations that is the same for all. */
 #define OPENIB_OPERATIONS                                                                          \
 	.version = DAPL_INTERFACE_VERSION, .size = sizeof(struct dapl_device_transport),           \
-	.post = openib_post, .post_recv = openib_post_recv, .drain = openib_drain,                 \
-	.poll = openib_poll, .poll_ep = openib_poll_ep, .take_signal = openib_take_signal,         \
+	.post = openib_post, .post_refused = openib_post_refused, .post_recv = openib_post_recv,   \
+	.drain = openib_drain, .poll = openib_poll, .poll_one = openib_poll_one,                   \
+	.poll_ep = openib_poll_ep, .take_signal = openib_take_signal,                              \
 	.signalled = openib_signalled, .ep_stop = openib_ep_stop, .ep_close = openib_ep_close,     \
 	.evd_watch = openib_evd_watch, .evd_close = openib_evd_close, .pz_open = openib_pz_open,   \
 	.pz_close = openib_pz_close, .region_open = openib_region_open,                            \

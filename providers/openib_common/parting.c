@@ -22,7 +22,7 @@ static bool is_settled(struct qp *qp)
 
 	if (parting->stage == PARTING_NEEDLESS)
 		return true;
-	cq_drain(qp->device, qp->send_cq);
+	cq_drain(qp->send_cq);
 	/* A marker that is already out may be ahead of an acknowledgement. */
 	if (parting->stage == PARTING_DUE && !qp->markers && !qp->requests_failed) {
 		qp_mark(qp);

@@ -180,17 +180,27 @@ static NOINLINE DAT_RETURN hand_over(struct qp *qp, struct dapl_work *work, uint
 			wr.send_flags |= IBV_SEND_INLINE;
 		error = qp->post_send(qp->verbs, &wr, &refused);
 	}
-	if (unlikely(error))
-		return refusal(qp, error);
 	qp->posted++;
 	qp->unsignalled = flags & IBV_SEND_SIGNALED ? 0 : qp->unsignalled + 1;
-	return DAT_SUCCESS;
+	return (DAT_RETURN)error;
+}
+
+/* A request counts as posted until this. Those before it may have been unsignalled. */
+COLD DAT_RETURN openib_post_refused(struct dapl_ep *ep, DAT_RETURN error)
+{
+	struct qp *qp = ep->provider;
+
+	qp->posted--;
+	qp->unsignalled = qp->signal_interval;
+	return refusal(qp, (int)error);
 }
 
 /* Its memory may have been freed since, which only the device can find out safely. */
 DAT_RETURN post_held(struct qp *qp, struct dapl_work *work)
 {
-	return hand_over(qp, work, 0);
+	const DAT_RETURN error = hand_over(qp, work, 0);
+
+	return error ? openib_post_refused(qp->ep, error) : DAT_SUCCESS;
 }
 
 static NOINLINE DAT_RETURN post_any(struct qp *qp, struct dapl_work *work)
@@ -200,32 +210,32 @@ static NOINLINE DAT_RETURN post_any(struct qp *qp, struct dapl_work *work)
 	return hand_over(qp, work, qp->max_inline);
 }
 
+static ALWAYS_INLINE DAT_RETURN post_simple(struct qp *qp, const struct dapl_work *work,
+					    struct ibv_send_wr *wr)
+{
+	wr->send_flags = IBV_SEND_SIGNALED | (work->length <= qp->max_inline ? IBV_SEND_INLINE : 0);
+	wr->sg_list = (struct ibv_sge *)work->segments;
+	wr->wr_id = request_id(qp->posted++);
+	qp->unsignalled = 0;
+	return (DAT_RETURN)qp->post_send(qp->verbs, wr, &qp->refused);
+}
+
+static NOINLINE DAT_RETURN post_other(struct qp *qp, struct dapl_work *work, uint32_t shape)
+{
+	return shape == dapl_shape(DAPL_OP_SEND, 0, 1) ? post_simple(qp, work, &qp->send)
+						       : post_any(qp, work);
+}
+
 DAT_RETURN openib_post(struct dapl_ep *ep, struct dapl_work *work)
 {
 	struct qp *qp = ep->provider;
-	struct ibv_send_wr *wr = &qp->simple;
+	const uint32_t shape = dapl_work_shape(work) | qp->holding;
 
-	if (unlikely(work->flags || qp->holding || work->segment_count != 1))
-		return post_any(qp, work);
-	if (work->op == DAPL_OP_WRITE) {
-		wr->opcode = IBV_WR_RDMA_WRITE;
-		wr->wr.rdma.remote_addr = work->remote_address;
-		wr->wr.rdma.rkey = work->remote_key;
-	} else if (work->op == DAPL_OP_SEND) {
-		wr->opcode = IBV_WR_SEND;
-	} else {
-		return post_any(qp, work);
-	}
-	wr->wr_id = request_id(qp->posted);
-	wr->sg_list = (struct ibv_sge *)work->segments;
-	wr->send_flags = IBV_SEND_SIGNALED | (work->length <= qp->max_inline ? IBV_SEND_INLINE : 0);
-
-	const int error = qp->post_send(qp->verbs, wr, &qp->refused);
-	if (unlikely(error))
-		return refusal(qp, error);
-	qp->posted++;
-	qp->unsignalled = 0;
-	return DAT_SUCCESS;
+	if (shape != dapl_shape(DAPL_OP_WRITE, 0, 1))
+		return post_other(qp, work, shape);
+	qp->write.wr.rdma.remote_addr = work->remote_address;
+	qp->write.wr.rdma.rkey = work->remote_key;
+	return post_simple(qp, work, &qp->write);
 }
 
 DAT_RETURN openib_post_recv(struct dapl_ep *ep, struct dapl_work *work)

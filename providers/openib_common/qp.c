@@ -21,14 +21,16 @@ static void index_in(struct qp *qp, struct cq *cq)
 {
 	const struct qp *former = keymap_find(&cq->qps, qp->number);
 
-	cq_drain(qp->device, cq);
+	cq_drain(cq);
 	if (former)
 		keymap_remove(&cq->qps, qp->number, former);
 	keymap_insert(&cq->qps, qp->number, qp);
+	cq->recent_number = NO_QP;
 }
 
 void qp_unindex(struct qp *qp)
 {
+	qp->send_cq->recent_number = NO_QP;
 	keymap_remove(&qp->send_cq->qps, qp->number, qp);
 	keymap_remove(&qp->recv_cq->qps, qp->number, qp);
 }
@@ -150,7 +152,8 @@ DAT_RETURN qp_open(struct dapl_ep *ep, size_t size)
 	list_init(&qp->retired_handles);
 	qp->post_send = has_quirk(device, POSTS_IN_USER_SPACE) ? device->context->ops.post_send
 							       : post_uncancelled;
-	qp->simple.num_sge = 1;
+	qp->write = (struct ibv_send_wr){ .num_sge = 1, .opcode = IBV_WR_RDMA_WRITE };
+	qp->send = (struct ibv_send_wr){ .num_sge = 1, .opcode = IBV_WR_SEND };
 	/* A UD QP cannot post a marker. */
 	if (!ep->datagram && !has_quirk(device, LOSES_UNSIGNALLED))
 		qp->signal_interval = MIN(ep->requests.depth / 2, SIGNAL_INTERVAL_MAX);

@@ -29,7 +29,7 @@ DAT_RETURN direct_ep_open(struct dapl_ep *ep)
 /* A handle has to outlive the sends that use it. The last few go with the QP. */
 static void free_retired_handles(struct qp *qp)
 {
-	cq_drain(qp->device, qp->send_cq);
+	cq_drain(qp->send_cq);
 	list_for_each (node, &qp->retired_handles) {
 		struct address_handle *handle = container_of(node, struct address_handle, node);
 

@@ -17,8 +17,8 @@ static void visit(struct direct_ep *own)
 	struct qp *qp = &own->qp;
 
 	/* Not every device signals the failure of a probe. */
-	cq_drain(qp->device, qp->send_cq);
-	cq_drain(qp->device, qp->recv_cq);
+	cq_drain(qp->send_cq);
+	cq_drain(qp->recv_cq);
 
 	const uint32_t completed = qp->ep->requests.head + qp->ep->receives.head;
 	own->probed = completed == own->completed && !own->probed;

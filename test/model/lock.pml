@@ -50,14 +50,7 @@ inline revoke(other) {
 	revokers[other]--
 }
 
-inline by_mutex() {
-	atomic { !mutex -> mutex = true; drain(_pid) };
-	last = owner;
-	if
-	:: last != NOBODY && last != _pid -> revoke(last)
-	:: else
-	fi;
-	last = 0;
+inline hold_mutex() {
 	critical_section();
 	if
 	:: owner = _pid
@@ -66,26 +59,50 @@ inline by_mutex() {
 	mutex = false
 }
 
+inline by_mutex() {
+	atomic { !mutex -> mutex = true; drain(_pid) };
+	last = owner;
+	if
+	:: last != NOBODY && last != _pid -> revoke(last)
+	:: else
+	fi;
+	last = 0;
+	hold_mutex()
+}
+
+/* `inside` then has a value that no revoker waits on, which here is false. */
+inline try_by_mutex() {
+	buffer[_pid]!false;
+	if
+	:: atomic { !mutex -> mutex = true; drain(_pid) };
+		if
+		:: owner == NOBODY && !revokers[_pid] -> hold_mutex()
+		:: else -> mutex = false; release_as_owner(); by_mutex()
+		fi
+	:: mutex -> release_as_owner(); by_mutex()
+	fi
+}
+
 active [THREADS] proctype thread()
 {
 	byte turns, last;
+	bool was_owner;
 
 	do
 	:: turns == 3 -> break
 	:: turns < 3 ->
 		turns++;
-		if
-		:: owner == _pid ->
-			buffer[_pid]!true;
-			if
 #ifdef NO_SECOND_LOOK
-			:: critical_section(); release_as_owner()
-#else
-			:: owner == _pid -> critical_section(); release_as_owner()
-			:: else -> release_as_owner(); by_mutex()
+		was_owner = owner == _pid;
 #endif
-			fi
-		:: else -> by_mutex()
+		buffer[_pid]!true;
+		if
+#ifdef NO_SECOND_LOOK
+		:: was_owner -> critical_section(); release_as_owner()
+#else
+		:: owner == _pid -> critical_section(); release_as_owner()
+#endif
+		:: else -> try_by_mutex()
 		fi
 	od
 }
