@@ -23,7 +23,7 @@ suite_registry() { "$build/test/registry"; }
 suite_ucm() { "$build/test/ucmcheck"; }
 suite_abi() { test/abi/run.sh "$build" "$debian"; }
 suite_compat() { test/compat/run.sh "$build"; }
-suite_tools() { test/tools/run.sh "$build"; }
+suite_tools() { test/tools/run.sh "$build" && test/tools/report.sh "$build"; }
 suite_debian() { test/debian/run.sh "$build" "$debian" shm; }
 suite_debian-tcp() { test/debian/run.sh "$build" "$debian" tcp; }
 suite_verbs() { test/verbs/run.sh "$build" "$debian"; }

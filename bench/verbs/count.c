@@ -17,6 +17,7 @@
 void uncounted_prepare(void);
 void uncounted_pause(DAT_TIMEOUT pause);
 void *uncounted_turns(void *unused);
+bool uncounted_new_thread(DAT_TIMEOUT pause);
 bool counted_round(DAT_TIMEOUT pause);
 
 static DAT_DTOS operation;
@@ -137,7 +138,7 @@ static void *run_round(void *pause)
 	return NULL;
 }
 
-static bool round_of_a_new_thread(DAT_TIMEOUT pause)
+__attribute__((noinline)) bool uncounted_new_thread(DAT_TIMEOUT pause)
 {
 	join_thread(start_thread(run_round, &pause));
 	return pause;
@@ -146,7 +147,7 @@ static bool round_of_a_new_thread(DAT_TIMEOUT pause)
 CASE(new_thread)
 {
 	set_up();
-	count(round_of_a_new_thread);
+	count(uncounted_new_thread);
 }
 
 CASE(in_turns)

@@ -117,8 +117,8 @@ static NOINLINE DAT_RETURN start_over(struct ep *ep, struct dapl_work *work, DAT
 static ALWAYS_INLINE bool takes_request(const struct ep *ep, DAT_COUNT count,
 					const DAT_LMR_TRIPLET *local, DAT_COMPLETION_FLAGS flags)
 {
-	return likely(count == 1 && local && !(flags & ep->other_request_flags) &&
-		      queue_length(&ep->pub.requests) < ep->fast_requests);
+	return likely(queue_length(&ep->pub.requests) < ep->fast_requests) && likely(local) &&
+	       likely(!(flags & ep->other_request_flags)) && likely(count == 1);
 }
 
 static NOINLINE DAT_RETURN send_locked(struct ep *ep, DAT_COUNT count, DAT_LMR_TRIPLET *local,
@@ -137,9 +137,10 @@ static NOINLINE DAT_RETURN write_locked(struct ep *ep, DAT_COUNT count, DAT_LMR_
 					DAT_DTO_COOKIE cookie, const DAT_RMR_TRIPLET *remote,
 					DAT_COMPLETION_FLAGS flags)
 {
-	if (!takes_request(ep, count, local, flags) ||
-	    unlikely(!remote || !write_fits(local->segment_length, remote)))
+	if (!takes_request(ep, count, local, flags))
 		return post_any_write(ep, count, local, cookie, remote, flags);
+	if (unlikely(!remote || !write_fits(local->segment_length, remote)))
+		return post_any_write(ep, 1, local, cookie, remote, flags);
 
 	struct dapl_work *work = begin(&ep->pub.requests, DAPL_OP_WRITE, cookie, flags);
 	work->remote_address = remote->virtual_address;

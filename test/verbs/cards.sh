@@ -48,6 +48,17 @@ ucm_is_refused() {
 	refuse datinfo "^adapter ${named[ucm]}\b"
 }
 
+# The second host is this one.
+report_names_the_card() {
+	printf '#!/bin/sh\nshift; exec sh -c "$@"\n' >rsh
+	chmod +x rsh
+	CARD=bnxt_re LD_PRELOAD=$model run datreport 0 "$build/bin/datreport" -d "${named[cma]}" \
+		--filter 'ia.*' -o report.out --rsh ./rsh "$address"
+	expect report "^${named[cma]}; device $device; driver bnxt_re; firmware [^;]+; link " \
+		"^device $device\$" '^ +link_layer +Ethernet$' "^ +gid [0-9]+: .*RoCE v2.$netdev\$" \
+		"^  ok +datperf to ${named[cma]} on $address: 9 of 9 "
+}
+
 # on_infiniband TOOLS_FILTER MIXED_TOOLS_FILTER
 on_infiniband() {
 	local provider
@@ -83,6 +94,7 @@ short_selection() {
 	done
 	behaves_on cxgb4 cma 'rdma.fenced*'
 	on_both_versions_of_roce
+	check cards-report report_names_the_card
 	on_infiniband '^(dtest|dapltest-T)$' '^dapltest-T$'
 }
 

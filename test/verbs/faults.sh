@@ -36,7 +36,7 @@ removal() {
 # port_down NETDEV CASE DOWN UP: the last two are arguments of `ip link set`.
 port_down() {
 	new_device "$1"
-	TROUBLE="ip link set $1 $3" DEVICE_BEFORE=rxe_$1 DEVICE_AFTER=rxe_$1 \
+	TROUBLE="ip link set $1 $3" \
 		REPAIR="ip link set $1 $4; until rdma link show rxe_$1/1 | grep ACTIVE; do :; done" \
 		trouble "$@"
 }
@@ -117,9 +117,9 @@ check error-port-down down_at_open unplugged carrier off
 check error-interface-down down_at_open disabled down
 check error-no-rdma-device no_rdma_device
 check silent-address silent_address
-check port-down-under-traffic port_down down0 passes 'carrier off' 'carrier on'
+check port-down-for-a-while port_down down0 of_a_port_is_reported 'carrier off' 'carrier on'
 # Soft-RoCE connects nobody again, not even rping, once its interface was down under a connection.
-check port-down-for-good port_down down1 ends_connections down up
+check port-down-for-good port_down down1 of_a_port_for_good down up
 check port-down-when-idle port_down down2 reaches_an_idle down up
 check failover-under-traffic failover pair0 passes
 check failover-when-idle failover pair1 reaches_an_idle

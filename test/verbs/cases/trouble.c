@@ -151,6 +151,42 @@ CASE(passes_and_the_same_name_opens_again)
 	exchange(client, server, 0);
 }
 
+/* The device loops a connection to itself back, so it needs no carrier. */
+CASE(of_a_port_is_reported_and_breaks_nothing_that_still_works)
+{
+	connect_pair();
+	finish_command(start_command("TROUBLE"));
+	expect_catastrophe(client);
+	expect_catastrophe(server);
+	exchange(client, server, 0);
+	finish_command(start_command("REPAIR"));
+	exchange(server, client, 1);
+	expect_quiet(client->conn_evd);
+	free_everything(client);
+	free_everything(server);
+	connect_pair();
+	exchange(client, server, 0);
+}
+
+/* The end that only receives has the event about its port to go by. */
+CASE(of_a_port_for_good_fails_the_requests_and_everything_can_be_freed)
+{
+	connect_pair();
+	post_recvs(client, WINDOW);
+	post_recvs(server, WINDOW);
+
+	const pid_t command = write_into_trouble();
+
+	expect_end(client);
+	expect_catastrophe(server);
+	OK(dat_ep_disconnect(server->ep, DAT_CLOSE_ABRUPT_FLAG));
+	expect_loss(server);
+	expect_flushed(server->recv_evd, WINDOW);
+	free_everything(client);
+	free_everything(server);
+	finish_command(command);
+}
+
 CASE(reaches_an_idle_adapter_and_wakes_its_waiter)
 {
 	open_side(client);
