@@ -100,8 +100,7 @@ struct dapl_device_transport {
 	/* Asks for dapl_srq_low when fewer than `level` receives are left. */
 	void (*srq_watch)(struct dapl_srq *srq, uint32_t level);
 
-	/* For DAPL_FEATURE_DATAGRAMS. The first gives up a resolution that has not been reported.
-	 */
+	/* For DAPL_FEATURE_DATAGRAMS. The first gives up a resolution before its report. */
 	void (*abandon)(struct dapl_ep *ep, struct dapl_resolution *resolution);
 	/* Frees an address handle, if it is the endpoint's. Any left go with ep_close. */
 	bool (*address_free)(struct dapl_ep *ep, const DAT_IB_ADDR_HANDLE *address);

@@ -18,8 +18,7 @@ enum quirk {
 	EMPTY_SRQ_IS_ERROR = 1 << 4,
 	/* There are no datagram endpoints, and no ucm. */
 	NO_DATAGRAMS = 1 << 5,
-	/* A fenced request is held back until the reads before it are done. There are no windows.
-	 */
+	/* A fenced request waits here for the reads before it. There are no windows. */
 	UNRELIABLE_FENCE = 1 << 6,
 	/* An empty transfer has one segment of no length. */
 	NEEDS_A_SEGMENT = 1 << 7,

@@ -169,9 +169,8 @@ void port_changed(struct device *device)
 	    (gid_class_of(before.routable_gid) == GID_NONE ||
 	     memcmp(self->routable_gid, before.routable_gid, CM_GID_SIZE) == 0))
 		return;
-	log_error("%s: the port's LID, GID or P_Key has changed: connections may break, and peers "
-		  "may "
-		  "need the address of a newly opened adapter",
+	log_error("%s: the port's LID, GID or P_Key has changed: connections may break, and "
+		  "peers may need the address of a newly opened adapter",
 		  device->ia->name);
 	dapl_async_report(device->ia, NULL, DAT_ASYNC_ERROR_IA_CATASTROPHIC, DAT_IA_OTHER_ERROR);
 }
