@@ -35,6 +35,12 @@
  */
 #define NUDAPL_ATTR_CONFIRMS_ACCEPT "NUDAPL_CONFIRMS_ACCEPT"
 /*
+ * An endpoint can have max_dto_per_ep posts of max_iov_segments_per_dto each, as on an adapter
+ * without this attribute. If not, that may give DAT_INSUFFICIENT_RESOURCES: a card limits the
+ * bytes of a queue.
+ */
+#define NUDAPL_ATTR_LIMITS_COMBINE "NUDAPL_LIMITS_COMBINE"
+/*
  * The milliseconds within which a connection to a process that has died ends; 0 if an idle one
  * never does. An adapter without this attribute takes at most a second.
  */

@@ -217,7 +217,7 @@ static void requested(struct job *job, int error)
 	errno = error;
 	if (!error || connection->role != ROLE_CONNECTING)
 		free_if_idle(connection);
-	else if (error == ECONNREFUSED)
+	else if (error == ECONNREFUSED || error == ECONNRESET || error == EPIPE)
 		end(connection, DAPL_REFUSED, NULL);
 	else
 		unreachable(connection, "sending the request");

@@ -223,6 +223,7 @@ static void describe(const struct device *device, const char *name)
 	ia->wake_fd = device->channel->fd;
 	describe_limits(device, &ia->attr);
 	dapl_ia_describe(ia, NUDAPL_ATTR_LAST_WORD_LAST, "FALSE");
+	dapl_ia_describe(ia, NUDAPL_ATTR_LIMITS_COMBINE, "FALSE");
 	if (has_quirk(device, UNBOUNDED_WINDOWS))
 		dapl_ia_describe(ia, NUDAPL_ATTR_WINDOW_BOUNDS, "FALSE");
 	if (device->iwarp)

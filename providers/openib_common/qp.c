@@ -154,8 +154,8 @@ DAT_RETURN qp_open(struct dapl_ep *ep, size_t size)
 							       : post_uncancelled;
 	qp->write = (struct ibv_send_wr){ .num_sge = 1, .opcode = IBV_WR_RDMA_WRITE };
 	qp->send = (struct ibv_send_wr){ .num_sge = 1, .opcode = IBV_WR_SEND };
-	/* A UD QP cannot post a marker. */
-	if (!ep->datagram && !has_quirk(device, LOSES_UNSIGNALLED))
+	/* A UD QP cannot post a marker, nor can one on iWARP whose connection has ended. */
+	if (!ep->datagram && !device->iwarp && !has_quirk(device, LOSES_UNSIGNALLED))
 		qp->signal_interval = MIN(ep->requests.depth / 2, SIGNAL_INTERVAL_MAX);
 
 	DAT_RETURN status = cq_reserve(qp, ep->request_evd, qp->send_room, NULL, &qp->send_cq);

@@ -118,6 +118,8 @@ static void read_limits(void)
 	adapter->max_accept_data = private_data_limit(NUDAPL_ATTR_MAX_ACCEPT_DATA);
 	adapter->max_reject_data = private_data_limit(NUDAPL_ATTR_MAX_REJECT_DATA);
 	adapter->has_nudapl_attributes = tool_attr(&ia, &provider, NUDAPL_ATTR_MAX_ACCEPT_DATA);
+	adapter->limits_combine = !tool_attr(&ia, &provider, NUDAPL_ATTR_LIMITS_COMBINE) ||
+				  tool_attr_true(&ia, &provider, NUDAPL_ATTR_LIMITS_COMBINE);
 	adapter->exact_private_data =
 		tool_attr_true(&ia, &provider, NUDAPL_ATTR_EXACT_PRIVATE_DATA);
 }

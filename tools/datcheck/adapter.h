@@ -65,6 +65,7 @@ struct adapter {
 
 	DAT_COUNT max_request_data, max_accept_data, max_reject_data;
 	bool exact_private_data;
+	bool limits_combine;
 	bool reads_need_remote_write;
 	bool has_nudapl_attributes;
 };

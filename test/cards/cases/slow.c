@@ -68,14 +68,19 @@ static void let_it_connect(void)
 	exchange(&active, &passive, 2);
 }
 
-/* On iWARP the kernel cannot withdraw it, and its identifier goes only with the answer. */
+#define SOFT_IWARP_GIVES_UP (UINT64_C(10) * SECOND)
+
+/* On iWARP the kernel cannot withdraw it: its identifier goes with the answer, or after that time.
+ */
 CASE(request_that_is_given_up_stops_no_data)
 {
 	set_scene();
 
 	DAT_CR_HANDLE request = request_from(&active, &passive);
+	const uint64_t began = now();
 	OK(dat_ep_free(active.ep));
 	send_to_sleeper(client, server);
+	CHECK(now() - began < SOFT_IWARP_GIVES_UP / 2);
 	OK(dat_cr_reject(request, 0, NULL));
 	active = sibling(client);
 	join(&active, &passive);

@@ -177,6 +177,9 @@ static void apply_habits(struct model *model, const struct model_qp *qp, struct 
 			wr->sg_list, wr->num_sge);
 	if ((reads || writes) && has_habit(model, FENCES_SENDS_ONLY))
 		wr->send_flags &= ~IBV_SEND_FENCE;
+	/* SoftiWARP would break the connection. Its peer takes reads in order anyway. */
+	if (reads && model_is_on_iwarp)
+		wr->send_flags &= ~IBV_SEND_FENCE;
 	if (writes && !wr->wr.rdma.rkey && has_habit(model, KEY_0_BREAKS))
 		model_crash("a write names the key 0");
 	if (qp->verbs->qp_type == IBV_QPT_UD) {

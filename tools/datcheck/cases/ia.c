@@ -104,8 +104,15 @@ CASE(stated_queue_limits_can_be_used_and_not_exceeded)
 	attributes.max_recv_iov = attributes.max_request_iov = ia.max_iov_segments_per_dto;
 	attributes.max_rdma_read_in = ia.max_rdma_read_per_ep_in;
 	attributes.max_rdma_read_out = ia.max_rdma_read_per_ep_out;
-	renew_ep(client, attributes);
-	CHECK(query_ep(client).ep_attr.max_recv_dtos >= ia.max_dto_per_ep);
+	OK(dat_ep_free(client->ep));
+
+	DAT_RETURN status;
+	while (DAT_GET_TYPE(status = create_ep(client, &attributes, &client->ep)) ==
+		       DAT_INSUFFICIENT_RESOURCES &&
+	       !adapter->limits_combine && attributes.max_recv_dtos / 2 >= adapter->depth)
+		attributes.max_recv_dtos = attributes.max_request_dtos /= 2;
+	OK(status);
+	CHECK(query_ep(client).ep_attr.max_recv_dtos >= attributes.max_recv_dtos);
 
 	attributes.max_recv_dtos = (DAT_COUNT)(ia.max_dto_per_ep + 1U);
 	FAILS(create_ep(client, &attributes, &refused), DAT_INVALID_PARAMETER);
