@@ -87,6 +87,7 @@ static void establish(struct ep *ep)
 	const struct evd *evd = ep->connect_evd.evd;
 
 	ep->untold = true;
+	ep->pub.established = true;
 	if (runtime_controls(runtime) || (evd && evd->object.lane == ep->object.lane))
 		tell_established(ep);
 	task_queue(runtime, &ep->established);
@@ -109,6 +110,7 @@ bool connection_input(struct ep *ep, enum input input)
 	} else if (step.event) {
 		establish(ep);
 	} else if (step.next == PHASE_IDLE) {
+		ep->pub.established = false;
 		ep->leaving = false;
 		ep->parting_until = 0;
 		ep->active = false;

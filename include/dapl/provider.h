@@ -255,6 +255,7 @@ struct dapl_ep {
 	uint32_t reads_in, reads_out; /* the depths that the consumer asked for */
 	bool datagram;
 	bool broken;		  /* for ep_close: the connection ends with a failure */
+	bool established;	  /* for ep_close: it has been, if only by the peer's first data */
 	DAT_PORT_QUAL local_port; /* the provider may set it when it connects */
 	/* During `connect` and `accept` on a datagram endpoint. */
 	struct dapl_resolution *resolving;

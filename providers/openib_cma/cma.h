@@ -39,6 +39,7 @@ enum role {
 	ROLE_CONNECTING,
 	ROLE_ACCEPTING,
 	ROLE_ESTABLISHED,
+	ROLE_LEAVING_EARLY, /* it disconnects as soon as the handshake is over */
 	ROLE_DISCONNECTING,
 	ROLE_ENDED,
 	ROLE_ABANDONED, /* it goes as soon as that would not block */
@@ -50,8 +51,7 @@ struct connection {
 	struct rdma_cm_id *id;
 	enum role role;
 	struct dapl_sp *sp;
-	/* NULL once it is an orphan, which stays only to finish disconnecting, or until it can go.
-	 */
+	/* NULL once it is an orphan, which stays to finish disconnecting, or until it can go. */
 	struct dapl_ep *ep;
 	struct job requesting, starting;
 	struct rdma_conn_param param; /* for those */

@@ -415,6 +415,21 @@ static void abandon(struct connection *connection)
 	free_if_idle(connection);
 }
 
+/*
+ * The peer's data can overtake its last handshake message. rdma_notify is no way round waiting for
+ * that: Linux cancels the reply only later, and not if a disconnect has come between. It then
+ * repeats it for a minute, and rdma_destroy_id blocks for as long.
+ */
+static bool start_disconnect(struct connection *connection)
+{
+	if (connection->role == ROLE_ACCEPTING)
+		connection->role = ROLE_LEAVING_EARLY;
+	else
+		connection->role =
+			rdma_disconnect(connection->id) == 0 ? ROLE_DISCONNECTING : ROLE_ENDED;
+	return connection->role != ROLE_ENDED;
+}
+
 void connection_handle(const struct event *event)
 {
 	struct connection *connection = event->connection;
@@ -436,8 +451,9 @@ void connection_handle(const struct event *event)
 		else
 			end(connection, DAPL_FAILED, NULL);
 		break;
+	case ROLE_LEAVING_EARLY:
 	case ROLE_DISCONNECTING:
-		if (event->type == RDMA_CM_EVENT_ESTABLISHED)
+		if (event->type == RDMA_CM_EVENT_ESTABLISHED && start_disconnect(connection))
 			break;
 		if (connection->ep)
 			end(connection, DAPL_CLOSED, NULL);
@@ -450,15 +466,6 @@ void connection_handle(const struct event *event)
 	default:
 		break;
 	}
-}
-
-static bool start_disconnect(struct connection *connection)
-{
-	/* Data has shown that the peer is there, but its last handshake message is late. */
-	if (connection->role == ROLE_ACCEPTING)
-		rdma_notify(connection->id, IBV_EVENT_COMM_EST);
-	connection->role = rdma_disconnect(connection->id) == 0 ? ROLE_DISCONNECTING : ROLE_ENDED;
-	return connection->role == ROLE_DISCONNECTING;
 }
 
 /* The QP goes on until the peer replies, so that what is in flight is still acknowledged. */
@@ -483,11 +490,13 @@ void cma_hang_up(struct dapl_ep *ep)
 
 	if (!connection)
 		return;
-	if (connection->role == ROLE_ESTABLISHED)
+	if (connection->role == ROLE_ESTABLISHED ||
+	    (connection->role == ROLE_ACCEPTING && ep->established))
 		start_disconnect(connection);
 	connection->ep = NULL;
 	list_append(&connection->cma->orphans, &connection->orphan_node);
 	/* The kernel repeats a disconnect request only while its identifier lives. */
-	if (connection->role != ROLE_DISCONNECTING || connection->cma->device.dead)
+	if ((connection->role != ROLE_DISCONNECTING && connection->role != ROLE_LEAVING_EARLY) ||
+	    connection->cma->device.dead)
 		abandon(connection);
 }

@@ -81,7 +81,7 @@ on_both_versions_of_roce() {
 	for provider in scm ucm; do
 		cases mlx5 $provider roce roce_$provider slow slow_path
 	done
-	cases mlx5 cma slow slow_path slow_cma
+	cases mlx5 cma slow slow_path slow_cma roce_cma
 	cases mlx5 scm probes
 	check cards-qedr-ucm-is-refused ucm_is_refused qedr
 }

@@ -139,3 +139,38 @@ CASE(host_that_is_slow_to_resolve_delays_no_other)
 	OK(dat_cr_reject(next_request(server).cr_handle, 0, NULL));
 	expect_connection(&other, DAT_CONNECTION_EVENT_PEER_REJECTED);
 }
+
+#undef GROUP
+#define GROUP "roce_cma"
+
+static void establish_by_data(void)
+{
+	card.delays_ready = true;
+	open_pair();
+	post_recvs(server, 1);
+	OK(dat_cr_accept(request_from(client, server), server->ep, 0, NULL));
+	expect_connection(client, DAT_CONNECTION_EVENT_ESTABLISHED);
+	post_sends(client, 1);
+	expect_recvs(server, 1);
+	expect_connection(server, DAT_CONNECTION_EVENT_ESTABLISHED);
+	expect_sends(client, 1);
+}
+
+CASE(disconnect_waits_for_the_end_of_the_handshake)
+{
+	establish_by_data();
+	OK(dat_ep_disconnect(server->ep, DAT_CLOSE_GRACEFUL_FLAG));
+	expect_quiet(client->conn_evd);
+	card_send_ready();
+	expect_connection(server, DAT_CONNECTION_EVENT_DISCONNECTED);
+	expect_connection(client, DAT_CONNECTION_EVENT_DISCONNECTED);
+}
+
+CASE(free_before_the_end_of_the_handshake_is_a_disconnect)
+{
+	establish_by_data();
+	OK(dat_ep_free(server->ep));
+	expect_quiet(client->conn_evd);
+	card_send_ready();
+	expect_connection(client, DAT_CONNECTION_EVENT_DISCONNECTED);
+}

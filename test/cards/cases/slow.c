@@ -70,8 +70,7 @@ static void let_it_connect(void)
 
 #define SOFT_IWARP_GIVES_UP (UINT64_C(10) * SECOND)
 
-/* On iWARP the kernel cannot withdraw it: its identifier goes with the answer, or after that time.
- */
+/* On iWARP the kernel cannot withdraw it: its identifier goes with the answer, or that late. */
 CASE(request_that_is_given_up_stops_no_data)
 {
 	set_scene();
@@ -111,20 +110,6 @@ static void free_while_held(enum card_call call, void (*meanwhile)(void))
 CASE(stopping_a_queue_pair_stops_no_data)
 {
 	free_while_held(CALL_STOP_QP, move_data);
-}
-
-/* The provider gives up on a flush in the end, so a lock would be let go too, but only then. */
-static void poll_during_the_flush(void)
-{
-	DAT_EVENT event;
-
-	EVENTUALLY(dat_evd_dequeue(client->request_evd, &event) == DAT_QUEUE_EMPTY &&
-		   card.polls_during_flush > 0);
-}
-
-CASE(flush_stops_no_data)
-{
-	free_while_held(CALL_FLUSH, poll_during_the_flush);
 }
 
 CASE(destroying_a_queue_pair_stops_no_data)
@@ -188,8 +173,23 @@ CASE(connecting_times_out_meanwhile_and_all_can_be_freed)
 	card.holding = false;
 }
 
+/* On iWARP the kernel does these, with the connect and the disconnect. */
 #undef GROUP
 #define GROUP "slow_path"
+
+/* The provider gives up on a flush in the end, so a lock would be let go too, but only then. */
+static void poll_during_the_flush(void)
+{
+	DAT_EVENT event;
+
+	EVENTUALLY(dat_evd_dequeue(client->request_evd, &event) == DAT_QUEUE_EMPTY &&
+		   card.polls_during_flush > 0);
+}
+
+CASE(flush_stops_no_data)
+{
+	free_while_held(CALL_FLUSH, poll_during_the_flush);
+}
 
 CASE(resolving_a_neighbour_stops_no_data)
 {

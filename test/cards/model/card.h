@@ -52,6 +52,7 @@ struct card {
 	atomic_int failing_polls; /* this many of those that find entries lose them, and fail */
 	atomic_int lost_arps;	  /* this many resolutions time out */
 	atomic_bool refuses_resize;
+	atomic_bool delays_ready; /* cma's last handshake message, until card_send_ready */
 
 	atomic_int resizes, last_vector;
 	atomic_int probes, probes_of_used_qps; /* empty writes */
@@ -64,6 +65,7 @@ extern struct card card;
 
 /* What `card.probes` was at this thread's last poll, when it held the provider's lock. */
 int card_probes_at_last_poll(void);
+void card_send_ready(void);
 /* Raises an event of the port on every open device, which becomes `card.port` first. */
 void card_port_event(enum ibv_event_type type);
 

@@ -78,3 +78,35 @@ int rdma_accept(struct rdma_cm_id *id, struct rdma_conn_param *conn_param)
 		model_may_hold(CALL_ACCEPT);
 	return REAL_LATEST(rdma_accept)(id, conn_param);
 }
+
+static struct rdma_cm_id *_Atomic unready, *_Atomic notified;
+
+int rdma_establish(struct rdma_cm_id *id)
+{
+	if (!card.delays_ready)
+		return REAL_LATEST(rdma_establish)(id);
+	unready = id;
+	return 0;
+}
+
+void card_send_ready(void)
+{
+	card.delays_ready = false;
+	if (rdma_establish(unready) != 0)
+		model_crash("the last handshake message cannot be sent");
+}
+
+int rdma_notify(struct rdma_cm_id *id, enum ibv_event_type event)
+{
+	notified = id;
+	return REAL_LATEST(rdma_notify)(id, event);
+}
+
+/* Linux loses this race only now and then. */
+int rdma_disconnect(struct rdma_cm_id *id)
+{
+	if (id == notified)
+		model_crash(
+			"a disconnect overtakes rdma_notify, so rdma_destroy_id takes a minute");
+	return REAL_LATEST(rdma_disconnect)(id);
+}

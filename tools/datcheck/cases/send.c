@@ -20,6 +20,9 @@ CASE(passive_side_can_send_first)
 	post_recvs(client, 1);
 	OK(dat_cr_accept(request_from(client, server), server->ep, 0, NULL));
 	expect_connection(server, DAT_CONNECTION_EVENT_ESTABLISHED);
+	/* SoftiWARP's caller fails if it finds data behind the answer. */
+	if (!has(HAS_CONFIRMED_ACCEPT))
+		expect_connection(client, DAT_CONNECTION_EVENT_ESTABLISHED);
 	post_sends(server, 1);
 	expect_recvs(client, 1);
 	expect_sends(server, 1);
