@@ -43,7 +43,7 @@ void dapl_ia_failed(struct dapl_ia *pub)
 	struct ia *ia = ia_of(pub);
 
 	/* A device that takes a signal has no lock. */
-	if (runtime_is_mine(&ia->runtime) ||
+	if ((runtime_is_mine(&ia->runtime) && !ia->runtime.paused) ||
 	    (ia->runtime.one_lock && !ia_traits(ia)->shares_wake_fd))
 		give_up(&ia->failure);
 	else

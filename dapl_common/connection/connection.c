@@ -174,10 +174,10 @@ static void finish(struct task *task)
 	datagram_give_up(ep);
 
 	const uint64_t pause = ep_stop_peer(ep);
-	if (pause && pause != DAPL_NEVER)
+	if (pause) {
 		dapl_timer_start(ep->pub.ia, &ep->timer, dapl_now() + pause);
-	if (pause)
 		return;
+	}
 
 	/* A receive that was being filled is flushed, and not given back to the SRQ. */
 	struct dapl_work *taken = ep->taken;
@@ -230,7 +230,7 @@ void connection_init(struct ep *ep)
 	ep->tell = hear;
 	ep->timer.expired = timer_expired;
 	ep->established = (struct task){ .run = count_established, .early = true };
-	ep->ending.run = finish;
+	ep->ending = (struct task){ .run = finish, .slow = ia_traits(ep->object.ia)->runs_errands };
 }
 
 bool connection_hurry(struct ep *ep)

@@ -15,7 +15,7 @@ void ep_review_fast_posts(struct ep *ep);
 DAT_RETURN ep_open_transport(struct ep *ep, struct transport *transport);
 /* Stops the peer from touching its memory. Returns 0 once it has, else as ep_stop does. */
 uint64_t ep_stop_peer(struct ep *ep);
-/* The same for a caller that waits by itself, and so is never given DAPL_NEVER. */
+/* The same for a caller that waits by itself, and so does not hear of dapl_ep_stopped. */
 uint64_t ep_pause_for_peer(struct ep *ep);
 void ep_close_transport(struct ep *ep);
 /* It lets go of all locks if it has to wait for the peer. */

@@ -77,9 +77,12 @@ bool dapl_request_arrived(struct dapl_sp *pub, void *request, const struct dapl_
 /* Frees a request whose own endpoint, if it has one, was not the one accepted. */
 static void discard(struct cr *cr)
 {
-	if (cr->ep && !connection_input(cr->ep, INPUT_RELEASE))
-		ep_destroy(cr->ep);
+	struct ep *ep = cr->ep;
+
+	/* First, because destroying an endpoint may let other threads in. */
 	object_free(&cr->object);
+	if (ep && !connection_input(ep, INPUT_RELEASE))
+		ep_destroy(ep);
 }
 
 void cr_refuse(struct cr *cr)

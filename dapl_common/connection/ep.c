@@ -248,7 +248,7 @@ uint64_t ep_pause_for_peer(struct ep *ep)
 {
 	const uint64_t pause = ep_stop_peer(ep);
 
-	return pause == DAPL_NEVER ? peer_wait_pause(&ep->peer_wait) : pause;
+	return pause ? MIN(pause, peer_wait_pause(&ep->peer_wait)) : 0;
 }
 
 void ep_close_transport(struct ep *ep)

@@ -151,7 +151,7 @@ static ALWAYS_INLINE bool get_ready(struct evd *evd)
 {
 	if (likely(evd->carries_data))
 		return group_follow_thread(&evd->object);
-	return evd->count || !tasks_are_pending(&evd->object.ia->runtime) ||
+	return evd->count || !quick_tasks_are_pending(&evd->object.ia->runtime) ||
 	       object_pause(&evd->object, 0);
 }
 

@@ -188,6 +188,11 @@ void errands_stop(struct runtime *runtime)
 		runtime_unlock(runtime);
 		nap(CLOSING_NAP);
 		runtime_relock(runtime);
+		/* No thread serves the timers any more. */
+		if (errands->timer.started && errands->timer.deadline <= dapl_now()) {
+			dapl_timer_stop(&runtime->transports->pub, &errands->timer);
+			look_for_stuck_helpers(&errands->timer);
+		}
 	}
 	for (struct helper *helper; (helper = errands->helpers); free(helper)) {
 		errands->helpers = helper->next;

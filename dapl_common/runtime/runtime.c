@@ -52,6 +52,7 @@ void dapl_lanes_pause(struct dapl_ia *ia)
 
 	if (runtime->one_lock)
 		return;
+	runtime->paused = true;
 	list_for_each (node, &runtime->held)
 		lock_give(&container_of(node, struct lane, held_node)->lock);
 }
@@ -65,6 +66,7 @@ void dapl_lanes_resume(struct dapl_ia *ia)
 		return;
 	list_for_each (node, &runtime->held)
 		lock_take(&container_of(node, struct lane, held_node)->lock);
+	runtime->paused = false;
 	errno = saved_errno;
 }
 
@@ -119,10 +121,17 @@ void task_queue(struct runtime *runtime, struct task *task)
 		task->queued = true;
 		list_append(task->early ? &runtime->early_tasks : &runtime->tasks, &task->node);
 		runtime->unfinished_tasks++;
+		runtime->unfinished_quick_tasks += !task->slow;
 	}
 	mutex_unlock(&runtime->reactor.mutex);
 	if (!runtime_is_mine(runtime))
 		dapl_timer_start(&runtime->transports->pub, &runtime->task_timer, 0);
+}
+
+static void count_as_finished(struct runtime *runtime, bool slow)
+{
+	runtime->unfinished_tasks--;
+	runtime->unfinished_quick_tasks -= !slow;
 }
 
 void task_cancel(struct runtime *runtime, struct task *task)
@@ -131,7 +140,7 @@ void task_cancel(struct runtime *runtime, struct task *task)
 	if (task->queued) {
 		task->queued = false;
 		list_remove(&task->node);
-		runtime->unfinished_tasks--;
+		count_as_finished(runtime, task->slow);
 	}
 	mutex_unlock(&runtime->reactor.mutex);
 }
@@ -153,10 +162,19 @@ static struct task *next_task(struct runtime *runtime, bool early_only)
 	return task;
 }
 
+static void run_queued(struct runtime *runtime, bool early_only)
+{
+	for (struct task *task; (task = next_task(runtime, early_only));) {
+		const bool slow = task->slow; /* it may free itself */
+
+		task->run(task);
+		count_as_finished(runtime, slow);
+	}
+}
+
 void tasks_run_early(struct runtime *runtime)
 {
-	for (struct task *task; (task = next_task(runtime, true)); runtime->unfinished_tasks--)
-		task->run(task);
+	run_queued(runtime, true);
 }
 
 void tasks_run(struct runtime *runtime)
@@ -166,8 +184,7 @@ void tasks_run(struct runtime *runtime)
 	if (!tasks_are_pending(runtime))
 		return;
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
-	for (struct task *task; (task = next_task(runtime, false)); runtime->unfinished_tasks--)
-		task->run(task);
+	run_queued(runtime, false);
 	pthread_setcancelstate(cancel_state, NULL);
 }
 

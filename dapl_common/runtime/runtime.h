@@ -17,6 +17,7 @@ struct task {
 	void (*run)(struct task *task);
 	struct list node;
 	bool queued, early;
+	bool slow; /* it calls into a device, and a look for events does not wait for it */
 };
 
 struct runtime {
@@ -28,13 +29,14 @@ struct runtime {
 	_Atomic unsigned int visitors; /* calls that have let go of their lock and will come back */
 	struct lane *lanes[DAPL_LANES_MAX];
 	uint32_t lane_count, lane_limit;
+	bool paused;	 /* those lanes, by dapl_lanes_pause() */
 	bool guards_fds; /* the mutex's holder has called dapl_fd_guard_begin() */
 
 	struct reactor reactor;
 	struct errands errands;
 	struct list tasks, early_tasks; /* under the reactor's mutex */
 	struct dapl_timer task_timer;
-	_Alignas(LINE_PAIR) _Atomic unsigned int unfinished_tasks;
+	_Alignas(LINE_PAIR) _Atomic unsigned int unfinished_tasks, unfinished_quick_tasks;
 
 	/* Fixed once it is open. */
 	_Alignas(LINE_PAIR) const char *name;
@@ -104,6 +106,11 @@ void tasks_run_early(struct runtime *runtime);
 static inline bool tasks_are_pending(const struct runtime *runtime)
 {
 	return unlikely(load_relaxed(&runtime->unfinished_tasks));
+}
+
+static inline bool quick_tasks_are_pending(const struct runtime *runtime)
+{
+	return unlikely(load_relaxed(&runtime->unfinished_quick_tasks));
 }
 
 #endif

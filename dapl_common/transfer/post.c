@@ -306,19 +306,21 @@ static void do_nothing(struct object *object)
 
 static COLD DAT_RETURN recv_make_way(struct ep *ep)
 {
-	/* The queue may be about to be replaced. Taking the adapter's lock waits for that. */
-	while (ep->changing) {
-		if (!object_control(&ep->object, 0, do_nothing))
+	do {
+		/* The queue may be about to be replaced. The adapter's lock waits for that. */
+		while (ep->changing) {
+			if (!object_control(&ep->object, 0, do_nothing))
+				return BAD_HANDLE(_EP);
+		}
+		if (ep->pub.srq)
+			return state_error(ep->phase);
+		if (!ep->pub.pz)
+			return BAD_STATE(EP_UNCONFIGURED);
+		if (is_full(&ep->pub.receives))
+			ep_poll(ep, ep->pub.recv_evd);
+		if (!let_end_finish(ep))
 			return BAD_HANDLE(_EP);
-	}
-	if (ep->pub.srq)
-		return state_error(ep->phase);
-	if (!ep->pub.pz)
-		return BAD_STATE(EP_UNCONFIGURED);
-	if (is_full(&ep->pub.receives))
-		ep_poll(ep, ep->pub.recv_evd);
-	if (!let_end_finish(ep))
-		return BAD_HANDLE(_EP);
+	} while (ep->changing);
 	return is_full(&ep->pub.receives) ? QUEUE_FULL : DAT_SUCCESS;
 }
 

@@ -83,8 +83,8 @@ struct dapl_device_transport {
 	/*
 	 * Does without waiting what ep_close would have to wait for, and comes before that when a
 	 * connection ends or its endpoint is freed. Nothing is posted any more. Returns 0 when it
-	 * is done, else the nanoseconds after which to call it again, or DAPL_NEVER if
-	 * dapl_ep_stopped will say when. It may be called earlier.
+	 * is done, else the nanoseconds after which to call it again. It may be called
+	 * earlier, and is after dapl_ep_stopped.
 	 */
 	uint64_t (*ep_stop)(struct dapl_ep *ep);
 	/* Follows region_close on each lane that has used the region, to place data held back. */

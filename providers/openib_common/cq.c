@@ -132,7 +132,11 @@ static DAT_RETURN cq_create(const struct qp *qp, struct dapl_evd *evd, uint32_t 
 
 static void cq_destroy(struct cq *cq)
 {
+	struct dapl_ia *ia = cq->device->ia;
+
+	dapl_lanes_pause(ia);
 	ibv_destroy_cq(cq->verbs);
+	dapl_lanes_resume(ia);
 	keymap_free(&cq->qps);
 	free(cq);
 }
@@ -140,7 +144,6 @@ static void cq_destroy(struct cq *cq)
 /* Takes it from its EVD. It is destroyed with its last user. */
 static void cq_detach(struct cq *cq)
 {
-	struct dapl_ia *ia = cq->device->ia;
 	struct cq *before = cq->evd->provider;
 
 	dapl_lane_hold(cq_lane(cq));
@@ -153,11 +156,8 @@ static void cq_detach(struct cq *cq)
 	}
 	list_remove(&cq->node);
 	cq->evd = NULL;
-	if (cq->users)
-		return;
-	dapl_lanes_pause(ia);
-	cq_destroy(cq);
-	dapl_lanes_resume(ia);
+	if (!cq->users)
+		cq_destroy(cq);
 }
 
 void openib_evd_close(struct dapl_ia *ia, struct dapl_evd *evd)

@@ -11,6 +11,8 @@
 
 /* How long the device has to flush, and a UD QP to send what it has. */
 #define FLUSH_TIME DAPL_MILLISECONDS(500)
+/* For helpers that are all stuck in calls about other peers. */
+#define HELPER_PATIENCE DAPL_MILLISECONDS(200)
 #define LOOK_MIN DAPL_MICROSECONDS(20)
 
 uint64_t pause_since(uint64_t began)
@@ -127,6 +129,7 @@ static void destroyed(struct dapl_errand *errand)
 {
 	struct qp *qp = container_of(errand, struct qp, disposal);
 
+	qp->device->last_disposal = dapl_now();
 	if (!qp->ep) {
 		release(qp);
 		return;
@@ -139,9 +142,22 @@ static void destroyed(struct dapl_errand *errand)
 /* The kernel waits for whatever still refers to a QP that has been connected. */
 static void start_destroying(struct qp *qp)
 {
-	qp->stage = QP_DESTROYING;
+	enter(qp, QP_DESTROYING);
 	qp->disposal = (struct dapl_errand){ .run = destroy, .done = destroyed };
 	dapl_errand_start(qp->device->ia, &qp->disposal);
+}
+
+/* If no helper takes it, qp_close does. */
+static uint64_t await_disposal(struct qp *qp)
+{
+	const uint64_t waited = dapl_now() - MAX(qp->stage_began, qp->device->last_disposal);
+
+	if (waited < HELPER_PATIENCE)
+		return HELPER_PATIENCE - waited;
+	if (!dapl_errand_cancel(qp->device->ia, &qp->disposal))
+		return HELPER_PATIENCE;
+	qp->stage = QP_FLUSHED;
+	return 0;
 }
 
 uint64_t openib_ep_stop(struct dapl_ep *ep)
@@ -168,7 +184,7 @@ uint64_t openib_ep_stop(struct dapl_ep *ep)
 		if (qp->started && !qp->pins)
 			start_destroying(qp);
 	}
-	return qp->stage == QP_DESTROYING ? DAPL_NEVER : 0;
+	return qp->stage == QP_DESTROYING ? await_disposal(qp) : 0;
 }
 
 void qp_close(struct qp *qp)

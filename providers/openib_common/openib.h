@@ -66,6 +66,7 @@ struct device {
 	uint8_t ack_retries, rnr_timer, rnr_retries;
 	uint64_t resolve_time;	/* for which a neighbour that does not answer is tried */
 	uint64_t hurried_until; /* closing hardly waits, because a peer has not answered */
+	uint64_t last_disposal; /* of a QP, by a helper */
 };
 
 enum arming {

@@ -124,6 +124,16 @@ CASE(failed_poll_of_the_mailbox_is_reported)
 	expect_async(client, DAT_ASYNC_ERROR_IA_CATASTROPHIC, client->ia);
 }
 
+CASE(failed_poll_of_the_mailbox_during_a_free_is_reported)
+{
+	connect_pair();
+	expect_quiet(client->conn_evd);
+	card.fails_only_datagrams = true;
+	card.failing_polls = 1;
+	OK(dat_ep_free(client->ep));
+	expect_async(client, DAT_ASYNC_ERROR_IA_CATASTROPHIC, client->ia);
+}
+
 CASE(host_that_is_slow_to_resolve_delays_no_other)
 {
 	open_pair();
@@ -173,4 +183,24 @@ CASE(free_before_the_end_of_the_handshake_is_a_disconnect)
 	expect_quiet(client->conn_evd);
 	card_send_ready();
 	expect_connection(client, DAT_CONNECTION_EVENT_DISCONNECTED);
+}
+
+#define HELPERS_MAX 64
+
+/* SoftiWARP cannot make so many endpoints. */
+CASE(connection_ends_while_every_helper_is_stuck)
+{
+	connect_pair();
+	card.holds_all = true;
+	card.hold = CALL_CONNECT;
+	for (int i = 0; i < HELPERS_MAX; i++) {
+		const struct side stuck = sibling(client);
+
+		start_connect(&stuck, server->contact);
+	}
+	EVENTUALLY(card.held == HELPERS_MAX);
+	OK(dat_ep_disconnect(client->ep, DAT_CLOSE_ABRUPT_FLAG));
+	expect_connection(client, DAT_CONNECTION_EVENT_DISCONNECTED);
+	card.hold = CALL_NONE;
+	card.holding = false;
 }

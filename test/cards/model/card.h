@@ -40,6 +40,7 @@ enum card_call {
 	CALL_STOP_QP,
 	CALL_FLUSH, /* is no call: the entries of stopped QPs are late */
 	CALL_DESTROY_QP,
+	CALL_DESTROY_CQ,
 };
 
 struct card {
@@ -48,13 +49,15 @@ struct card {
 	/* The next such call sets `holding`, and goes on when a case has cleared that. */
 	_Atomic enum card_call hold;
 	atomic_bool holding;
+	atomic_bool holds_all; /* not only the next */
 
 	atomic_int failing_polls; /* this many of those that find entries lose them, and fail */
-	atomic_int lost_arps;	  /* this many resolutions time out */
+	atomic_bool fails_only_datagrams; /* only those of UD queue pairs count */
+	atomic_int lost_arps;		  /* this many resolutions time out */
 	atomic_bool refuses_resize;
 	atomic_bool delays_ready; /* cma's last handshake message, until card_send_ready */
 
-	atomic_int resizes, last_vector;
+	atomic_int resizes, last_vector, held;
 	atomic_int probes, probes_of_used_qps; /* empty writes */
 	atomic_int vain_event_reads;
 	atomic_int polls_during_flush; /* that is held, by other threads than began it */

@@ -39,7 +39,7 @@ struct model *model_of(const struct ibv_context *context)
 
 bool model_takes_hold(enum card_call call)
 {
-	if (!atomic_compare_exchange_strong(&card.hold, &call, CALL_NONE))
+	if (!atomic_compare_exchange_strong(&card.hold, &call, card.holds_all ? call : CALL_NONE))
 		return false;
 	card.holding = true;
 	return true;
@@ -49,6 +49,7 @@ void model_may_hold(enum card_call call)
 {
 	if (!model_takes_hold(call))
 		return;
+	card.held++;
 	while (card.holding)
 		usleep(1000);
 }

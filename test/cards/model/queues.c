@@ -360,6 +360,15 @@ static void account(struct model *model, const struct ibv_cq *cq, struct ibv_wc 
 							     .event_type = IBV_EVENT_SRQ_ERR });
 }
 
+static bool poll_fails(const struct ibv_wc *first)
+{
+	const struct model_qp *qp = model_qp_of(first->qp_num);
+
+	if (card.fails_only_datagrams && qp && qp->verbs->qp_type != IBV_QPT_UD)
+		return false;
+	return card.failing_polls > 0 && card.failing_polls-- > 0;
+}
+
 static int poll_cq(struct ibv_cq *cq, int room, struct ibv_wc *entries)
 {
 	const int cancel_state = enter();
@@ -376,8 +385,7 @@ static int poll_cq(struct ibv_cq *cq, int room, struct ibv_wc *entries)
 	const int count = model->driver.poll_cq(cq, room, entries);
 	for (int i = 0; i < count; i++)
 		account(model, cq, &entries[i]);
-	return leave(cancel_state,
-		     count > 0 && card.failing_polls > 0 && card.failing_polls-- > 0 ? -1 : count);
+	return leave(cancel_state, count > 0 && poll_fails(entries) ? -1 : count);
 }
 
 struct ibv_cq *ibv_create_cq(struct ibv_context *context, int cqe, void *cq_context,
@@ -389,6 +397,12 @@ struct ibv_cq *ibv_create_cq(struct ibv_context *context, int cqe, void *cq_cont
 	}
 	card.last_vector = comp_vector;
 	return REAL(ibv_create_cq)(context, cqe, cq_context, channel, 0);
+}
+
+int ibv_destroy_cq(struct ibv_cq *cq)
+{
+	model_may_hold(CALL_DESTROY_CQ);
+	return REAL(ibv_destroy_cq)(cq);
 }
 
 int ibv_resize_cq(struct ibv_cq *cq, int cqe)
