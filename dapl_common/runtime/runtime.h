@@ -34,9 +34,11 @@ struct runtime {
 
 	struct reactor reactor;
 	struct errands errands;
+
+	_Alignas(LINE_PAIR) _Atomic unsigned int unfinished_tasks;
+	_Atomic unsigned int unfinished_quick_tasks;
 	struct list tasks, early_tasks; /* under the reactor's mutex */
 	struct dapl_timer task_timer;
-	_Alignas(LINE_PAIR) _Atomic unsigned int unfinished_tasks, unfinished_quick_tasks;
 
 	/* Fixed once it is open. */
 	_Alignas(LINE_PAIR) const char *name;

@@ -221,11 +221,9 @@ static void socket_ready(struct dapl_watch *watch, uint32_t events)
 		read_answer(connection);
 	else if (read_word(connection, &word) == PROGRESS_PENDING)
 		return;
-	else if (connection->stage == STAGE_LINKING)
-		end(connection, DAPL_FAILED, NULL);
-	else if (connection->stage != STAGE_ACCEPTING)
+	else if (connection->stage != STAGE_LINKING && connection->stage != STAGE_ACCEPTING)
 		end(connection, verdict(connection, word), NULL);
-	else if ((word & UINT16_MAX) == CM_READY)
+	else if (connection->stage == STAGE_ACCEPTING && (word & UINT16_MAX) == CM_READY)
 		establish(connection, NULL);
 	else
 		end(connection, DAPL_FAILED, NULL);

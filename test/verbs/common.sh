@@ -105,13 +105,15 @@ suite() {
 	[[ ! $1 =~ $TEST_FILTER ]] || tally "$1/" env -u TEST_FILTER "${@:2}"
 }
 
+count_afresh() {
+	passed=0 failed=0
+	"$@"
+	summary
+}
+
 # lane NAME COMMAND...: runs it in the background, and `join_lanes` counts its cases.
 lane() {
-	(
-		passed=0 failed=0
-		"${@:2}"
-		summary
-	) >"$scratch/$1.lane" &
+	count_afresh "${@:2}" >"$scratch/$1.lane" &
 }
 
 join_lanes() {
