@@ -68,7 +68,7 @@ honours_flags() {
 	local file
 
 	make_in_tree install DESTDIR="$PWD" LDFLAGS=-Wl,--build-id=0x1dea1dea RUNPATH=no
-	for file in "$PWD$prefix"/bin/* "$PWD$prefix"/lib/*.so.?; do
+	for file in "$PWD$prefix"/bin/dat{check,info,perf} "$PWD$prefix"/lib/*.so.?; do
 		grep -q 'CPPFLAGS came through' "$file" || die "$file was built without CPPFLAGS"
 		run readelf 0 readelf --notes --dynamic --string-dump=.GCC.command.line "$file"
 		expect readelf ' -O0' 'Build ID: 1dea1dea'

@@ -23,6 +23,8 @@ static unsigned long cycles(void)
 
 static void stays_flat(void (*cycle)(unsigned long round), unsigned long count)
 {
+	/* An adapter adds threads when its device is slow, and an arena for each would stay. */
+	mallopt(M_ARENA_MAX, 1);
 	for (unsigned long round = 0; round < WARM_UP; round++)
 		cycle(round);
 

@@ -219,6 +219,8 @@ static void weather(struct side *side, void (*begin)(void))
 	const char *directory = getenv("STORM_DIRECTORY");
 
 	CHECK(directory && chdir(directory) == 0);
+	/* An adapter adds threads when its device is slow, and an arena for each would stay. */
+	mallopt(M_ARENA_MAX, 1);
 	open_adapter(side);
 
 	const bool on_ucm = named_attribute(side, "NUDAPL_UCM_QPN");
