@@ -112,30 +112,6 @@ CASE(stopping_a_queue_pair_stops_no_data)
 	free_while_held(CALL_STOP_QP, move_data);
 }
 
-static void *disconnect_active(void *unused)
-{
-	OK(dat_ep_disconnect(active.ep, DAT_CLOSE_ABRUPT_FLAG));
-	return unused;
-}
-
-/* An MPI's progress loop looks at its connection EVD too. */
-CASE(stopping_a_queue_pair_stops_no_look_for_events)
-{
-	DAT_EVENT event;
-
-	set_scene();
-	join(&active, &passive);
-	post_recvs(&active, 1);
-	card.hold = CALL_STOP_QP;
-
-	const pthread_t thread = start_thread(disconnect_active, NULL);
-	EVENTUALLY(card.holding);
-	CHECK(dat_evd_dequeue(client->conn_evd, &event) == DAT_QUEUE_EMPTY);
-	card.holding = false;
-	join_thread(thread);
-	expect_connection(&active, DAT_CONNECTION_EVENT_DISCONNECTED);
-}
-
 CASE(destroying_a_completion_queue_stops_no_data)
 {
 	free_while_held(CALL_DESTROY_CQ, move_data);
@@ -218,6 +194,30 @@ static void poll_during_the_flush(void)
 CASE(flush_stops_no_data)
 {
 	free_while_held(CALL_FLUSH, poll_during_the_flush);
+}
+
+static void *disconnect_active(void *unused)
+{
+	OK(dat_ep_disconnect(active.ep, DAT_CLOSE_ABRUPT_FLAG));
+	return unused;
+}
+
+/* An MPI's progress loop looks at its connection EVD too. */
+CASE(stopping_a_queue_pair_stops_no_look_for_events)
+{
+	DAT_EVENT event;
+
+	set_scene();
+	join(&active, &passive);
+	post_recvs(&active, 1);
+	card.hold = CALL_STOP_QP;
+
+	const pthread_t thread = start_thread(disconnect_active, NULL);
+	EVENTUALLY(card.holding);
+	CHECK(dat_evd_dequeue(client->conn_evd, &event) == DAT_QUEUE_EMPTY);
+	card.holding = false;
+	join_thread(thread);
+	expect_connection(&active, DAT_CONNECTION_EVENT_DISCONNECTED);
 }
 
 CASE(resolving_a_neighbour_stops_no_data)
