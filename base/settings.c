@@ -103,6 +103,12 @@ const struct setting settings[SETTING_COUNT] = {
 	[SETTING_UCM_IPV4] =
 		NUMBER("NUDAPL_UCM_IPV4", "ucm", 0, 0, 1,
 		       "1 gives an adapter on InfiniBand the address of its IPoIB interface"),
+	[SETTING_NETWORK] =
+		TEXT("NUDAPL_NETWORK", "auto",
+		     "interfaces, patterns and subnets to take the address from; ! excludes one"),
+	[SETTING_SHM_DIR] =
+		TEXT("NUDAPL_SHM_DIR", "shm",
+		     "directory in which peers meet, whatever their user or network namespace"),
 };
 
 static const char *text_of(const struct setting *setting)

@@ -25,7 +25,7 @@ static const struct built_in {
 } built_ins[] = {
 	{ "ofa-v2-", "libdaplofa.so.2" },  { "ofa-v2-", "libdaploscm.so.2" },
 	{ "ofa-v2-", "libdaploucm.so.2" }, { "shm", "libdaplshm.so.2" },
-	{ "tcp", "libdapltcp.so.2" },
+	{ "tcp", "libdapltcp.so.2" },	   { "auto", "libdaplauto.so.2" },
 };
 
 /* Guarded by the registry lock, and constant once it has been read. */

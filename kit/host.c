@@ -3,6 +3,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include <dapl/kit/address.h>
 #include <dapl/kit/soft.h>
 
 struct mark {
@@ -16,42 +17,64 @@ static uint32_t hash(uint32_t state, const void *bytes, size_t size)
 	return state;
 }
 
-static uint32_t check_value(uint32_t host)
+/* A consumer may write a peer's IP address into a copy of its own, which must end the mark. */
+static uint32_t check_value(const union dapl_address *address, uint32_t host)
 {
-	return hash(0x4e754441, &host, sizeof(host)) | 1;
+	uint32_t check = hash(0x4e754441, &host, sizeof(host));
+
+	if (!address_is_loopback(address))
+		check = hash(check, &address->in.sin_addr, sizeof(address->in.sin_addr));
+	return check | 1;
+}
+
+uint32_t host_identity_of(const char *path)
+{
+	FILE *file = fopen("/proc/sys/kernel/random/boot_id", "re");
+	char boot_id[40] = "";
+	struct stat status;
+	uint32_t host = 0;
+
+	if (file && fgets(boot_id, sizeof(boot_id), file) && stat(path, &status) == 0) {
+		host = hash(2166136261U, boot_id, sizeof(boot_id));
+		host = hash(host, &status.st_ino, sizeof(status.st_ino));
+	}
+	if (file)
+		fclose(file);
+	return host;
+}
+
+uint32_t host_identity(void)
+{
+	return host_identity_of("/proc/thread-self/ns/net");
+}
+
+void address_mark(union dapl_address *address, uint32_t host)
+{
+	const struct mark mark = { host, host ? check_value(address, host) : 0 };
+
+	if (address->any.sa_family == AF_INET)
+		memcpy(address->in.sin_zero, &mark, sizeof(mark));
+}
+
+uint32_t address_marked_host(const union dapl_address *address)
+{
+	struct mark mark;
+
+	memcpy(&mark, address->in.sin_zero, sizeof(mark));
+	return address->any.sa_family == AF_INET && mark.check == check_value(address, mark.host)
+		       ? mark.host
+		       : 0;
 }
 
 void host_loopback_address(union dapl_address *address)
 {
-	FILE *file = fopen("/proc/sys/kernel/random/boot_id", "re");
-	char boot_id[40] = "";
-	struct stat network;
-	struct mark mark = { 0 };
-
-	if (file && fgets(boot_id, sizeof(boot_id), file) &&
-	    stat("/proc/thread-self/ns/net", &network) == 0) {
-		mark.host = hash(2166136261U, boot_id, sizeof(boot_id));
-		mark.host = hash(mark.host, &network.st_ino, sizeof(network.st_ino));
-		mark.check = check_value(mark.host);
-	}
-	if (file)
-		fclose(file);
-	*address = (union dapl_address){ 0 };
+	*address = address_from(NULL);
 	address->in.sin_family = AF_INET;
 	address->in.sin_addr.s_addr = htonl(INADDR_LOOPBACK);
-	memcpy(address->in.sin_zero, &mark, sizeof(mark));
-}
-
-static bool read_mark(const union dapl_address *address, struct mark *mark)
-{
-	memcpy(mark, address->in.sin_zero, sizeof(*mark));
-	return address->any.sa_family == AF_INET && mark->check == check_value(mark->host);
+	address_mark(address, host_identity());
 }
 
 bool host_is_other(const union dapl_address *own, const union dapl_address *address)
 {
-	struct mark ours;
-	struct mark theirs;
-
-	return read_mark(own, &ours) && read_mark(address, &theirs) && ours.host != theirs.host;
+	return hosts_differ(address_marked_host(own), address_marked_host(address));
 }

@@ -159,41 +159,45 @@ static void listener_ready(struct dapl_watch *watch, uint32_t events)
 	dapl_fd_guard_end();
 }
 
-/* The kernel lowers the backlog to net.core.somaxconn, which may be more than SOMAXCONN. */
-static DAT_RETURN bind_and_listen(struct listener *listener, int type,
-				  const struct sockaddr *address, socklen_t address_length)
-{
-	const int fd = socket_open(address->sa_family, type);
-	const int on = 1;
-
-	listener->watch.fd = fd;
-	if (fd >= 0 && setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on)) == 0 &&
-	    bind(fd, address, address_length) == 0 && listen(fd, INT_MAX) == 0)
-		return dapl_watch_start(listener->ia, &listener->watch, EPOLLIN);
-	return listen_error(listener->ia, listener->sp);
-}
-
-DAT_RETURN listener_open(struct dapl_ia *ia, struct dapl_sp *sp, int type,
-			 const struct sockaddr *address, socklen_t address_length, size_t size,
-			 void (*read)(struct caller *caller))
+DAT_RETURN listener_adopt(struct dapl_ia *ia, struct dapl_sp *sp, int fd, size_t size,
+			  void (*read)(struct caller *caller))
 {
 	struct listener *listener = heap_zeroed(sizeof(*listener));
 
-	if (!listener)
+	if (!listener) {
+		dapl_fd_close(&fd);
 		return DAPL_NO_MEMORY;
+	}
 	*listener = (struct listener){
 		.ia = ia,
 		.sp = sp,
 		.size = size,
 		.read = read,
-		.watch.ready = listener_ready,
+		.watch = { .ready = listener_ready, .fd = fd },
 	};
 	list_init(&listener->callers);
 	sp->provider = listener;
 
-	const DAT_RETURN status = bind_and_listen(listener, type, address, address_length);
+	const DAT_RETURN status = dapl_watch_start(ia, &listener->watch, EPOLLIN);
 	if (status)
 		listener_close(ia, sp);
+	return status;
+}
+
+/* The kernel lowers the backlog to net.core.somaxconn, which may be more than SOMAXCONN. */
+DAT_RETURN listener_open(struct dapl_ia *ia, struct dapl_sp *sp, int type,
+			 const struct sockaddr *address, socklen_t address_length, size_t size,
+			 void (*read)(struct caller *caller))
+{
+	int fd = socket_open(address->sa_family, type);
+	const int on = 1;
+
+	if (fd >= 0 && setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on)) == 0 &&
+	    bind(fd, address, address_length) == 0 && listen(fd, INT_MAX) == 0)
+		return listener_adopt(ia, sp, fd, size, read);
+
+	const DAT_RETURN status = listen_error(ia, sp);
+	dapl_fd_close(&fd);
 	return status;
 }
 

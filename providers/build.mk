@@ -1,7 +1,10 @@
 PROVIDER_BASE := $(LIBKIT) providers/provider.map $(LIBCOMMON)
+SOFTWARE_BASE := $(LIBKIT) providers/software.map $(LIBCOMMON)
 
-$(call library,libdaplshm.so.2,$(wildcard providers/shm/*.c) $(PROVIDER_BASE))
-$(call library,libdapltcp.so.2,$(wildcard providers/tcp/*.c) $(PROVIDER_BASE))
+$(call library,libdaplshm.so.2,$(wildcard providers/shm/*.c) $(SOFTWARE_BASE))
+$(call library,libdapltcp.so.2,$(wildcard providers/tcp/*.c) $(SOFTWARE_BASE))
+$(call library,libdaplauto.so.2,$(wildcard providers/auto/*.c) $(PROVIDER_BASE) \
+	$(LIB)/libdaplshm.so.2 $(LIB)/libdapltcp.so.2)
 
 OPENIB_COMMON := $(wildcard providers/openib_common/*.c)
 OPENIB_DIRECT := $(wildcard providers/openib_direct/*.c) $(OPENIB_COMMON)

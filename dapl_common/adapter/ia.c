@@ -107,18 +107,32 @@ static const char *contradiction(const struct ia *ia, const struct transport *tr
 static DAT_RETURN open_transports(struct ia *ia)
 {
 	const struct adapter *adapter = ia->adapter;
+	const size_t count = adapter->provider.transport_count;
+	union dapl_address address = { .in6 = { 0 } };
 
-	for (size_t i = 0; i < adapter->provider.transport_count; i++) {
-		struct transport *transport = &ia->runtime.transports[i];
+	for (size_t i = 0; i < count; i++) {
+		const struct transport_ops *ops = &adapter->provider.ops[i];
+		struct transport *transport = &ia->runtime.transports[ia->runtime.transport_count];
 
-		*transport = (struct transport){ .pub = { .name = adapter->info.ia_name,
-							  .params = adapter->params },
-						 .ops = adapter->provider.ops[i],
-						 .runtime = &ia->runtime,
-						 .index = i };
+		*transport = (struct transport){
+			.pub = { .name = adapter->info.ia_name,
+				 .params = adapter->params,
+				 .address = address },
+			.ops = *ops,
+			.runtime = &ia->runtime,
+			.index = ia->runtime.transport_count,
+			.attribute = { NUDAPL_ATTR_TRANSPORT, ops->name },
+		};
 		ia_default_attributes(&transport->pub);
 
-		const DAT_RETURN status = transport->ops.ia_open(&transport->pub);
+		const DAT_RETURN status = ops->ia_open(&transport->pub);
+		address = transport->pub.address;
+		if (DAT_GET_TYPE(status) == DAT_INSUFFICIENT_RESOURCES &&
+		    (ops->flags & DAPL_TRANSPORT_OPTIONAL) && i + 1 < count) {
+			log_warn("%s: going on without its transport %s", adapter->info.ia_name,
+				 ops->name);
+			continue;
+		}
 		if (status)
 			return status;
 		ia->runtime.transport_count++;

@@ -31,6 +31,7 @@ static DAT_RETURN allow_srq(struct dapl_ia *ia, struct dapl_srq *srq) { return D
 static DAT_RETURN allow_post(struct dapl_srq *srq, struct dapl_work *work) { return DAT_SUCCESS; }
 static DAT_RETURN allow_size(struct dapl_ia *ia, struct dapl_srq *srq, uint32_t depth) { return DAT_SUCCESS; }
 static bool any_address(struct dapl_ia *ia, const union dapl_address *to) { return true; }
+static bool nobody(struct dapl_ia *ia, const union dapl_address *to, DAT_CONN_QUAL qual) { return false; }
 static bool any_key(struct dapl_ia *ia, uint32_t key) { return true; }
 static bool no_key_busy(struct dapl_ia *ia, uint32_t key, pid_t *peer) { return false; }
 static bool no_ep_busy(struct dapl_ep *ep, pid_t *peer) { return false; }
@@ -42,7 +43,7 @@ static void close_at_once(struct dapl_ep *ep) { dapl_connection_report(ep, DAPL_
 /* NOLINTEND(misc-unused-parameters) */
 
 const struct transport_ops default_ops = {
-	.ia_close = skip_ia, .exiting = skip_ia, .reaches = any_address,
+	.ia_close = skip_ia, .exiting = skip_ia, .reaches = any_address, .finds = nobody,
 	.ep_open = allow_ep, .disconnect = close_at_once, .ep_busy = no_ep_busy, .ep_stop = stop_at_once,
 	.post_refused = as_it_is, .recv_ready = skip_ep, .drain = skip_ep, .poll_ep = skip_ep,
 	.lane_open = allow_lane, .lane_close = skip_lane, .ep_moved = skip_move,
@@ -89,7 +90,7 @@ static bool take_software(struct transport_ops *ops, const struct dapl_software_
 	TAKE(ia_close); TAKE(exiting); TAKE(ep_open); TAKE(disconnect); TAKE(recv_ready);
 	TAKE(reaches); TAKE(lane_open); TAKE(lane_close); TAKE(ep_moved); TAKE(poll);
 	TAKE(set_polled); TAKE(arm); TAKE(woken); TAKE(key_fits); TAKE(key_open); TAKE(key_close);
-	TAKE(key_busy); TAKE(ep_busy);
+	TAKE(key_busy); TAKE(ep_busy); TAKE(finds); TAKE(flags);
 	/* clang-format on */
 	if (table->lane_open && !table->woken)
 		return log_lacking(info, "woken"), false;

@@ -279,16 +279,6 @@ DAT_RETURN qualifier_of(const struct sockaddr *address, DAT_CONN_QUAL *qual)
 	return *qual ? DAT_SUCCESS : DAPL_ERROR(DAT_INVALID_ADDRESS, DAT_INVALID_ADDRESS_MALFORMED);
 }
 
-static struct transport *transport_to(struct ia *ia, const union dapl_address *to)
-{
-	struct transport *transport = ia->runtime.transports;
-
-	while (transport->index + 1 < ia->runtime.transport_count &&
-	       !transport->ops.reaches(&transport->pub, to))
-		transport++;
-	return transport;
-}
-
 static DAT_RETURN start(struct ia *ia, struct ep *ep, const struct sockaddr *address,
 			DAT_CONN_QUAL qual, DAT_TIMEOUT timeout, DAT_COUNT size, const void *bytes)
 {
@@ -310,12 +300,14 @@ static DAT_RETURN start(struct ia *ia, struct ep *ep, const struct sockaddr *add
 		return state_error(ep->phase);
 	if (!ep->private_data)
 		ep->private_data = heap_zeroed(DAPL_PRIVATE_DATA_MAX);
-	status = ep->private_data ? ep_open_transport(ep, transport_to(ia, &to)) : DAPL_NO_MEMORY;
+	status = ep->private_data ? choice_begin(ep, &to, data) : DAPL_NO_MEMORY;
 	if (status)
 		return status;
 
 	memset(ep->private_data, 0, DAPL_PRIVATE_DATA_MAX);
 	ep->private_data_size = 0;
+	ep->remote_address = to;
+	ep->remote_port = qual;
 	connection_input(ep, INPUT_CONNECT);
 	ep->active = true;
 	status = ep_ops(ep)->connect(&ep->pub, &to, qual, data);
@@ -323,8 +315,6 @@ static DAT_RETURN start(struct ia *ia, struct ep *ep, const struct sockaddr *add
 		connection_input(ep, INPUT_RETRACT);
 		return status;
 	}
-	ep->remote_address = to;
-	ep->remote_port = qual;
 	ep->counters[DCNT_EP_CONNECT]++;
 	ia->counters[DCNT_IA_CM_REQ_TX]++;
 	if (ep->phase == PHASE_CONNECTING && timeout != DAT_TIMEOUT_INFINITE)

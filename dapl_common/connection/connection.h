@@ -41,6 +41,12 @@ DAT_RETURN check_private_data(DAT_COUNT size, const void *bytes, uint32_t limit,
 DAT_RETURN qualifier_of(const struct sockaddr *address, DAT_CONN_QUAL *qual);
 DAT_RETURN address_copy(union dapl_address *to, const struct sockaddr *from);
 
+/* choice.c */
+
+/* Opens the endpoint on the first transport that reaches the address, for a connect. */
+DAT_RETURN choice_begin(struct ep *ep, const union dapl_address *to, struct dapl_private_data data);
+void choice_free(struct ep *ep);
+
 /* datagram.c */
 
 DAT_RETURN datagram_connect(struct ep *ep, const union dapl_address *to, DAT_CONN_QUAL qual,

@@ -318,6 +318,7 @@ void ep_destroy(struct ep *ep)
 	}
 	task_cancel(runtime, &ep->established);
 	task_cancel(runtime, &ep->ending);
+	choice_free(ep);
 	dapl_timer_stop(ep->pub.ia, &ep->timer);
 	ep_close_transport(ep);
 
@@ -409,6 +410,19 @@ DAT_RETURN ep_create_with_srq(DAT_IA_HANDLE ia, DAT_PZ_HANDLE pz, DAT_EVD_HANDLE
 		   : BAD_HANDLE(_SRQ);
 }
 
+static DAT_EP_ATTR current_attributes(const struct ep *ep)
+{
+	DAT_EP_ATTR attr = ep->attr;
+
+	if (ep->pub.established) {
+		attr.ep_transport_specific_count = 1;
+		attr.ep_transport_specific = &transport_of(ep->pub.ia)->attribute;
+		attr.ep_provider_specific_count = 1;
+		attr.ep_provider_specific = attr.ep_transport_specific;
+	}
+	return attr;
+}
+
 static DAT_EP_PARAM describe(struct ia *ia, struct ep *ep)
 {
 	const struct dapl_ep *pub = &ep->pub;
@@ -427,7 +441,7 @@ static DAT_EP_PARAM describe(struct ia *ia, struct ep *ep)
 		.request_evd_handle = pub->request_evd ? evd_of(pub->request_evd) : NULL,
 		.connect_evd_handle = ep->connect_evd.evd,
 		.srq_handle = pub->srq ? srq_of(pub->srq) : NULL,
-		.ep_attr = ep->attr,
+		.ep_attr = current_attributes(ep),
 	};
 }
 

@@ -6,7 +6,7 @@
 #include "dapl_common/runtime/runtime.h"
 
 #define NAMED_ATTRS_MAX 48
-#define NAMED_VALUE_MAX 64
+#define NAMED_VALUE_MAX 128
 #define KEY_CIPHER_ROUNDS 22
 
 /* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): `object` has to come first */

@@ -26,15 +26,6 @@ static bool poll_nothing(struct dapl_lane *view, struct dapl_evd *evd)
 	return false;
 }
 
-static bool poll_each(struct dapl_lane *first_view, struct dapl_evd *evd)
-{
-	bool any = false;
-
-	for_each_transport (transport, transport_of(first_view->ia)->runtime)
-		any |= transport->ops.poll(&first_view[transport->index], evd);
-	return any;
-}
-
 struct lane *lane_new(struct runtime *runtime, bool for_data)
 {
 	const size_t kept = offsetof(struct lane, user);
@@ -93,7 +84,7 @@ struct lane *lane_open(struct runtime *runtime, uint32_t key_room)
 		lane_close(lane);
 		return NULL;
 	}
-	lane->poll = opened > 1 ? poll_each : runtime->transports[0].ops.poll;
+	pace_start(lane);
 	runtime->lanes[runtime->lane_count++] = lane;
 	progress_update(lane);
 	return lane;

@@ -9,6 +9,7 @@
 
 #include "base/keymap.h"
 #include "dapl_common/runtime/lock.h"
+#include "dapl_common/runtime/pace.h"
 #include "dapl_common/runtime/progress.h"
 #include "dapl_common/runtime/transport.h"
 
@@ -27,6 +28,7 @@ struct lane {
 	struct keymap local_keys, remote_keys;
 	struct dapl_lane views[DAPL_TRANSPORTS_MAX]; /* by transport */
 	struct progress progress;
+	struct pace pace;
 	struct runtime *runtime;
 	bool bare;
 

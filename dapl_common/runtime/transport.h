@@ -25,6 +25,7 @@ struct traits {
 struct transport_ops {
 	const char *name;
 	struct traits traits;
+	uint64_t flags; /* enum dapl_transport_flag */
 
 	dapl_ia_open_op *ia_open;
 	dapl_ia_close_op *ia_close;
@@ -38,6 +39,7 @@ struct transport_ops {
 	dapl_reject_op *reject;
 	dapl_disconnect_op *disconnect;
 	bool (*reaches)(struct dapl_ia *ia, const union dapl_address *to);
+	bool (*finds)(struct dapl_ia *ia, const union dapl_address *to, DAT_CONN_QUAL qual);
 	bool (*ep_busy)(struct dapl_ep *ep, pid_t *peer);
 	uint64_t (*ep_stop)(struct dapl_ep *ep);
 	void (*abandon)(struct dapl_ep *ep, struct dapl_resolution *resolution);
@@ -86,6 +88,7 @@ struct transport {
 	struct transport_ops ops;
 	struct runtime *runtime;
 	size_t index;
+	DAT_NAMED_ATTR attribute; /* of the endpoints that it serves */
 };
 
 static inline struct transport *transport_of(const struct dapl_ia *pub)

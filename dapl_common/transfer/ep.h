@@ -52,6 +52,7 @@ struct ep {
 	bool peer_failed;	/* and it is closed because it has failed */
 	DAT_EVENT_NUMBER outcome;
 	struct task established, ending;
+	struct choice *choice; /* once it has connected on an adapter with several transports */
 	struct peer_wait peer_wait;
 	void *private_data; /* DAPL_PRIVATE_DATA_MAX bytes, once it has been the active side */
 	size_t private_data_size;

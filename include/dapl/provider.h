@@ -107,6 +107,7 @@ struct dapl_lane {
 	uint32_t key_epoch; /* changes whenever a key that the lane has used stops working */
 	int wake_fd;	    /* software: lane_open may set it; see `arm` */
 	void *whole;	    /* the common layer's own */
+	bool busy;	    /* software: see DAPL_TRANSPORT_POLLS_SLOWLY */
 };
 
 struct dapl_pz {

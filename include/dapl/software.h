@@ -15,6 +15,17 @@ extern "C" {
 
 #define DAPL_TRANSPORTS_MAX 4
 
+enum dapl_transport_flag {
+	/* If its ia_open lacks a resource, the adapter goes on with the transports after it. */
+	DAPL_TRANSPORT_OPTIONAL = 1 << 0,
+	/*
+	 * Its poll makes a system call. As an adapter's last transport, it is then polled only
+	 * every 20 us while it is idle and another is not. Each of them shows that it is not idle
+	 * by the result of `poll`, and by setting the lane's `busy` when it sends.
+	 */
+	DAPL_TRANSPORT_POLLS_SLOWLY = 1 << 1,
+};
+
 struct dapl_software_transport {
 	uint32_t version; /* DAPL_INTERFACE_VERSION */
 	uint32_t size;	  /* sizeof(struct dapl_software_transport) */
@@ -89,11 +100,19 @@ struct dapl_software_transport {
 	 * answers likewise.
 	 */
 	bool (*ep_busy)(struct dapl_ep *ep, pid_t *peer);
+
+	/* ---- For one of several transports. */
+
+	/* Whether somebody listens there at this moment: see dapl_connect_pass_back. Default: no.
+	 */
+	bool (*finds)(struct dapl_ia *ia, const union dapl_address *to, DAT_CONN_QUAL qual);
+	uint64_t flags; /* enum dapl_transport_flag */
 };
 
 /*
  * Makes a provider library from pointers to one or more tables. With several, the adapter listens
- * on all, has the last one's address, and claims what all of them do. Its keys serve on each.
+ * on all, in order, has the last one's address, and claims what all of them do. Its keys serve on
+ * each. A transport's ia_open finds the address of the one before it in ia->address.
  */
 #define DAPL_SOFTWARE_PROVIDER(...)                                                                \
 	static const struct dapl_software_transport *const dapl_tables_[] = { __VA_ARGS__, NULL }; \
@@ -105,6 +124,18 @@ void dapl_software_add(const struct dapl_software_transport *const *transports,
 		       const DAT_PROVIDER_INFO *info, const char *params);
 void dapl_software_remove(const struct dapl_software_transport *const *transports,
 			  const DAT_PROVIDER_INFO *info);
+
+/*
+ * With the adapter's lock: gives up a connect that no consumer at the other end has heard of, so
+ * that a later transport makes it. ep_close follows, in place of a report. If this returns false
+ * there is none, and nothing happens. `for_now` says that only a listener was lacking.
+ */
+bool dapl_connect_pass_on(struct dapl_ep *ep, bool for_now);
+/*
+ * The same in the other direction, for a transport that has reached a listener and not yet sent the
+ * request. It is true, at most once, if one that passed the connect on for now `finds` it too.
+ */
+bool dapl_connect_pass_back(struct dapl_ep *ep);
 
 /* Work has come up that wake_fd will not announce, so call `arm` again soon. The lane is held. */
 void dapl_lane_rearm(struct dapl_lane *lane);

@@ -52,6 +52,17 @@
 #define NUDAPL_ATTR_LINK "NUDAPL_LINK"
 /* shm: "on" if large transfers can go straight between processes, or else "off: " and the cause. */
 #define NUDAPL_ATTR_SHM_DIRECT "NUDAPL_SHM_DIRECT_PATH"
+/* auto: the interface whose address it has, and why that one. */
+#define NUDAPL_ATTR_INTERFACE "NUDAPL_INTERFACE"
+#define NUDAPL_ATTR_ADDRESS_REASON "NUDAPL_ADDRESS_REASON"
+/* auto: this host's RDMA devices, which it never uses, with spaces between; absent without any. */
+#define NUDAPL_ATTR_UNUSED_DEVICES "NUDAPL_UNUSED_DEVICES"
+/*
+ * Of an endpoint: the transport that carries its connection, such as "SHM" or "TCP". From the
+ * moment that it is established until it is reset, dat_ep_query lists this both in
+ * ep_transport_specific and in ep_provider_specific. The text lasts until the adapter is closed.
+ */
+#define NUDAPL_ATTR_TRANSPORT "NUDAPL_TRANSPORT"
 
 #ifdef __cplusplus
 extern "C" {

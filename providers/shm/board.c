@@ -2,7 +2,7 @@
  * Boards: where two adapters ring each other's bells, so that no third can touch them. A lane with
  * several boards learns from the hints which to look at. A peer that spoils those delays the others
  * by some thousand polls at most, since the boards are also looked at in turn, and all of them
- * before a sleep.
+ * before a sleep. Guarded peers have no hints, and each poll looks at a few of their boards.
  */
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -12,6 +12,8 @@
 #include <dapl/kit/heap.h>
 
 #include "providers/shm/shm.h"
+
+#define GUARDED_PER_POLL 8U
 
 static struct board *board_new(struct peer *peer, struct shm_board *shared, int fd,
 			       enum side_index side)
@@ -95,7 +97,12 @@ static struct board *only_board(const struct lane *lane)
 /* The hints are not cleared while there is one board, so they hold for it when another comes. */
 static void choose_news(struct lane *lane)
 {
-	lane->news = lane->board_count == 1 ? own_groups(lane, only_board(lane)) : own_hints(lane);
+	static _Atomic uint64_t always = 1;
+
+	if (lane->board_count == 1)
+		lane->news = own_groups(lane, only_board(lane));
+	else
+		lane->news = lane->guarded_count ? &always : own_hints(lane);
 }
 
 void link_join_lane(struct link *link)
@@ -111,6 +118,8 @@ void link_join_lane(struct link *link)
 		list_append(&lane->boards[board->hint], &use->node);
 		lane->hints_in_use |= UINT64_C(1) << board->hint;
 		lane->board_count++;
+		if (peer_is_guarded(board->peer))
+			guarded_join(lane, use);
 		choose_news(lane);
 	}
 	link->claim = &board->shared->lanes[index].claims[board->side];
@@ -135,6 +144,8 @@ void link_leave_lane(struct link *link)
 	if (list_empty(&lane->boards[link->board->hint]))
 		lane->hints_in_use &= ~(UINT64_C(1) << link->board->hint);
 	lane->board_count--;
+	if (peer_is_guarded(link->peer))
+		guarded_leave(lane, use);
 	choose_news(lane);
 }
 
@@ -144,14 +155,14 @@ static void ring_lane(const struct link *link, uint32_t lane, bool urgent)
 	const struct board *board = link->board;
 	const uint32_t word = link->peer_id / 64;
 	const uint64_t hint = UINT64_C(1) << board->hint;
-	_Atomic uint64_t *hints = &link->peer->hints->lanes[lane].boards;
+	struct shm_hints *hints = link->peer->hints;
 
 	*shm_bell_word(board->shared, !board->side, lane, word) |= UINT64_C(1)
 								   << link->peer_id % 64;
 	board->shared->lanes[lane].bells[!board->side].groups |= UINT64_C(1)
 								 << word / SHM_WORDS_PER_GROUP;
-	if (!(*hints & hint))
-		*hints |= hint;
+	if (hints && !(hints->lanes[lane].boards & hint))
+		hints->lanes[lane].boards |= hint;
 	peer_wake(link->peer, lane, urgent);
 }
 
@@ -200,12 +211,25 @@ static void answer_hints(const struct lane *lane, uint64_t hints)
 	}
 }
 
+static void answer_guarded(struct lane *lane)
+{
+	for (unsigned int i = 0; i < MIN(lane->guarded_count, GUARDED_PER_POLL); i++) {
+		struct list *node = list_pop(&lane->guarded);
+
+		list_append(&lane->guarded, node);
+		answer_board(lane, container_of(node, struct board_use, guarded_node)->board);
+	}
+}
+
 void answer_news(struct lane *lane)
 {
-	if (lane->board_count == 1)
+	if (lane->board_count == 1) {
 		answer_board(lane, only_board(lane));
-	else
-		answer_hints(lane, atomic_exchange(lane->news, 0));
+		return;
+	}
+	if (*own_hints(lane))
+		answer_hints(lane, atomic_exchange(own_hints(lane), 0));
+	answer_guarded(lane);
 }
 
 void answer_some_boards(struct lane *lane)

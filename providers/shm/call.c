@@ -4,12 +4,14 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include <dapl/kit/address.h>
 #include <dapl/kit/heap.h>
 #include <dapl/kit/listener.h>
 #include <dapl/kit/log.h>
-#include <dapl/kit/socket.h>
+#include <dapl/kit/soft.h>
 
 #include "providers/shm/line.h"
+#include "providers/shm/meeting.h"
 
 enum call_stage {
 	CALL_DOWN, /* the timer will dial */
@@ -17,14 +19,17 @@ enum call_stage {
 	CALL_PRESUMING, /* to know the peer; requests go out */
 	CALL_WELCOMED,
 	CALL_GREETED,
+	CALL_VISITING,
 	CALL_OPEN,
 };
 
 struct call {
 	struct line line;
 	enum call_stage stage;
+	union dapl_address to;
 	DAT_CONN_QUAL qual;
-	bool retired; /* its listener is gone, and only has requests left to answer */
+	uint64_t listener; /* its identity, while visiting */
+	bool retired;	   /* its listener is gone, and only has requests left to answer */
 	unsigned int redials;
 	struct list attempts; /* in order; from `unsent` on they have not been sent */
 	struct list *unsent;
@@ -39,7 +44,7 @@ struct attempt {
 	struct shm_message request;
 };
 
-static struct call *call_to(struct shm *shm, DAT_CONN_QUAL qual);
+static struct call *call_to(struct shm *shm, const union dapl_address *to, DAT_CONN_QUAL qual);
 
 static void attach(struct attempt *attempt, struct call *call)
 {
@@ -70,10 +75,32 @@ static void fail(struct attempt *attempt, enum dapl_report report,
 	attempt_free(attempt);
 }
 
+/* Returns whether another transport has taken it. */
+static bool pass_on(struct attempt *attempt, bool for_now)
+{
+	if (!dapl_connect_pass_on(attempt->link->ep, for_now))
+		return false;
+	attempt_free(attempt);
+	return true;
+}
+
+/* The line has failed, and not one request on it. */
 static void fail_all(struct call *call, enum dapl_report report)
 {
-	list_for_each (node, &call->attempts)
-		fail(container_of(node, struct attempt, node), report, NULL);
+	list_for_each (node, &call->attempts) {
+		struct attempt *attempt = container_of(node, struct attempt, node);
+
+		if (!pass_on(attempt, false))
+			fail(attempt, report, NULL);
+	}
+}
+
+static void fail_as_elsewhere(struct attempt *attempt)
+{
+	log_error("%s: cannot connect: the address is another host's, or that of a process with "
+		  "another NUDAPL_SHM_DIR",
+		  attempt->link->ep->ia->name);
+	fail(attempt, DAPL_UNREACHABLE, NULL);
 }
 
 static void free_if_idle(struct call *call)
@@ -143,33 +170,46 @@ static void send_what_is_due(struct call *call)
 		fail_all(call, DAPL_FAILED);
 }
 
-static void nobody_listens(struct call *call)
+/* Whether a listener with that address would be found. */
+static bool is_within_reach(const struct shm *shm, const union dapl_address *to)
 {
+	const uint32_t host = address_marked_host(to);
+
+	if (host && !hosts_differ(host, address_marked_host(&shm->ia->address)))
+		return true;
+	return !hosts_differ(host, shm->host) &&
+	       (address_same_host(to, &shm->ia->address) || host_has_address(to));
+}
+
+/* `other` is a listener of another user, or NULL. */
+static void nobody_listens(struct call *call, const struct ucred *other)
+{
+	const struct shm *shm = call->line.shm;
 	const uint64_t now = dapl_now();
 
 	list_for_each (node, &call->attempts) {
 		struct attempt *attempt = container_of(node, struct attempt, node);
 
-		if (now >= attempt->give_up)
+		if (pass_on(attempt, true) || now < attempt->give_up)
+			continue;
+		if (other)
+			log_other_user(shm, *other);
+		if (!shm->directory || is_within_reach(shm, &attempt->request.to))
 			fail(attempt, DAPL_REFUSED, NULL);
+		else
+			fail_as_elsewhere(attempt);
 	}
-	line_hang_up(&call->line);
-	dapl_timer_start(call->line.shm->ia, &call->line.retry, now + LISTENER_RETRY);
+	dapl_timer_start(shm->ia, &call->line.retry, now + LISTENER_RETRY);
 }
 
-static void connected(struct call *call)
+static void connected(struct call *call, const struct dialling *dialling)
 {
 	struct line *line = &call->line;
-	const struct ucred other = local_credentials(line->watch.fd);
 
-	/* A listener that was root may be our user by now, and will see to that itself. */
-	if (other.uid != geteuid() && other.uid != 0) {
-		log_other_user(line->shm->ia, other);
-		fail_all(call, DAPL_REFUSED);
-		return;
-	}
-	line->pid = other.pid;
-	line->peer = peer_find(line->shm, other.pid, NULL);
+	line->watch.fd = dialling->fd;
+	line->pid = dialling->other.pid;
+	line->user = dialling->other.uid;
+	line->peer = peer_find(line->shm, line->pid, NULL);
 	call->stage = line->peer ? CALL_PRESUMING : CALL_KNOCKED;
 	if (!line->peer)
 		line_say(line->watch.fd, SHM_KNOCK);
@@ -179,21 +219,31 @@ static void connected(struct call *call)
 /* Returns false if it lacks a resource, which it has logged. */
 static bool dial(struct call *call)
 {
-	struct line *line = &call->line;
-	struct sockaddr_un name;
-	const socklen_t size = local_name(SHM_FAMILY, call->qual, &name);
+	const struct shm *shm = call->line.shm;
+	struct dialling dialling;
 
-	line->watch.fd = socket_open(AF_UNIX, SOCK_SEQPACKET);
-	if (line->watch.fd < 0)
-		return wait_for_descriptor(call);
-	if (connect(line->watch.fd, (const struct sockaddr *)&name, size) == 0)
-		connected(call);
-	else if (errno == ECONNREFUSED)
-		nobody_listens(call);
-	else if (errno == EAGAIN) /* The listener's queue is full. */
+	switch (meeting_dial(shm, &call->to, call->qual, &dialling)) {
+	case DIALLED_LISTENER:
+		connected(call, &dialling);
+		break;
+	case DIALLED_NOBODY:
+		nobody_listens(call, NULL);
+		break;
+	case DIALLED_OTHER_USER:
+		nobody_listens(call, &dialling.other);
+		break;
+	case DIALLED_BUSY:
 		dial_later(call);
-	else
+		break;
+	case DIALLED_FORBIDDEN:
+		log_print(shm->has_others ? LOG_LEVEL_INFO : LOG_LEVEL_ERROR,
+			  "%s: cannot connect through NUDAPL_SHM_DIR=%s: %m", shm->ia->name,
+			  shm->directory);
+		fail_all(call, DAPL_REFUSED);
+		break;
+	case DIALLED_FAILED:
 		return wait_for_descriptor(call);
+	}
 	return true;
 }
 
@@ -234,7 +284,7 @@ static void call_again(struct attempt *attempt)
 
 	old->retired = true;
 
-	struct call *call = call_to(old->line.shm, old->qual);
+	struct call *call = call_to(old->line.shm, &old->to, old->qual);
 	if (!call) {
 		fail(attempt, DAPL_FAILED, NULL);
 		return;
@@ -271,6 +321,9 @@ static void take_answer(struct call *call, const struct envelope *envelope, bool
 		take_accept(attempt, envelope);
 	} else if (answer->type == SHM_AGAIN) {
 		call_again(attempt);
+	} else if (answer->type == SHM_ELSEWHERE) {
+		if (!pass_on(attempt, false))
+			fail_as_elsewhere(attempt);
 	} else if (answer->type == SHM_REJECT) {
 		fail(attempt, DAPL_REJECTED,
 		     &(struct dapl_private_data){ answer->data, answer->size });
@@ -279,26 +332,47 @@ static void take_answer(struct call *call, const struct envelope *envelope, bool
 	}
 }
 
-static void take_welcome(struct call *call)
+static void visit(struct call *call, uint64_t listener)
 {
+	struct shm_message message = message_make(SHM_VISIT, (struct dapl_private_data){ 0 });
+
+	if (guarded_find(&call->line, SIDE_ACTIVE, listener))
+		message.board = call->line.board->identity;
+	line_send_early(call->line.watch.fd, &message);
+	call->listener = listener;
+	call->stage = CALL_VISITING;
+}
+
+static void take_welcome(struct call *call, const struct shm_message *welcome)
+{
+	const struct shm *shm = call->line.shm;
+
 	line_forget_peer(&call->line);
 	call->unsent = call->attempts.next;
 	call->stage = CALL_WELCOMED;
+	if (shm->directory && !((welcome->flags & SHM_OWN_USER) && shm->host &&
+				welcome->host == shm->host && user_is_own(shm, call->line.user)))
+		visit(call, welcome->listener);
 }
 
+/* Or a pair, which takes a hello's place. */
 static void take_hello(struct call *call, struct envelope *envelope, bool whole)
 {
+	struct line *line = &call->line;
+
 	if (!whole) {
 		if (!wait_for_descriptor(call))
 			fail_all(call, DAPL_FAILED);
 		return;
 	}
-	call->line.peer = peer_get(call->line.shm, envelope->fds, call->line.pid);
-	if (call->line.peer) {
+	if (call->stage == CALL_VISITING
+		    ? guarded_take(line, call->listener, envelope->fds)
+		    : (line->peer = peer_get(line->shm, envelope->fds, line->pid)) != NULL) {
 		call->stage = CALL_OPEN;
 		return;
 	}
-	log_error("%s: cannot share memory with the listener: %m", call->line.shm->ia->name);
+	log_error("%s: cannot share memory with the listener: %m", line->shm->ia->name);
+	line_forget_peer(line);
 	fail_all(call, DAPL_FAILED);
 }
 
@@ -314,17 +388,21 @@ static void take_board(struct line *line, const struct envelope *envelope, bool 
 static void take_message(struct call *call, struct envelope *envelope, bool whole)
 {
 	const struct shm_message *message = &envelope->message;
+	const bool has_met = call->line.peer && call->stage != CALL_VISITING;
 
 	if (message->type == SHM_WELCOME &&
 	    (call->stage == CALL_PRESUMING || call->stage == CALL_KNOCKED))
-		take_welcome(call);
-	else if (message->type == SHM_HELLO && call->stage == CALL_GREETED)
+		take_welcome(call, message);
+	else if ((message->type == SHM_HELLO && call->stage == CALL_GREETED) ||
+		 (message->type == SHM_PAIR && call->stage == CALL_VISITING))
 		take_hello(call, envelope, whole);
-	else if (message->type == SHM_BOARD && call->line.peer)
+	else if (message->type == SHM_KNOWN && call->stage == CALL_VISITING && call->line.peer)
+		call->stage = CALL_OPEN;
+	else if (message->type == SHM_BOARD && has_met && !peer_is_guarded(call->line.peer))
 		take_board(&call->line, envelope, whole);
 	else if (message->type == SHM_RETIRED)
 		call->retired = true;
-	else if (message->ticket && call->line.peer)
+	else if (message->ticket && has_met)
 		take_answer(call, envelope, whole);
 	else if (message->type == SHM_AGAIN)
 		dial_later(call);
@@ -364,12 +442,12 @@ static void line_ready(struct dapl_watch *watch, uint32_t events)
 	free_if_idle(call);
 }
 
-static struct call *call_to(struct shm *shm, DAT_CONN_QUAL qual)
+static struct call *call_to(struct shm *shm, const union dapl_address *to, DAT_CONN_QUAL qual)
 {
 	list_for_each (node, &shm->calls) {
 		struct call *call = container_of(node, struct call, line.node);
 
-		if (call->qual == qual && !call->retired)
+		if (call->qual == qual && address_same_host(&call->to, to) && !call->retired)
 			return call;
 	}
 
@@ -379,11 +457,29 @@ static struct call *call_to(struct shm *shm, DAT_CONN_QUAL qual)
 	call->line = (struct line){ .shm = shm,
 				    .watch = { .ready = line_ready, .fd = -1 },
 				    .retry.expired = retry_due };
+	call->to = *to;
 	call->qual = qual;
 	call->unsent = &call->attempts;
 	list_init(&call->attempts);
 	list_append(&shm->calls, &call->line.node);
 	return call;
+}
+
+/* A directory may have a listener for any address. */
+bool shm_reaches(struct dapl_ia *ia, const union dapl_address *to)
+{
+	const struct shm *shm = ia->provider;
+
+	return shm->directory || is_within_reach(shm, to);
+}
+
+bool shm_finds(struct dapl_ia *ia, const union dapl_address *to, DAT_CONN_QUAL qual)
+{
+	struct dialling dialling;
+	const enum dialled dialled = meeting_dial(ia->provider, to, qual, &dialling);
+
+	dapl_fd_close(&dialling.fd);
+	return dialled == DIALLED_LISTENER || dialled == DIALLED_BUSY;
 }
 
 DAT_RETURN shm_connect(struct dapl_ep *ep, const union dapl_address *to, DAT_CONN_QUAL qual,
@@ -392,13 +488,13 @@ DAT_RETURN shm_connect(struct dapl_ep *ep, const union dapl_address *to, DAT_CON
 	struct link *link = ep->provider;
 	struct shm *shm = link->shm;
 
-	if (!local_reaches(ep, to))
+	if (!shm->has_others && !shm->directory && !local_reaches(ep, to))
 		return DAT_SUCCESS;
 	if (!lines_prepare(shm))
 		return DAPL_NO_RESOURCE;
 
 	struct attempt *attempt = heap_zeroed(sizeof(*attempt));
-	struct call *call = attempt ? call_to(shm, qual) : NULL;
+	struct call *call = attempt ? call_to(shm, to, qual) : NULL;
 	if (!call) {
 		free(attempt);
 		return DAPL_NO_MEMORY;
@@ -410,6 +506,9 @@ DAT_RETURN shm_connect(struct dapl_ep *ep, const union dapl_address *to, DAT_CON
 	attempt->request.caller = shm->identity;
 	attempt->request.link_id = link->id;
 	attempt->request.zone = ep->pz->id;
+	attempt->request.flags = shm->has_others ? SHM_EXACT_ADDRESS : 0;
+	attempt->request.from = ep->ia->address;
+	attempt->request.to = *to;
 	link->attempt = attempt;
 
 	const bool is_first = list_empty(&call->attempts);

@@ -3,14 +3,18 @@
 #include <errno.h>
 #include <poll.h>
 #include <stdlib.h>
+#include <sys/epoll.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <dapl/kit/address.h>
 #include <dapl/kit/heap.h>
 #include <dapl/kit/listener.h>
 #include <dapl/kit/log.h>
+#include <dapl/kit/soft.h>
 
 #include "providers/shm/line.h"
+#include "providers/shm/meeting.h"
 
 /* The accepts that a caller may have unread. Each counts against the user's descriptors in flight.
  */
@@ -18,12 +22,6 @@
 
 /* How long closing the adapter waits for a caller to make room for the next reject. */
 #define CLOSING_WAIT_MS 1000
-
-/* A caller that has not yet said who it is. */
-struct visitor {
-	struct caller caller;
-	bool welcomed;
-};
 
 struct desk {
 	struct line line;
@@ -112,6 +110,7 @@ static void desk_close(struct desk *desk)
 		request_free(container_of(node, struct request, node));
 	while (!list_empty(&desk->offered))
 		container_of(list_pop(&desk->offered), struct request, node)->desk = NULL;
+	quota_note_debt(&desk->line);
 	line_hang_up(&desk->line);
 	list_remove(&desk->line.node);
 	free(desk);
@@ -126,6 +125,7 @@ static void await_ready(struct request *request, struct shm_segment *segment)
 	list_remove(&request->node);
 	list_append(&desk->unconfirmed, &request->node);
 	list_append(&desk->line.peer->accepts, &request->peer_node);
+	desk->line.unread += peer_is_guarded(desk->line.peer);
 	desk->line.pause = 0;
 }
 
@@ -178,6 +178,10 @@ static bool send_accept(struct request *request)
 	struct line *line = &request->desk->line;
 	struct shm *shm = line->shm;
 
+	if (peer_is_guarded(line->peer) && !quota_allows_descriptors(shm, line->user)) {
+		line_pause(line);
+		return false;
+	}
 	spare_release(shm);
 
 	enum sending sending = share_board(line, &request->message);
@@ -205,6 +209,18 @@ static bool send_refusals(struct desk *desk)
 	return true;
 }
 
+static void review_guarded(struct desk *desk)
+{
+	struct line *line = &desk->line;
+
+	line->deaf = line->full;
+	if (!list_empty(&desk->offered) || !list_empty(&desk->accepted) ||
+	    !list_empty(&desk->unconfirmed))
+		line->idle_since = 0;
+	else if (!line->idle_since)
+		line->idle_since = dapl_now();
+}
+
 /* It may close the desk. */
 static void send_what_is_due(struct desk *desk)
 {
@@ -220,6 +236,8 @@ static void send_what_is_due(struct desk *desk)
 			break;
 	}
 	send_refusals(desk);
+	if (peer_is_guarded(line->peer))
+		review_guarded(desk);
 	if (line->peer->dead || !line_watch(line))
 		desk_close(desk);
 }
@@ -227,6 +245,16 @@ static void send_what_is_due(struct desk *desk)
 static void retry_due(struct dapl_timer *timer)
 {
 	send_what_is_due(container_of(timer, struct desk, line.retry));
+}
+
+static bool is_for_us(const struct shm *shm, const struct shm_message *request)
+{
+	const union dapl_address *own = &shm->ia->address, *to = &request->to;
+
+	if (host_is_other(own, to) && hosts_differ(shm->host, address_marked_host(to)))
+		return false;
+	return !(request->flags & SHM_EXACT_ADDRESS) || address_same_host(own, to) ||
+	       address_is_loopback(to);
 }
 
 static bool take_request(struct desk *desk, const struct shm_message *message)
@@ -244,10 +272,15 @@ static bool take_request(struct desk *desk, const struct shm_message *message)
 	list_init(&request->peer_node);
 	list_append(&desk->offered, &request->node);
 
-	const struct dapl_caller caller = { .address = desk->line.shm->ia->address,
-					    .data = { message->data, message->size } };
+	const struct shm *shm = desk->line.shm;
+	struct dapl_caller caller = { .address = address_from(&message->from.any),
+				      .data = { message->data, message->size } };
+	if (caller.address.any.sa_family == AF_UNSPEC)
+		caller.address = shm->ia->address;
 	if (!desk->sp)
 		queue_answer(request, SHM_AGAIN, no_data);
+	else if (!is_for_us(shm, message))
+		queue_answer(request, SHM_ELSEWHERE, no_data);
 	else if (!dapl_request_arrived(desk->sp, request, &caller))
 		queue_answer(request, SHM_REFUSE, no_data);
 	return true;
@@ -272,9 +305,9 @@ static bool take_message(struct desk *desk, const struct shm_message *message)
 static void line_ready(struct dapl_watch *watch, uint32_t events)
 {
 	struct desk *desk = container_of(watch, struct desk, line.watch);
-	enum receipt receipt = RECEIPT_MESSAGE;
+	enum receipt receipt =
+		desk->line.deaf && !(events & EPOLLHUP) ? RECEIPT_NOTHING_YET : RECEIPT_MESSAGE;
 
-	(void)events;
 	for (int i = 0; i < MESSAGES_PER_TURN && receipt == RECEIPT_MESSAGE; i++) {
 		struct envelope envelope;
 
@@ -289,115 +322,32 @@ static void line_ready(struct dapl_watch *watch, uint32_t events)
 		desk_close(desk);
 }
 
-static void turn_away(struct caller *caller, enum shm_message_type type)
-{
-	line_say(caller->watch.fd, type);
-	caller_drop(caller);
-}
-
-/* Takes over the use of the peer. `first` is a request, or the hello that has to be returned. */
-static void desk_open(struct caller *caller, struct peer *peer, const struct shm_message *first)
+bool desk_open(struct line *line, struct dapl_sp *sp, const struct shm_message *first)
 {
 	struct desk *desk = heap_zeroed(sizeof(*desk));
 
-	if (!desk) {
-		peer_put(peer);
-		turn_away(caller, SHM_REFUSE);
-		return;
-	}
-	desk->sp = caller_done(caller);
-	desk->line = (struct line){ .shm = peer->shm,
-				    .peer = peer,
-				    .pid = peer->pid,
-				    .watch = { .ready = line_ready, .fd = caller->watch.fd },
-				    .retry.expired = retry_due };
+	if (!desk)
+		return false;
+	desk->sp = sp;
+	desk->line = *line;
+	desk->line.watch = (struct dapl_watch){ .ready = line_ready, .fd = line->watch.fd };
+	desk->line.retry.expired = retry_due;
 	desk->owes_hello = first->type == SHM_HELLO;
 	list_init(&desk->offered);
 	list_init(&desk->refused);
 	list_init(&desk->accepted);
 	list_init(&desk->unconfirmed);
-	list_append(&peer->shm->desks, &desk->line.node);
-	caller->watch.fd = -1;
-	caller_drop(caller);
-	if (line_watch(&desk->line) && (desk->owes_hello || take_request(desk, first)))
+	list_append(&line->shm->desks, &desk->line.node);
+	if (line_watch(&desk->line) && (first->type != SHM_REQUEST || take_request(desk, first)))
 		send_what_is_due(desk);
 	else
 		desk_close(desk);
+	return true;
 }
 
-/* Returns whether the caller is still a visitor. */
-static bool hear_visitor(struct visitor *visitor, struct envelope *envelope)
+void desk_evict(struct line *line)
 {
-	struct caller *caller = &visitor->caller;
-	struct shm *shm = caller->ia->provider;
-	const struct shm_message *message = &envelope->message;
-	const struct ucred other = local_credentials(caller->watch.fd);
-	struct peer *peer = NULL;
-
-	if (other.uid != geteuid()) {
-		log_other_user(caller->ia, other);
-	} else if (message->type == SHM_HELLO) {
-		peer = peer_get(shm, envelope->fds, other.pid);
-		if (!peer)
-			log_error("%s: refusing process %d: cannot share memory with it: %m",
-				  caller->ia->name, (int)other.pid);
-	} else if (message->type == SHM_REQUEST && !visitor->welcomed &&
-		   message->listener == shm->identity &&
-		   (peer = peer_find(shm, other.pid, &message->caller))) {
-		/* They have met. */
-	} else if (message->type == SHM_REQUEST || message->type == SHM_KNOCK) {
-		if (!visitor->welcomed)
-			line_say(caller->watch.fd, SHM_WELCOME);
-		visitor->welcomed = true;
-		return true;
-	}
-	if (peer)
-		desk_open(caller, peer, message);
-	else
-		turn_away(caller, SHM_REFUSE);
-	return false;
-}
-
-static void lack_descriptors(struct caller *caller)
-{
-	struct shm *shm = caller->ia->provider;
-
-	if (caller->listener->caller_count > 1 || lines_may_end(shm, NULL)) {
-		log_shortage(shm);
-		turn_away(caller, SHM_AGAIN);
-	} else {
-		log_error("%s: refusing a caller: cannot take its descriptors: %m", shm->ia->name);
-		turn_away(caller, SHM_REFUSE);
-	}
-}
-
-static void read_visitor(struct caller *caller)
-{
-	bool more = true;
-
-	for (int i = 0; i < MESSAGES_PER_TURN && more; i++) {
-		struct envelope envelope;
-		const enum receipt receipt =
-			message_receive(caller->ia->name, caller->watch.fd, &envelope);
-
-		more = receipt == RECEIPT_MESSAGE &&
-		       hear_visitor(container_of(caller, struct visitor, caller), &envelope);
-		if (receipt == RECEIPT_NO_ROOM) {
-			lack_descriptors(caller);
-		} else if (receipt == RECEIPT_OTHER_VERSION) {
-			turn_away(caller, SHM_MISMATCH);
-		} else if (receipt == RECEIPT_BAD || receipt == RECEIPT_CLOSED) {
-			caller_drop(caller);
-		}
-		envelope_close(&envelope);
-	}
-}
-
-DAT_RETURN shm_listen(struct dapl_ia *ia, struct dapl_sp *sp)
-{
-	if (!lines_prepare(ia->provider))
-		return DAPL_NO_RESOURCE;
-	return local_listen(ia, sp, SHM_FAMILY, sizeof(struct visitor), read_visitor);
+	desk_close(container_of(line, struct desk, line));
 }
 
 void shm_unlisten(struct dapl_ia *ia, struct dapl_sp *sp)
@@ -414,6 +364,7 @@ void shm_unlisten(struct dapl_ia *ia, struct dapl_sp *sp)
 		/* If this finds no room, each later request is told to try again. */
 		message_send(desk->line.watch.fd, &notice, NULL);
 	}
+	directory_withdraw(shm, sp);
 	listener_close(ia, sp);
 }
 
@@ -473,6 +424,7 @@ void shm_exiting(struct dapl_ia *ia)
 {
 	struct shm *shm = ia->provider;
 
+	directory_withdraw(shm, NULL);
 	list_for_each (node, &shm->desks)
 		finish_refusing(container_of(node, struct desk, line.node));
 }
@@ -482,4 +434,5 @@ void desks_close(struct shm *shm)
 	shm_exiting(shm->ia);
 	list_for_each (node, &shm->desks)
 		desk_close(container_of(node, struct desk, line.node));
+	quota_forget_debts(shm, true);
 }

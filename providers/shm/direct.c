@@ -59,6 +59,8 @@ static bool names_key(const struct shm_claim *claim, uint64_t head, uint32_t key
 /* On that link, or if there is none with that key. */
 static bool has_claim(const struct board *board, const struct link *link, uint32_t key, pid_t *pid)
 {
+	if (peer_is_guarded(board->peer))
+		return false;
 	for (uint32_t lanes = board->shared->claiming_lanes[!board->side]; lanes;
 	     lanes &= lanes - 1) {
 		const struct shm_claim *claim =

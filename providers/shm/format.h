@@ -5,6 +5,8 @@
  *   its hints, which all its peers write, and on which nothing depends;
  *   a board for each pair of adapters, and a segment for each link, which only those two write.
  *
+ * Guarded peers (guarded.c) share only the last two.
+ *
  * Any change here needs a new SHM_VERSION. A peer can change its part at any time, so a value is
  * copied before it is checked.
  */
@@ -15,7 +17,7 @@
 #include <dapl/software.h>
 
 #define SHM_MAGIC 0x6d687344U
-#define SHM_VERSION 3
+#define SHM_VERSION 4
 
 #define APART _Alignas(LINE_PAIR)
 #define SHM_LANES 32
@@ -27,6 +29,7 @@
  * A line begins KNOCK, WELCOME, HELLO, HELLO. So no descriptor waits in a socket that nobody has
  * accepted, where it would use up the user's quota. A caller that has met the listener's process
  * begins with its requests, and gets a WELCOME only if they were dropped because it was mistaken.
+ * A line between guarded peers begins KNOCK, WELCOME, VISIT, and PAIR or KNOWN.
  */
 
 #define SHM_PRIVATE_DATA 256
@@ -43,8 +46,17 @@ enum shm_message_type {
 	SHM_RETIRED, /* the service point is gone */
 	/* These two are about one request, or about all if the ticket is 0. */
 	SHM_REFUSE,
-	SHM_AGAIN, /* on a new line */
-	SHM_BOARD, /* with its descriptor, for the line's accepts from now on */
+	SHM_AGAIN,     /* on a new line */
+	SHM_BOARD,     /* with its descriptor, for the line's accepts from now on */
+	SHM_ELSEWHERE, /* the request is for another address or host */
+	SHM_VISIT,
+	SHM_PAIR,  /* with new descriptors */
+	SHM_KNOWN, /* the visit has named a board that both have */
+};
+
+enum shm_message_flag {
+	SHM_OWN_USER = 1 << 0,	    /* in a welcome: a hello may follow */
+	SHM_EXACT_ADDRESS = 1 << 1, /* in a request: it is not for the host's other addresses */
 };
 
 enum shm_descriptor {
@@ -55,15 +67,25 @@ enum shm_descriptor {
 	SHM_FD_COUNT
 };
 
+enum shm_pair_descriptor {
+	SHM_PAIR_BOARD,
+	SHM_PAIR_BELL,
+	SHM_PAIR_LIFE,
+	SHM_PAIR_COUNT
+};
+
 struct shm_message {
 	uint32_t magic;
 	uint16_t version;
 	uint16_t type;
 	uint64_t ticket;	   /* a request's, which its answer repeats */
-	uint64_t caller, listener; /* in a request: the inodes of their homes */
+	uint64_t caller, listener; /* in a request or a welcome: the inodes of their homes */
 	uint64_t board;		   /* the inode of the one that the caller has, or of the link's */
 	uint32_t link_id;	   /* the sender's bit among its bells */
 	uint32_t zone;		   /* of its endpoint */
+	uint32_t flags;
+	uint32_t host;		     /* in a welcome: the network namespace, as marks name it */
+	union dapl_address from, to; /* of a request */
 	uint32_t size;
 	uint8_t data[SHM_PRIVATE_DATA];
 };
@@ -175,6 +197,7 @@ struct shm_board {
 		struct shm_claim claims[2];
 	} lanes[SHM_LANES];
 	_Atomic uint64_t far_words[2][SHM_LANES][SHM_BELL_WORDS];
+	struct shm_lane states[2][SHM_LANES]; /* between guarded peers, in place of the homes' */
 };
 
 static inline _Atomic uint64_t *shm_bell_word(struct shm_board *board, size_t side, uint32_t lane,

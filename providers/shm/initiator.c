@@ -148,7 +148,8 @@ static bool write_record(struct link *link, const struct dapl_work *work)
 		return false;
 	if (unlikely(link->suspect))
 		flags |= SHM_SUSPECT;
-	if (!done && work->length >= LARGE && load_relaxed(&link->theirs->can_reach))
+	if (!done && work->length >= LARGE && !peer_is_guarded(link->peer) &&
+	    load_relaxed(&link->theirs->can_reach))
 		return write_large(link, slot, work, flags);
 
 	const uint32_t length = piece_length(work->length - done, PIECE);
@@ -319,6 +320,7 @@ DAT_RETURN shm_post(struct dapl_ep *ep, struct dapl_work *work)
 {
 	struct link *link = ep->provider;
 
+	ep->lane->busy = true;
 	if (unlikely((work->flags & ~DAT_COMPLETION_SUPPRESS_FLAG) || !link->transmitting ||
 		     link->next_work + 1 != ep->requests.tail))
 		return transmit(link);

@@ -4,7 +4,6 @@
 #include <fcntl.h>
 #include <sys/epoll.h>
 #include <sys/param.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <dapl/kit/log.h>
@@ -12,19 +11,26 @@
 #define PAUSE_MIN DAPL_MILLISECONDS(1)
 #define PAUSE_MAX DAPL_MILLISECONDS(250)
 
-void log_other_user(const struct dapl_ia *ia, struct ucred other)
+void log_other_user(const struct shm *shm, struct ucred other)
 {
-	log_warn("%s: refusing a connection with process %d of another user (uid %u)", ia->name,
-		 (int)other.pid, (unsigned int)other.uid);
+	log_print(shm->has_others ? LOG_LEVEL_INFO : LOG_LEVEL_WARN,
+		  "%s: refusing a connection with process %d of another user (uid %u)%s",
+		  shm->ia->name, (int)other.pid, (unsigned int)other.uid,
+		  shm->has_others ? " in shared memory" : "; NUDAPL_SHM_DIR lets users meet");
+}
+
+void line_send_early(int socket, const struct shm_message *message)
+{
+	/* Both ends then see a hang-up, and the caller tries again. */
+	if (!message_send(socket, message, NULL))
+		shutdown(socket, SHUT_RDWR);
 }
 
 void line_say(int socket, enum shm_message_type type)
 {
 	const struct shm_message message = message_make(type, (struct dapl_private_data){ 0 });
 
-	/* Both ends then see a hang-up, and the caller tries again. */
-	if (!message_send(socket, &message, NULL))
-		shutdown(socket, SHUT_RDWR);
+	line_send_early(socket, &message);
 }
 
 bool line_send(struct line *line, const struct shm_message *message, const int *fds)
@@ -49,7 +55,7 @@ bool line_send_hello(struct line *line)
 
 bool line_watch(struct line *line)
 {
-	const uint32_t events = EPOLLIN | (line->full ? EPOLLOUT : 0);
+	const uint32_t events = (line->deaf ? 0 : EPOLLIN) | (line->full ? EPOLLOUT : 0);
 
 	if (line->watch.started && events == line->events)
 		return true;
@@ -126,14 +132,9 @@ void spare_reserve(struct shm *shm)
 
 static int open_own_process(const struct shm *shm)
 {
-	int fd = -1;
+	const int fd = process_descriptor(shm, getpid());
 
-#ifdef SYS_pidfd_open
-	/* Old versions of valgrind complain of the call. */
-	if (!shm->under_valgrind)
-		fd = (int)syscall(SYS_pidfd_open, getpid(), 0);
-#endif
-	return dapl_fd_own(fd >= 0 ? fd : fcntl(shm->fds[SHM_FD_LIFE], F_DUPFD_CLOEXEC, 0));
+	return fd >= 0 ? fd : dapl_fd_own(fcntl(shm->fds[SHM_FD_LIFE], F_DUPFD_CLOEXEC, 0));
 }
 
 /* The pipe outlives us in a child that ran no fork handlers; a pidfd does not. */

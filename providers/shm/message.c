@@ -14,6 +14,8 @@ union control {
 
 static size_t descriptor_count(uint16_t type)
 {
+	if (type == SHM_PAIR)
+		return SHM_PAIR_COUNT;
 	return type == SHM_HELLO ? SHM_FD_COUNT : type == SHM_ACCEPT || type == SHM_BOARD;
 }
 

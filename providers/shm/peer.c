@@ -5,6 +5,7 @@
 #include <sys/epoll.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <dapl/kit/log.h>
@@ -13,13 +14,13 @@
 
 bool peer_has_died(const struct peer *peer)
 {
-	struct pollfd signs[] = { { .fd = peer->life.fd },
+	struct pollfd signs[] = { { .fd = peer->life.fd, .events = POLLRDHUP },
 				  { .fd = peer->process.fd, .events = POLLIN } };
 
 	return peer->dead || poll(signs, ARRAY_SIZE(signs), 0) > 0;
 }
 
-static void sign_of_death(struct peer *peer)
+void peer_check_life(struct peer *peer)
 {
 	if (!peer_has_died(peer))
 		return;
@@ -35,13 +36,13 @@ static void sign_of_death(struct peer *peer)
 static void pipe_hung_up(struct dapl_watch *watch, uint32_t events)
 {
 	(void)events;
-	sign_of_death(container_of(watch, struct peer, life));
+	peer_check_life(container_of(watch, struct peer, life));
 }
 
 static void process_ended(struct dapl_watch *watch, uint32_t events)
 {
 	(void)events;
-	sign_of_death(container_of(watch, struct peer, process));
+	peer_check_life(container_of(watch, struct peer, process));
 }
 
 static bool probe(const struct peer *peer)
@@ -60,15 +61,23 @@ static bool probe(const struct peer *peer)
 	return false;
 }
 
-static int take(int *fd)
+int process_descriptor(const struct shm *shm, pid_t pid)
 {
-	const int taken = *fd;
+	int fd = -1;
 
-	*fd = -1;
-	return taken;
+#ifdef SYS_pidfd_open
+	dapl_fd_guard_begin();
+	/* Old versions of valgrind complain of the call. */
+	if (!shm->under_valgrind)
+		fd = dapl_fd_own((int)syscall(SYS_pidfd_open, pid, 0));
+	dapl_fd_guard_end();
+#else
+	(void)shm, (void)pid;
+#endif
+	return fd;
 }
 
-static struct peer *peer_new(struct shm *shm, int *fds, pid_t pid, uint64_t identity)
+struct peer *peer_new(struct shm *shm, pid_t pid, uint64_t identity)
 {
 	struct peer *peer = malloc(sizeof(*peer));
 
@@ -76,11 +85,10 @@ static struct peer *peer_new(struct shm *shm, int *fds, pid_t pid, uint64_t iden
 		return NULL;
 	*peer = (struct peer){
 		.shm = shm,
-		.home = memory_map(fds[SHM_FD_HOME], sizeof(*peer->home), SHARED_READ_ONLY),
-		.hints = memory_map(fds[SHM_FD_HINTS], sizeof(*peer->hints), SHARED_READ_WRITE),
+		.bell = -1,
 		.pid = pid,
-		.life = { .ready = pipe_hung_up, .fd = take(&fds[SHM_FD_LIFE]) },
-		.process = { .ready = process_ended, .fd = take(&fds[SHM_FD_PROCESS]) },
+		.life = { .ready = pipe_hung_up, .fd = -1 },
+		.process = { .ready = process_ended, .fd = -1 },
 		.wake_retry.expired = peer_wake_again,
 		.identity = identity,
 		.users = 1,
@@ -89,12 +97,26 @@ static struct peer *peer_new(struct shm *shm, int *fds, pid_t pid, uint64_t iden
 	list_init(&peer->boards);
 	list_init(&peer->accepts);
 	list_append(&shm->peers, &peer->node);
+	return peer;
+}
+
+static struct peer *peer_map(struct shm *shm, int *fds, pid_t pid, uint64_t identity)
+{
+	struct peer *peer = peer_new(shm, pid, identity);
+
+	if (!peer)
+		return NULL;
+	peer->home = memory_map(fds[SHM_FD_HOME], sizeof(*peer->home), SHARED_READ_ONLY);
+	peer->hints = memory_map(fds[SHM_FD_HINTS], sizeof(*peer->hints), SHARED_READ_WRITE);
+	peer->life.fd = descriptor_take(&fds[SHM_FD_LIFE]);
+	peer->process.fd = descriptor_take(&fds[SHM_FD_PROCESS]);
 	if (!peer->home || !peer->hints || !peer_can_be_woken(peer) ||
 	    dapl_watch_start(shm->ia, &peer->life, 0) ||
 	    dapl_watch_start(shm->ia, &peer->process, EPOLLIN)) {
 		peer_put(peer);
 		return NULL;
 	}
+	peer->lanes = peer->home->lanes;
 	peer->reachable = shm->direct && !peer->home->keeps_out && probe(peer);
 	return peer;
 }
@@ -113,12 +135,12 @@ struct peer *peer_get(struct shm *shm, int *fds, pid_t pid)
 	list_for_each (node, &shm->peers) {
 		struct peer *peer = container_of(node, struct peer, node);
 
-		if (peer->identity == home.st_ino && !peer->dead) {
+		if (peer->identity == home.st_ino && !peer->dead && !peer_is_guarded(peer)) {
 			peer->users++;
 			return peer;
 		}
 	}
-	return peer_new(shm, fds, pid, home.st_ino);
+	return peer_map(shm, fds, pid, home.st_ino);
 }
 
 struct peer *peer_find(struct shm *shm, pid_t pid, const uint64_t *identity)
@@ -126,7 +148,8 @@ struct peer *peer_find(struct shm *shm, pid_t pid, const uint64_t *identity)
 	list_for_each (node, &shm->peers) {
 		struct peer *peer = container_of(node, struct peer, node);
 
-		if (pid && peer->pid == pid && (!identity || peer->identity == *identity)) {
+		if (pid && peer->pid == pid && !peer_is_guarded(peer) &&
+		    (!identity || peer->identity == *identity)) {
 			peer->users++;
 			return peer;
 		}
@@ -141,6 +164,7 @@ void peer_put(struct peer *peer)
 	dapl_timer_stop(peer->shm->ia, &peer->wake_retry);
 	dapl_watch_stop(peer->shm->ia, &peer->life);
 	dapl_watch_stop(peer->shm->ia, &peer->process);
+	dapl_fd_close(&peer->bell);
 	dapl_fd_close(&peer->life.fd);
 	dapl_fd_close(&peer->process.fd);
 	if (peer->home)

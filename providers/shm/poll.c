@@ -207,9 +207,17 @@ void shm_recv_ready(struct dapl_ep *ep)
 		dapl_lane_rearm(ep->lane);
 }
 
+static void publish(const struct lane *lane)
+{
+	if (lane->guarded_count)
+		guarded_publish(lane);
+}
+
 void shm_set_polled(struct dapl_lane *pub, bool polled)
 {
 	struct lane *lane = pub->provider;
+	const bool changes =
+		polled != lane->polling || (polled && load_relaxed(&lane->shared->alarm));
 
 	if (polled)
 		store_relaxed(&lane->shared->alarm, SHM_AWAKE);
@@ -217,6 +225,8 @@ void shm_set_polled(struct dapl_lane *pub, bool polled)
 		store_relaxed(&lane->shared->polling, polled);
 	lane->polling = polled;
 	lane->eager = false;
+	if (changes)
+		publish(lane);
 }
 
 uint64_t shm_arm(struct dapl_lane *pub, bool eager)
@@ -229,6 +239,7 @@ uint64_t shm_arm(struct dapl_lane *pub, bool eager)
 	/* Pairs with peer_wake(): either it sees this, or the poll sees its bell. */
 	atomic_store(&lane->shared->alarm, ++lane->alarms << SHM_SLEEP_BITS |
 						   (eager ? SHM_WAKE_ALWAYS : SHM_WAKE_IF_URGENT));
+	publish(lane);
 	lane->eager = eager;
 	answer_all_boards(lane);
 	shm_poll(pub, NULL);
@@ -247,7 +258,11 @@ void shm_woken(struct dapl_lane *pub)
 	struct lane *lane = pub->provider;
 
 	store_relaxed(&lane->shared->alarm, SHM_AWAKE);
-	wake_socket_clear(pub->wake_fd);
+	publish(lane);
+	if (lane->shm->directory)
+		guarded_clear(lane);
+	else
+		wake_socket_clear(lane->socket);
 	answer_all_boards(lane);
 	shm_poll(pub, NULL);
 }
@@ -257,7 +272,9 @@ void shm_lane_close(struct dapl_lane *pub)
 	struct lane *lane = pub->provider;
 
 	lane->shm->lanes[pub->index] = NULL;
-	dapl_fd_close(&pub->wake_fd);
+	if (pub->wake_fd != lane->socket)
+		dapl_fd_close(&pub->wake_fd);
+	dapl_fd_close(&lane->socket);
 	free(lane->links);
 	free(lane);
 }
@@ -275,11 +292,14 @@ DAT_RETURN shm_lane_open(struct dapl_lane *pub)
 	lane->news = &shm->hints->lanes[pub->index].boards;
 	list_init(&lane->active);
 	list_init(&lane->awaiting);
+	list_init(&lane->guarded);
 	for (size_t i = 0; i < SHM_HINTS; i++)
 		list_init(&lane->boards[i]);
 	pub->provider = lane;
 	shm->lanes[pub->index] = lane;
-	pub->wake_fd = wake_socket_open(shm, &lane->shared->socket_id);
+	lane->socket = wake_socket_open(shm, &lane->shared->socket_id);
+	pub->wake_fd =
+		shm->directory && lane->socket >= 0 ? guarded_wake_fd(lane->socket) : lane->socket;
 	if (pub->wake_fd < 0)
 		log_error("%s: cannot create the adapter's descriptors: %m", pub->ia->name);
 	else if (links_make_room(&lane->links, &lane->link_slots, shm->link_slots))

@@ -11,6 +11,7 @@
 #include <dapl/kit/valgrind.h>
 
 #include "providers/shm/line.h"
+#include "providers/shm/meeting.h"
 
 static void shm_close(struct dapl_ia *ia)
 {
@@ -18,6 +19,7 @@ static void shm_close(struct dapl_ia *ia)
 
 	desks_close(shm);
 	spare_release(shm);
+	dapl_timer_stop(ia, &shm->self.wake_retry);
 	if (shm->home)
 		munmap(shm->home, sizeof(*shm->home));
 	if (shm->hints)
@@ -27,6 +29,7 @@ static void shm_close(struct dapl_ia *ia)
 	dapl_fd_close(&shm->life_fd);
 	dapl_watch_stop(ia, &shm->alerts);
 	dapl_fd_close(&shm->alerts.fd);
+	free(shm->directory);
 	free(shm->links);
 	free(shm);
 }
@@ -47,6 +50,16 @@ static bool open_descriptors(struct shm *shm)
 	return random_fill(&shm->home->token, sizeof(shm->home->token)) && alerts_open(shm);
 }
 
+/* Beside other transports, it has been given one. */
+static void choose_address(const struct shm *shm)
+{
+	if (shm->has_others)
+		return;
+	host_loopback_address(&shm->ia->address);
+	if (shm->directory)
+		address_mark(&shm->ia->address, host_identity_of(shm->directory));
+}
+
 static DAT_RETURN shm_open_adapter(struct dapl_ia *ia)
 {
 	struct shm *shm = heap_zeroed(sizeof(*shm));
@@ -58,14 +71,24 @@ static DAT_RETURN shm_open_adapter(struct dapl_ia *ia)
 			     .life_fd = -1,
 			     .spare_fd = -1,
 			     .alerts.fd = -1,
-			     .under_valgrind = under_valgrind() };
+			     .under_valgrind = under_valgrind(),
+			     .has_others = ia->address.any.sa_family != AF_UNSPEC,
+			     .host = host_identity() };
 	/* valgrind sees only what the process itself writes. */
 	shm->direct = setting_number(SETTING_SHM_DIRECT) && !shm->under_valgrind;
 	list_init(&shm->boards);
 	list_init(&shm->peers);
 	list_init(&shm->calls);
 	list_init(&shm->desks);
+	list_init(&shm->entries);
+	list_init(&shm->debts);
 	ia->provider = shm;
+
+	const DAT_RETURN status = directory_open(shm);
+	if (status) {
+		shm_close(ia);
+		return status;
+	}
 	if (!open_descriptors(shm) || !random_fill(&shm->proof, sizeof(shm->proof))) {
 		log_error("%s: cannot create the adapter's shared memory and descriptors: %m",
 			  ia->name);
@@ -76,9 +99,13 @@ static DAT_RETURN shm_open_adapter(struct dapl_ia *ia)
 	shm->home->proof = shm->proof;
 	shm->home->proof_address = (uintptr_t)&shm->proof;
 	shm->home->keeps_out = shm->under_valgrind;
+	shm->self = (struct peer){ .shm = shm,
+				   .lanes = shm->home->lanes,
+				   .home = shm->home,
+				   .wake_retry.expired = peer_wake_again };
 	tracing_open(shm);
 
-	host_loopback_address(&ia->address);
+	choose_address(shm);
 	ia->features = SOFT_FEATURES | DAPL_FEATURE_REMOTE_ERRORS | DAPL_FEATURE_LANES;
 	ia->max_request_data = SHM_PRIVATE_DATA;
 	ia->max_accept_data = SHM_PRIVATE_DATA;
@@ -90,9 +117,9 @@ static DAT_RETURN shm_open_adapter(struct dapl_ia *ia)
 	return DAT_SUCCESS;
 }
 
-static const struct dapl_software_transport transport = {
+const struct dapl_software_transport dapl_shm_transport = {
 	.version = DAPL_INTERFACE_VERSION,
-	.size = sizeof(transport),
+	.size = sizeof(dapl_shm_transport),
 	.name = "SHM",
 	.ia_open = shm_open_adapter,
 	.ia_close = shm_close,
@@ -119,9 +146,12 @@ static const struct dapl_software_transport transport = {
 	.key_busy = direct_key_busy,
 	.ep_busy = link_busy,
 	.exiting = shm_exiting,
+	.reaches = shm_reaches,
+	.finds = shm_finds,
+	.flags = DAPL_TRANSPORT_OPTIONAL,
 };
 
-DAPL_SOFTWARE_PROVIDER(&transport)
+DAPL_SOFTWARE_PROVIDER(&dapl_shm_transport)
 
 int dat_provider_discover(const char *wanted, DAT_ADAPTER_FOUND_FUNC found, void *context)
 {

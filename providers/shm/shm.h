@@ -12,6 +12,29 @@
 #define MAPPINGS_PER_PEER 16
 #define CACHE_LINE 64U
 
+/* Another adapter, shared by all links to it. Lanes use its memory and what is atomic. */
+struct peer {
+	struct shm *shm;
+	const struct shm_lane *lanes;
+	const struct shm_home *home; /* NULL if it is guarded, and so are its hints */
+	struct shm_hints *hints;
+	int bell;		/* if it is guarded */
+	uid_t user;		/* likewise */
+	_Atomic pid_t pid;	/* 0 if it has none here, or is dead */
+	_Atomic bool reachable; /* by process_vm_writev */
+	bool dead;
+	struct dapl_watch life, process;
+	uint64_t identity;
+	unsigned int users;
+	struct list node, links, boards;
+	struct list accepts; /* the requests that await its READY */
+
+	_Atomic uint32_t woken_for[SHM_LANES]; /* the value of that lane's alarm */
+	_Atomic uint32_t unwoken;	       /* lanes whose datagram could not be sent */
+	struct dapl_timer wake_retry;
+	_Atomic uint64_t wake_pause;
+};
+
 /* Under the adapter's lock, apart from what is fixed once it is open. */
 struct shm {
 	struct dapl_ia *ia;
@@ -24,12 +47,18 @@ struct shm {
 	bool under_valgrind;
 	bool direct; /* may touch its peers' memory */
 	uint64_t proof;
+	bool has_others;     /* transports, which take what it cannot serve */
+	uint32_t host;	     /* its network namespace, as marks name it */
+	char *directory;     /* in which it meets its peers, or NULL */
+	uid_t unmapped_user; /* with a directory: how those of other user namespaces appear */
+	struct peer self;    /* by which one lane wakes another */
 
 	struct lane *lanes[SHM_LANES];
 	struct list peers, boards, calls, desks;
-	uint64_t attempts;   /* made so far */
-	int shortage;	     /* the errno that last delayed a handshake */
-	struct link **links; /* by id */
+	struct list entries, debts; /* directory.c's and quota.c's */
+	uint64_t attempts;	    /* made so far */
+	int shortage;		    /* the errno that last delayed a handshake */
+	struct link **links;	    /* by id */
 	uint32_t link_slots, first_free_link;
 	_Atomic uint32_t key_count;
 };
@@ -47,6 +76,9 @@ struct lane {
 	struct dapl_lane *pub;
 	struct shm *shm;
 	struct shm_lane *shared;
+	int socket;	     /* which is its wake_fd, unless there is a directory */
+	struct list guarded; /* uses of boards */
+	unsigned int guarded_count;
 	struct link **links; /* by id; NULL for those of other lanes */
 	uint32_t link_slots;
 	unsigned int board_count;
@@ -63,26 +95,6 @@ struct mapping {
 	uint64_t length;
 };
 
-/* Another adapter, shared by all links to it. Lanes use its memory and what is atomic. */
-struct peer {
-	struct shm *shm;
-	const struct shm_home *home;
-	struct shm_hints *hints;
-	_Atomic pid_t pid;	/* 0 if it has none here, or is dead */
-	_Atomic bool reachable; /* by process_vm_writev */
-	bool dead;
-	struct dapl_watch life, process;
-	uint64_t identity;
-	unsigned int users;
-	struct list node, links, boards;
-	struct list accepts; /* the requests that await its READY */
-
-	_Atomic uint32_t woken_for[SHM_LANES]; /* the value of that lane's alarm */
-	_Atomic uint32_t unwoken;	       /* lanes whose datagram could not be sent */
-	struct dapl_timer wake_retry;
-	_Atomic uint64_t wake_pause;
-};
-
 enum side_index {
 	SIDE_ACTIVE,
 	SIDE_PASSIVE,
@@ -91,7 +103,7 @@ enum side_index {
 /* A lane's use of a board, under that lane's lock. */
 struct board_use {
 	struct board *board;
-	struct list node;
+	struct list node, guarded_node;
 	unsigned int links;
 	struct mapping *mappings; /* MAPPINGS_PER_PEER of them, once there is one */
 	unsigned int next_mapping;
@@ -215,8 +227,27 @@ static inline enum access access_at_target(uint8_t op)
 	return op == DAPL_OP_READ ? ACCESS_READ : ACCESS_WRITE;
 }
 
+/* provider.c. The auto provider uses this too. */
+
+extern const struct dapl_software_transport dapl_shm_transport;
+
 /* peer.c */
 
+static inline bool peer_is_guarded(const struct peer *peer)
+{
+	return !peer->home;
+}
+
+static inline int descriptor_take(int *fd)
+{
+	const int taken = *fd;
+
+	*fd = -1;
+	return taken;
+}
+
+/* One that has no memory and no descriptors yet, with one use. */
+struct peer *peer_new(struct shm *shm, pid_t pid, uint64_t identity);
 /* Finds or makes the peer that sent these descriptors, taking those it needs. NULL on failure. */
 struct peer *peer_get(struct shm *shm, int *fds, pid_t pid);
 /* Takes a use of a living peer in this process: that with the identity, or any if it is NULL. */
@@ -224,6 +255,29 @@ struct peer *peer_find(struct shm *shm, pid_t pid, const uint64_t *identity);
 void peer_put(struct peer *peer);
 /* Asks the kernel, and so knows before the adapter's thread does. */
 bool peer_has_died(const struct peer *peer);
+/* Ends its links if it has. */
+void peer_check_life(struct peer *peer);
+/* An owned pidfd, or -1. */
+int process_descriptor(const struct shm *shm, pid_t pid);
+
+/* guarded.c. line.h has its part in the handshake. */
+
+/* Whether that user is certainly ours. */
+bool user_is_own(const struct shm *shm, uid_t user);
+/*
+ * Whether descriptors can be sent to the socket. Closing one can block for as long as its sender
+ * likes. Linux before 6.16 always admits them.
+ */
+void descriptors_admit(int socket, bool admitted);
+/* Sends a lane's number. Sets errno on failure. */
+bool guarded_signal(int socket, uint32_t lane);
+/* A lane's wake_fd that stands for this socket and its guarded peers' bells, or -1. */
+int guarded_wake_fd(int socket);
+void guarded_clear(const struct lane *lane);
+/* Follows a change of the lane's `alarm` or `polling`. */
+void guarded_publish(const struct lane *lane);
+void guarded_join(struct lane *lane, struct board_use *use);
+void guarded_leave(struct lane *lane, struct board_use *use);
 
 /* wake.c: the datagrams that wake a peer's lanes and its thread. */
 
@@ -260,7 +314,7 @@ void answer_all_boards(struct lane *lane);
 
 static inline const struct shm_lane *peer_lane(const struct link *link)
 {
-	return &link->peer->home->lanes[load_relaxed(&link->theirs->lane) % SHM_LANES];
+	return &link->peer->lanes[load_relaxed(&link->theirs->lane) % SHM_LANES];
 }
 
 /* Whether the peer will notice a change without being told. */
@@ -279,13 +333,18 @@ static inline void link_notify(const struct link *link, bool urgent)
 
 /* call.c */
 
+bool shm_reaches(struct dapl_ia *ia, const union dapl_address *to);
+bool shm_finds(struct dapl_ia *ia, const union dapl_address *to, DAT_CONN_QUAL qual);
 DAT_RETURN shm_connect(struct dapl_ep *ep, const union dapl_address *to, DAT_CONN_QUAL qual,
 		       struct dapl_private_data data);
 void attempt_cancel(struct attempt *attempt);
 
-/* desk.c */
+/* visitor.c */
 
 DAT_RETURN shm_listen(struct dapl_ia *ia, struct dapl_sp *sp);
+
+/* desk.c */
+
 void shm_unlisten(struct dapl_ia *ia, struct dapl_sp *sp);
 void shm_accept(struct dapl_ep *ep, void *request, struct dapl_private_data data);
 void shm_reject(struct dapl_ia *ia, void *request, const struct dapl_private_data *data);
@@ -428,6 +487,8 @@ static inline const struct shm_key *peer_key(const struct link *link, uint32_t k
 /* A guess, without any check: a target that polls is quicker than a system call. */
 static inline bool direct_is_better(const struct link *link, const struct dapl_work *work)
 {
+	if (peer_is_guarded(link->peer))
+		return false;
 	if (link->direct_turns || !load_relaxed(&peer_lane(link)->polling))
 		return true;
 	return load_relaxed(&link->peer->home->backed_keys) &&

@@ -43,6 +43,8 @@ static ALWAYS_INLINE enum outcome move(struct link *link, const struct shm_heade
 	if (unlikely(offset > header->total))
 		return nonsense(link);
 	if (unlikely(header->flags & (SHM_LARGE | SHM_SUSPECT))) {
+		if (peer_is_guarded(link->peer))
+			return nonsense(link);
 		if (header->flags & SHM_LARGE)
 			return large_serve(link, header, slot, local);
 		if (!span_allows(local, 0, header->total, access_at_target(header->op)))

@@ -100,16 +100,18 @@ bool peer_can_be_woken(const struct peer *peer)
 /* A socket that is gone is noticed with its adapter. A full one cannot be told from our own. */
 static bool wake_lane(const struct peer *peer, uint32_t lane)
 {
-	const struct shm_wake wake = { peer->home->token, lane };
+	const bool sent = peer_is_guarded(peer)
+				  ? guarded_signal(peer->bell, lane)
+				  : send_to(peer->shm, peer->lanes[lane].socket_id,
+					    (struct shm_wake){ peer->home->token, lane });
 
-	return send_to(peer->shm, peer->home->lanes[lane].socket_id, wake) ||
-	       (errno != EAGAIN && errno != ENOMEM && errno != ENOBUFS);
+	return sent || (errno != EAGAIN && errno != ENOMEM && errno != ENOBUFS);
 }
 
 void peer_wake(struct peer *peer, uint32_t lane, bool urgent)
 {
 	/* Pairs with the store in shm_arm(). */
-	const uint32_t alarm = atomic_load(&peer->home->lanes[lane].alarm);
+	const uint32_t alarm = atomic_load(&peer->lanes[lane].alarm);
 	const uint32_t sleep = alarm % (1U << SHM_SLEEP_BITS);
 
 	if (sleep < (urgent ? SHM_WAKE_IF_URGENT : SHM_WAKE_ALWAYS) ||
@@ -131,8 +133,7 @@ void peer_wake_again(struct dapl_timer *timer)
 	for (uint32_t lanes = atomic_exchange(&peer->unwoken, 0); lanes; lanes &= lanes - 1) {
 		const uint32_t lane = (uint32_t)__builtin_ctz(lanes);
 
-		if (peer->home->lanes[lane].alarm == peer->woken_for[lane] &&
-		    !wake_lane(peer, lane))
+		if (peer->lanes[lane].alarm == peer->woken_for[lane] && !wake_lane(peer, lane))
 			failed |= UINT32_C(1) << lane;
 	}
 	if (!failed)
@@ -145,12 +146,16 @@ void peer_wake_again(struct dapl_timer *timer)
 /* One that is lost costs no more than the target's own timer takes. */
 void link_alert(const struct link *link)
 {
-	const struct shm_home *home = link->peer->home;
-	const struct shm_lane *lane = peer_lane(link);
+	const struct peer *peer = link->peer;
+	const uint32_t lane = (uint32_t)(peer_lane(link) - peer->lanes);
 
-	if (load_relaxed(&lane->polling))
-		send_to(link->shm, home->thread_socket_id,
-			(struct shm_wake){ home->token, (uint32_t)(lane - home->lanes) });
+	if (!load_relaxed(&peer->lanes[lane].polling))
+		return;
+	if (peer_is_guarded(peer))
+		guarded_signal(peer->life.fd, lane);
+	else
+		send_to(link->shm, peer->home->thread_socket_id,
+			(struct shm_wake){ peer->home->token, lane });
 }
 
 static void alert_ready(struct dapl_watch *watch, uint32_t events)

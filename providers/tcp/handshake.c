@@ -11,6 +11,7 @@
 #include <dapl/kit/reject.h>
 #include <dapl/kit/soft.h>
 
+#include "providers/tcp/addressee.h"
 #include "providers/tcp/mpa.h"
 #include "providers/tcp/tcp.h"
 
@@ -26,7 +27,7 @@ struct handshake {
 	struct dapl_watch watch;
 	struct mpa request;
 	struct mpa_reader reader;
-	uint8_t data[UINT8_MAX];
+	uint8_t data[ADDRESSED_SIZE];
 };
 
 struct request {
@@ -184,6 +185,10 @@ static void dialled(struct dialer *dialer, int fd, enum dapl_report failure)
 		give_up(link, failure, NULL);
 		return;
 	}
+	if (dapl_connect_pass_back(link->ep)) {
+		handshake_end(link);
+		return;
+	}
 
 	const union dapl_address local = socket_local_address(fd);
 	link->ep->local_port = address_port(&local);
@@ -228,6 +233,8 @@ static void reply_ready(struct dapl_watch *watch, uint32_t events)
 		give_up(link, DAPL_REFUSED, NULL);
 	else if (!(reply.flags & MPA_REJECT))
 		accepted(handshake, &reply);
+	else if (addressee_was_wrong(link->ep->ia, &handshake->dialer.to, reply.data))
+		give_up(link, DAPL_UNREACHABLE, NULL);
 	else
 		give_up(link, reject_unwrap(&reply.data) ? DAPL_REJECTED : DAPL_REFUSED,
 			&reply.data);
@@ -239,11 +246,7 @@ DAT_RETURN tcp_connect(struct dapl_ep *ep, const union dapl_address *to, DAT_CON
 	struct link *link = ep->provider;
 	const union dapl_address address = address_with_port(to, port_of_qualifier(qual));
 
-	if (host_is_other(&ep->ia->address, to)) {
-		log_error("%s: cannot connect: that is the loopback address of another host or "
-			  "network "
-			  "namespace; use the adapters tcp-NETDEV",
-			  ep->ia->name);
+	if (!addressee_may_be_reached(ep->ia, link->tcp->host, to)) {
 		dapl_connection_report(ep, DAPL_UNREACHABLE, NULL);
 		return DAT_SUCCESS;
 	}
@@ -259,10 +262,8 @@ DAT_RETURN tcp_connect(struct dapl_ep *ep, const union dapl_address *to, DAT_CON
 		.revision = REVISION,
 		.ird = (uint16_t)(MPA_IRD_PEER_TO_PEER | MAX(ep->reads_in, 1)),
 		.ord = (uint16_t)(MPA_ORD_READY_WRITE | MPA_ORD_READY_READ | MAX(ep->reads_out, 1)),
-		.data = { handshake->data, data.size },
+		.data = addressee_add(to, data, handshake->data),
 	};
-	if (data.size)
-		memcpy(handshake->data, data.bytes, data.size);
 
 	const DAT_RETURN status = dialer_start(&handshake->dialer, ep->ia, &address, dialled);
 	if (status)
@@ -302,20 +303,27 @@ static struct mpa reply_to(const struct mpa *request, uint32_t reads_in, uint32_
 }
 
 /* Some callers judge the two words before they look at the flag, so they are as in an accept. */
-void tcp_reject(struct dapl_ia *ia, void *context, const struct dapl_private_data *data)
+static void refuse(struct request *request, struct dapl_private_data data)
 {
-	struct request *request = context;
+	const struct dapl_ia *ia = request->caller.ia;
 	const struct mpa *theirs = &request->frame;
-	uint8_t room[UINT8_MAX];
 	struct mpa reply = reply_to(
 		theirs,
 		MIN(theirs->ord & MPA_DEPTH_MASK, (uint32_t)ia->attr.max_rdma_read_per_ep_in),
 		MIN(theirs->ird & MPA_DEPTH_MASK, (uint32_t)ia->attr.max_rdma_read_per_ep_out),
-		reject_wrap(data, room));
+		data);
 
 	reply.flags |= MPA_REJECT;
 	mpa_send(request->caller.watch.fd, MPA_REPLY_KEY, &reply);
 	caller_drop(&request->caller);
+}
+
+void tcp_reject(struct dapl_ia *ia, void *request, const struct dapl_private_data *data)
+{
+	uint8_t room[UINT8_MAX];
+
+	(void)ia;
+	refuse(request, reject_wrap(data, room));
 }
 
 static void read_request(struct caller *caller)
@@ -333,7 +341,13 @@ static void read_request(struct caller *caller)
 		return;
 	}
 
+	const struct tcp *tcp = caller->ia->provider;
 	const union dapl_address from = socket_peer_address(caller->watch.fd);
+	if (!addressee_remove(caller->ia, tcp->host, &from, &request->frame.data)) {
+		refuse(request, wrong_addressee);
+		return;
+	}
+
 	const struct dapl_caller who = { .address = address_with_port(&from, 0),
 					 .port = address_port(&from),
 					 .data = request->frame.data };

@@ -40,6 +40,7 @@ DAT_RETURN tcp_post(struct dapl_ep *ep, struct dapl_work *work)
 	struct link *link = ep->provider;
 	struct lane *lane = link->lane;
 
+	ep->lane->busy = true;
 	if (link->blocked)
 		return DAT_SUCCESS;
 	if (link->polls_at_send == lane->polls && work->length <= BURST_LENGTH &&
@@ -69,8 +70,10 @@ bool link_serve(struct link *link, uint32_t events)
 	}
 	if (link->live && (link->events & EPOLLIN))
 		placed = (events & ~EPOLLOUT) && link_read(link);
-	if (events & EPOLLOUT)
+	if (events & EPOLLOUT) {
 		link->blocked = false;
+		link->ep->lane->busy = true;
+	}
 	if (link->live && ((events & EPOLLOUT) || link->cursor.response != link->responses_end ||
 			   link->cursor.work != link->ep->requests.tail))
 		link_transmit(link);

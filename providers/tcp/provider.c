@@ -23,8 +23,12 @@
 #define PREFIX "tcp-"
 #define DESCRIPTORS_AHEAD 4096
 
+/* Beside other transports, it has been given one. */
 static DAT_RETURN choose_address(struct dapl_ia *ia)
 {
+	if (ia->address.any.sa_family != AF_UNSPEC)
+		return DAT_SUCCESS;
+
 	const DAT_RETURN status = *ia->params ? address_of_adapter(ia, &ia->address) : DAT_SUCCESS;
 
 	if (!*ia->params || (ia->address.any.sa_family == AF_INET &&
@@ -60,6 +64,7 @@ static DAT_RETURN tcp_open(struct dapl_ia *ia)
 		return DAPL_NO_MEMORY;
 	grow_descriptor_table();
 	tcp->ia = ia;
+	tcp->host = host_identity();
 	tcp->wants_crc = setting_number(SETTING_TCP_CRC);
 	tcp->fits_frames = setting_number(SETTING_TCP_FIT_FRAMES);
 	tcp->timeout_ms = (uint32_t)setting_number(SETTING_TCP_TIMEOUT);
@@ -87,9 +92,9 @@ static void tcp_close(struct dapl_ia *ia)
 	free(tcp);
 }
 
-static const struct dapl_software_transport transport = {
+const struct dapl_software_transport dapl_tcp_transport = {
 	.version = DAPL_INTERFACE_VERSION,
-	.size = sizeof(transport),
+	.size = sizeof(dapl_tcp_transport),
 	.name = "TCP",
 	.ia_open = tcp_open,
 	.ia_close = tcp_close,
@@ -111,9 +116,10 @@ static const struct dapl_software_transport transport = {
 	.set_polled = tcp_set_polled,
 	.arm = tcp_arm,
 	.exiting = tcp_exiting,
+	.flags = DAPL_TRANSPORT_POLLS_SLOWLY,
 };
 
-DAPL_SOFTWARE_PROVIDER(&transport)
+DAPL_SOFTWARE_PROVIDER(&dapl_tcp_transport)
 
 struct search {
 	DAT_ADAPTER_FOUND_FUNC found;

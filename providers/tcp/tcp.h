@@ -27,6 +27,7 @@
 /* Under the adapter's lock, apart from the settings. */
 struct tcp {
 	struct dapl_ia *ia;
+	uint32_t host; /* as marks name it */
 	bool wants_crc, fits_frames;
 	uint32_t timeout_ms;
 	struct dapl_timer watchdog;
@@ -165,6 +166,10 @@ struct link {
 	struct list node, lane_node, accept_node;
 	struct handshake *handshake;
 };
+
+/* provider.c. The auto provider uses this too. */
+
+extern const struct dapl_software_transport dapl_tcp_transport;
 
 /* handshake.c */
 

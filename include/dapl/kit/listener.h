@@ -46,7 +46,10 @@ struct listener {
 	size_t caller_count;
 };
 
-/* Binds a new socket of this type and becomes the service point's provider part. */
+/* Takes over an owned socket that listens, and becomes the service point's provider part. */
+DAT_RETURN listener_adopt(struct dapl_ia *ia, struct dapl_sp *sp, int fd, size_t size,
+			  void (*read)(struct caller *caller));
+/* The same with a new socket of this type. */
 DAT_RETURN listener_open(struct dapl_ia *ia, struct dapl_sp *sp, int type,
 			 const struct sockaddr *address, socklen_t address_length, size_t size,
 			 void (*read)(struct caller *caller));

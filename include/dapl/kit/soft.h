@@ -25,12 +25,24 @@ static inline DAT_DTO_COMPLETION_STATUS receive_status(const struct dapl_ep *ep,
 _Atomic uint64_t *soft_atomic_target(const struct dapl_ep *ep, uint32_t key, uint64_t address);
 
 /*
- * Consumers pass adapter addresses between hosts, and 127.0.0.1 would lead each to itself. So a
- * loopback address carries a mark of its host and network namespace in sin_zero, with a check
- * value.
+ * Consumers pass adapter addresses between hosts, and one that several hosts have would lead each
+ * to itself. So an IPv4 address can carry a mark in sin_zero: its host, and a check value. A host
+ * is a network namespace until the next boot, and 0 stands for an unknown one.
  */
+uint32_t host_identity(void);
+/* The same for the processes that share a file, in place of the namespace. */
+uint32_t host_identity_of(const char *path);
+void address_mark(union dapl_address *address, uint32_t host);
+uint32_t address_marked_host(const union dapl_address *address);
+
+static inline bool hosts_differ(uint32_t one, uint32_t other)
+{
+	return one && other && one != other;
+}
+
+/* 127.0.0.1, with this host's mark. */
 void host_loopback_address(union dapl_address *address);
-/* Whether `address` has a mark, and one that differs from that of `own`. */
+/* Whether both have a mark, and the two differ. */
 bool host_is_other(const union dapl_address *own, const union dapl_address *address);
 
 #endif

@@ -1,0 +1,315 @@
+/*
+ * Meeting in a directory. A listener is a socket called "ADDRESS-QUALIFIER.SLOT" that anybody may
+ * call, so that only the directory's permissions count.
+ *
+ * A killed listener leaves its socket, and in a sticky directory another user cannot remove that.
+ * Hence the slots. A listener takes a free one, and stays only if it then finds no other that is
+ * alive. So at most one stays, with no lock that a stopped process could hold. That one alone
+ * removes the dead sockets, as far as it may.
+ */
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <dapl/kit/address.h>
+#include <dapl/kit/heap.h>
+#include <dapl/kit/limit.h>
+#include <dapl/kit/log.h>
+#include <dapl/kit/settings.h>
+#include <dapl/kit/socket.h>
+#include <dapl/kit/soft.h>
+
+#include "providers/shm/meeting.h"
+
+#define SLOTS 16
+#define NO_SLOT SLOTS
+/* Listeners that see each other both step back, and try again. */
+#define TRIES 32
+
+/* The names of one address and qualifier. */
+struct row {
+	int directory;
+	char address[ADDRESS_TEXT_SIZE];
+	DAT_CONN_QUAL qual;
+};
+
+struct entry {
+	const struct dapl_sp *sp;
+	struct row row;
+	unsigned int slot;
+	ino_t inode;
+	struct list node;
+};
+
+/* Through the descriptor, since a socket's path has room for only 107 bytes. */
+static struct sockaddr_un name_of(const struct row *row, unsigned int slot)
+{
+	struct sockaddr_un name = { .sun_family = AF_UNIX };
+
+	snprintf(name.sun_path, sizeof(name.sun_path), "/proc/thread-self/fd/%d/%s-%" PRIu64 ".%u",
+		 row->directory, row->address, row->qual, slot % SLOTS);
+	return name;
+}
+
+static int open_path(const char *path, int flags)
+{
+	dapl_fd_guard_begin();
+
+	const int fd = dapl_fd_own(open(path, O_PATH | O_CLOEXEC | flags));
+	dapl_fd_guard_end();
+	return fd;
+}
+
+/* The directory is looked up each time, since a service manager may have made it anew. */
+static bool row_open(struct row *row, const struct shm *shm, const union dapl_address *address,
+		     DAT_CONN_QUAL qual)
+{
+	address_text(address, row->address);
+	row->qual = qual;
+	row->directory = open_path(shm->directory, O_DIRECTORY);
+	return row->directory >= 0;
+}
+
+static void row_close(struct row *row)
+{
+	const int error = errno;
+
+	dapl_fd_close(&row->directory);
+	errno = error;
+}
+
+static enum dialled row_dial(const struct row *row, unsigned int except, struct dialling *dialling)
+{
+	dialling->fd = -1;
+	for (unsigned int slot = 0; slot < SLOTS; slot++) {
+		const struct sockaddr_un name = name_of(row, slot);
+		struct stat status;
+
+		if (slot == except)
+			continue;
+		if (lstat(name.sun_path, &status) != 0) {
+			if (errno == EACCES)
+				return DIALLED_FORBIDDEN;
+		} else if (S_ISSOCK(status.st_mode)) {
+			const enum dialled dialled = name_dial(&name, sizeof(name), dialling);
+
+			if (dialled != DIALLED_NOBODY)
+				return dialled;
+		}
+	}
+	return DIALLED_NOBODY;
+}
+
+static enum dialled dial_address(const struct shm *shm, const union dapl_address *address,
+				 DAT_CONN_QUAL qual, struct dialling *dialling)
+{
+	struct row row;
+
+	dialling->fd = -1;
+	if (!row_open(&row, shm, address, qual))
+		return errno == ENOENT					       ? DIALLED_NOBODY
+		       : errno == EMFILE || errno == ENFILE || errno == ENOMEM ? DIALLED_FAILED
+									       : DIALLED_FORBIDDEN;
+
+	const enum dialled dialled = row_dial(&row, NO_SLOT, dialling);
+	row_close(&row);
+	return dialled;
+}
+
+/* A destination that only means this host also leads to a listener that has our own address. */
+enum dialled directory_dial(const struct shm *shm, const union dapl_address *to, DAT_CONN_QUAL qual,
+			    struct dialling *dialling)
+{
+	const union dapl_address *own = &shm->ia->address;
+	const enum dialled dialled = dial_address(shm, to, qual, dialling);
+
+	if (dialled != DIALLED_NOBODY || address_same_host(to, own) ||
+	    !(shm->has_others ? address_is_loopback(to) : host_has_address(to)))
+		return dialled;
+	return dial_address(shm, own, qual, dialling);
+}
+
+/* This and the next two set errno if they return false. */
+static bool has_no_rival(const struct row *row, unsigned int except)
+{
+	struct dialling dialling;
+	const enum dialled dialled = row_dial(row, except, &dialling);
+
+	if (dialled == DIALLED_LISTENER || dialled == DIALLED_BUSY) {
+		dapl_fd_close(&dialling.fd);
+		errno = EADDRINUSE;
+	}
+	return dialled == DIALLED_NOBODY;
+}
+
+/* Not by its name, for which whoever may write the directory could put a link to another file. */
+static bool open_to_all(struct entry *entry)
+{
+	int fd = open_path(name_of(&entry->row, entry->slot).sun_path, O_NOFOLLOW);
+	struct stat status;
+	char path[64];
+	int error = fd < 0 || fstat(fd, &status) != 0 ? errno : 0;
+
+	snprintf(path, sizeof(path), "/proc/thread-self/fd/%d", fd);
+	if (error == ENOENT || (!error && (!S_ISSOCK(status.st_mode) || status.st_nlink != 1)))
+		error = EADDRINUSE;
+	else if (!error && chmod(path, 0666) != 0)
+		error = errno;
+	else if (!error)
+		entry->inode = status.st_ino;
+	dapl_fd_close(&fd);
+	errno = error;
+	return !error;
+}
+
+static bool bind_free_slot(struct entry *entry, int fd)
+{
+	for (entry->slot = 0; entry->slot < SLOTS; entry->slot++) {
+		const struct sockaddr_un name = name_of(&entry->row, entry->slot);
+
+		if (bind(fd, (const struct sockaddr *)&name, sizeof(name)) == 0)
+			return true;
+		if (errno != EADDRINUSE)
+			return false;
+	}
+	errno = EEXIST;
+	return false;
+}
+
+static bool is_still_there(const struct entry *entry)
+{
+	struct stat status;
+
+	return lstat(name_of(&entry->row, entry->slot).sun_path, &status) == 0 &&
+	       status.st_ino == entry->inode;
+}
+
+static void remove_own(const struct entry *entry)
+{
+	if (is_still_there(entry))
+		unlink(name_of(&entry->row, entry->slot).sun_path);
+}
+
+static void remove_dead(const struct entry *entry)
+{
+	for (unsigned int slot = 0; slot < SLOTS; slot++) {
+		const struct sockaddr_un name = name_of(&entry->row, slot);
+		struct stat status;
+
+		if (slot != entry->slot && lstat(name.sun_path, &status) == 0 &&
+		    S_ISSOCK(status.st_mode))
+			unlink(name.sun_path);
+	}
+}
+
+/* Returns 0 or an errno. Until a socket listens, others take it for dead, and may remove it. */
+static int take_slot(struct entry *entry, int *fd)
+{
+	int error = 0;
+
+	entry->inode = 0;
+	*fd = socket_open(AF_UNIX, SOCK_SEQPACKET);
+	if (*fd >= 0)
+		descriptors_admit(*fd, false);
+	if (*fd < 0 || !bind_free_slot(entry, *fd) || !open_to_all(entry) ||
+	    listen(*fd, INT_MAX) != 0 || !has_no_rival(&entry->row, entry->slot))
+		error = errno;
+	else if (!is_still_there(entry))
+		error = EADDRINUSE;
+	if (error) {
+		remove_own(entry);
+		dapl_fd_close(fd);
+	}
+	return error;
+}
+
+static int compete(struct entry *entry, int *fd)
+{
+	int error = EADDRINUSE;
+
+	for (int i = 0; i < TRIES && error == EADDRINUSE; i++) {
+		if (!has_no_rival(&entry->row, NO_SLOT))
+			return errno;
+		error = take_slot(entry, fd);
+	}
+	return error;
+}
+
+static DAT_RETURN explain(const struct shm *shm, const struct entry *entry, int error)
+{
+	errno = error;
+	if (error == EADDRINUSE)
+		return DAPL_ERROR(DAT_CONN_QUAL_IN_USE, DAT_NO_SUBTYPE);
+	if (error == EEXIST)
+		log_error("%s: cannot listen on qualifier %" PRIu64
+			  ": remove the files %s/%s-%" PRIu64
+			  ".*, which killed listeners of other users have left",
+			  shm->ia->name, entry->row.qual, shm->directory, entry->row.address,
+			  entry->row.qual);
+	else
+		log_error("%s: cannot listen on qualifier %" PRIu64 " in NUDAPL_SHM_DIR=%s: %m",
+			  shm->ia->name, entry->row.qual, shm->directory);
+	return error == EEXIST || error == EACCES || error == EROFS
+		       ? DAPL_ERROR(DAT_CONN_QUAL_UNAVAILABLE, DAT_NO_SUBTYPE)
+		       : DAPL_NO_RESOURCE;
+}
+
+DAT_RETURN directory_listen(struct shm *shm, const struct dapl_sp *sp, int *fd)
+{
+	struct entry *entry = heap_zeroed(sizeof(*entry));
+
+	if (!entry)
+		return DAPL_NO_MEMORY;
+
+	const int error = row_open(&entry->row, shm, &shm->ia->address, sp->qual)
+				  ? compete(entry, fd)
+				  : errno;
+	if (error) {
+		const DAT_RETURN status = explain(shm, entry, error);
+
+		row_close(&entry->row);
+		free(entry);
+		return status;
+	}
+	remove_dead(entry);
+	entry->sp = sp;
+	list_append(&shm->entries, &entry->node);
+	return DAT_SUCCESS;
+}
+
+void directory_withdraw(struct shm *shm, const struct dapl_sp *sp)
+{
+	list_for_each (node, &shm->entries) {
+		struct entry *entry = container_of(node, struct entry, node);
+
+		if (sp && entry->sp != sp)
+			continue;
+		remove_own(entry);
+		row_close(&entry->row);
+		list_remove(node);
+		free(entry);
+	}
+}
+
+DAT_RETURN directory_open(struct shm *shm)
+{
+	const char *path = setting_text(SETTING_SHM_DIR);
+	struct stat status;
+
+	if (!path)
+		return DAT_SUCCESS;
+	shm->directory = realpath(path, NULL);
+	if (shm->directory && stat(shm->directory, &status) == 0) {
+		shm->unmapped_user = (uid_t)kernel_setting("/proc/sys/kernel/overflowuid");
+		if (S_ISDIR(status.st_mode))
+			return DAT_SUCCESS;
+		errno = ENOTDIR;
+	}
+	log_error("%s: cannot use NUDAPL_SHM_DIR=%s: %m", shm->ia->name, path);
+	return errno == ENOMEM ? DAPL_NO_MEMORY : DAPL_ERROR(DAT_INVALID_PARAMETER, DAT_NO_SUBTYPE);
+}
