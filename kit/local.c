@@ -34,7 +34,8 @@ bool local_reaches(struct dapl_ep *ep, const union dapl_address *to)
 	if (!host_is_other(&ep->ia->address, to) && host_has_address(to))
 		return true;
 	log_error("%s: cannot connect: the address is another host's or network namespace's, "
-		  "and this adapter reaches only its own",
+		  "and this adapter reaches only its own; processes that meet in a directory "
+		  "need the same NUDAPL_SHM_DIR",
 		  ep->ia->name);
 	dapl_connection_report(ep, DAPL_UNREACHABLE, NULL);
 	return false;

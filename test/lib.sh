@@ -93,8 +93,9 @@ says() {
 	grep -aEq -- "$2" "$1.out"
 }
 
+# listens_on PORT [/proc/PID]: in this network namespace, or in that of the process.
 listens_on() {
-	grep -sqE "^ *[0-9]+: [0-9A-F]+:$(printf %04X "$1") [0-9A-F:]+ 0A " /proc/net/tcp{,6}
+	grep -sqE "^ *[0-9]+: [0-9A-F]+:$(printf %04X "$1") [0-9A-F:]+ 0A " "${2:-/proc}"/net/tcp{,6}
 }
 
 # expect NAME PATTERN...

@@ -156,13 +156,6 @@ static _Noreturn void play(char *adapter)
 	_exit(0);
 }
 
-static int by_value(const void *left, const void *right)
-{
-	const double a = *(const double *)left, b = *(const double *)right;
-
-	return (a > b) - (a < b);
-}
-
 int main(int argc, char **argv)
 {
 	pthread_barrierattr_t attr;

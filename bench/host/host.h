@@ -1,4 +1,4 @@
-/* What the two programs here share. */
+/* What the programs here share. */
 #ifndef BENCH_HOST_HOST_H
 #define BENCH_HOST_HOST_H
 
@@ -26,6 +26,13 @@ static inline void *shared_memory(size_t size)
 
 	MUST(memory != MAP_FAILED);
 	return memory;
+}
+
+static inline int by_value(const void *left, const void *right)
+{
+	const double a = *(const double *)left, b = *(const double *)right;
+
+	return (a > b) - (a < b);
 }
 
 /* The child dies with its parent. */

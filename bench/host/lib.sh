@@ -32,8 +32,9 @@ crowd() {
 	jq -e ".$2" <<<"$(taskset -c "$CLIENT_CPU,$SERVER_CPU" "$build/test/crowd" "$1")"
 }
 
+# await_port PORT PID [LAUNCHER...]
 await_port() {
-	until [[ $(ss -Hltn "sport = :$1") ]]; do
+	until [[ $("${@:3}" ss -Hltn "sport = :$1") ]]; do
 		kill -0 "$2" || return
 		sleep 0.01
 	done

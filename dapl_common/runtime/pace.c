@@ -1,11 +1,13 @@
+#include <sys/param.h>
+
 #include "dapl_common/runtime/runtime.h"
 
-#define LOOK_INTERVAL DAPL_MICROSECONDS(20)
+#define LOOK_INTERVAL DAPL_MICROSECONDS(25)
 #define QUIET_TIME DAPL_MILLISECONDS(1)
 
-/* Reading the clock costs more than a poll. Polls that follow each other closely share one. */
-#define STRIDE 16
-#define CLOSE_POLLS 500 /* nanoseconds apart, on average */
+/* Reading the clock costs more than a poll. So a long run of close polls shares readings. */
+#define STRIDE 32U
+#define CLOSE_POLLS 250 /* nanoseconds apart, on average */
 
 static bool poll_each(struct dapl_lane *views, struct dapl_evd *evd)
 {
@@ -25,21 +27,20 @@ static bool take_flag(bool *flag)
 }
 
 /* Returns whether a resting transport is to be looked at now. */
-static NOINLINE bool read_clock(struct pace *pace, struct dapl_lane *views, struct dapl_lane *slow)
+static bool read_clock(struct pace *pace, struct dapl_lane *slow)
 {
 	const uint64_t now = dapl_now();
+	const bool close = now - pace->read_at < (uint64_t)pace->polls * CLOSE_POLLS;
 
-	for (struct dapl_lane *view = views; view < slow; view++)
-		pace->quick_found |= take_flag(&view->busy);
-	pace->slow_found |= take_flag(&slow->busy);
-	if (take_flag(&pace->quick_found))
+	if (take_flag(&pace->quick_worked))
 		pace->quick_busy_at = now;
-	if (take_flag(&pace->slow_found))
+	if (take_flag(&slow->busy))
 		pace->slow_busy_at = now;
 	pace->resting =
 		now - pace->quick_busy_at < QUIET_TIME && now - pace->slow_busy_at >= QUIET_TIME;
-	pace->stride = now - pace->read_at < (uint64_t)pace->stride * CLOSE_POLLS ? STRIDE : 1;
-	pace->countdown = pace->stride;
+	pace->stride = close ? MIN(2 * pace->stride, STRIDE) : 1;
+	pace->free_polls = pace->resting ? pace->stride / 2 : 0;
+	pace->polls = pace->free_polls;
 	pace->read_at = now;
 	if (pace->resting && now - pace->looked_at < LOOK_INTERVAL)
 		return false;
@@ -47,58 +48,66 @@ static NOINLINE bool read_clock(struct pace *pace, struct dapl_lane *views, stru
 	return pace->resting;
 }
 
-static NOINLINE bool poll_slow(struct pace *pace, struct dapl_lane *slow, struct dapl_evd *evd)
+static bool poll_slow(struct pace *pace, struct dapl_lane *slow, struct dapl_evd *evd)
 {
+	const bool any = transport_of(slow->ia)->ops.poll(slow, evd);
+
 	pace->skipped = false;
-	if (!transport_of(slow->ia)->ops.poll(slow, evd))
-		return false;
-	pace->slow_found = true;
-	pace->resting = false;
-	return true;
+	slow->busy |= any;
+	return any;
 }
 
-static ALWAYS_INLINE bool poll_paced(struct dapl_lane *views, struct dapl_evd *evd, size_t quick)
+/* Without an EVD a transport looks at all its connections, and leaves nothing to the next poll. */
+static bool poll_both(struct pace *pace, struct dapl_lane *views, struct dapl_evd *evd)
 {
-	struct pace *pace = &container_of(views, struct lane, views)->pace;
-	struct dapl_lane *slow = &views[quick];
-	bool any = false;
+	const bool any = pace->poll_quick(views, NULL);
 
-	for (size_t i = 0; i < quick; i++)
-		any |= transport_of(views[i].ia)->ops.poll(&views[i], evd);
-	pace->quick_found |= any;
-	/* Without an EVD a transport looks at every connection, and not only at a busy one. */
-	if (unlikely(!--pace->countdown) && read_clock(pace, views, slow))
-		return poll_slow(pace, slow, NULL) || any;
-	if (likely(pace->resting && !slow->busy))
-		return any;
 	/* The system call can wait for the next poll, and what has just arrived need not. */
 	if (any && !pace->skipped) {
 		pace->skipped = true;
 		return true;
 	}
-	return poll_slow(pace, slow, evd) || any;
+	return poll_slow(pace, &views[1], evd) || any;
 }
 
-static bool poll_two(struct dapl_lane *views, struct dapl_evd *evd)
+static NOINLINE bool poll_with_care(struct pace *pace, struct dapl_lane *views,
+				    struct dapl_evd *evd)
 {
-	return poll_paced(views, evd, 1);
+	const bool worked = take_flag(&views[0].busy);
+	/* Just after a transfer the next is least likely to be there, so that is the time to pay.
+	 */
+	const bool just_worked = worked && pace->polls > pace->stride / 2;
+	bool any = false;
+
+	pace->quick_worked |= worked;
+	if ((++pace->polls >= pace->stride || (just_worked && pace->resting)) &&
+	    read_clock(pace, &views[1]))
+		any = poll_slow(pace, &views[1], NULL);
+	if (pace->resting && !views[1].busy)
+		return pace->poll_quick(views, evd) || any;
+	return poll_both(pace, views, evd) || any;
 }
 
-static bool poll_more(struct dapl_lane *views, struct dapl_evd *evd)
+static bool poll_paced(struct dapl_lane *views, struct dapl_evd *evd)
 {
-	return poll_paced(views, evd, lane_of(views)->runtime->transport_count - 1);
+	struct pace *pace = &container_of(views, struct lane, views)->pace;
+
+	if (unlikely(!pace->free_polls || views[1].busy))
+		return poll_with_care(pace, views, evd);
+	pace->free_polls--;
+	return pace->poll_quick(views, evd);
 }
 
 void pace_start(struct lane *lane)
 {
+	const struct transport *transports = lane->runtime->transports;
 	const size_t count = lane->runtime->transport_count;
-	const struct transport_ops *last = &lane->runtime->transports[count - 1].ops;
 
-	lane->pace = (struct pace){ .countdown = 1, .stride = 1 };
+	lane->pace = (struct pace){ .poll_quick = transports[0].ops.poll, .stride = 1 };
 	if (count == 1)
-		lane->poll = last->poll;
-	else if (!(last->flags & DAPL_TRANSPORT_POLLS_SLOWLY))
-		lane->poll = poll_each;
+		lane->poll = transports[0].ops.poll;
+	else if (count == 2 && (transports[1].ops.flags & DAPL_TRANSPORT_POLLS_SLOWLY))
+		lane->poll = poll_paced;
 	else
-		lane->poll = count == 2 ? poll_two : poll_more;
+		lane->poll = poll_each;
 }

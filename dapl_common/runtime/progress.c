@@ -173,6 +173,8 @@ void progress_look(struct lane *lane)
 	progress->polls_per_look = now - progress->looked_at < LOOK_INTERVAL
 					   ? MIN(2 * progress->polls_per_look, POLLS_PER_LOOK_MAX)
 					   : 1;
+	if (load_relaxed(&progress->asked))
+		pace_slacken(&lane->pace);
 	progress->looked_at = now;
 	progress->poller = this_thread;
 	store_relaxed(&progress->countdown, progress->polls_per_look);

@@ -19,9 +19,9 @@ enum dapl_transport_flag {
 	/* If its ia_open lacks a resource, the adapter goes on with the transports after it. */
 	DAPL_TRANSPORT_OPTIONAL = 1 << 0,
 	/*
-	 * Its poll makes a system call. As an adapter's last transport, it is then polled only
-	 * every 20 us while it is idle and another is not. Each of them shows that it is not idle
-	 * by the result of `poll`, and by setting the lane's `busy` when it sends.
+	 * Its poll makes a system call. As the second of two transports, it is then polled only
+	 * every 25 us while it is idle and the first is not. Both have to set their lane's `busy`
+	 * whenever they move data.
 	 */
 	DAPL_TRANSPORT_POLLS_SLOWLY = 1 << 1,
 };

@@ -189,6 +189,8 @@ bool shm_poll(struct dapl_lane *pub, struct dapl_evd *evd)
 	}
 	if (unlikely(++lane->polls % POLLS_PER_ROUND == 0))
 		make_round(lane);
+	if (placed)
+		pub->busy = true;
 	return placed;
 }
 

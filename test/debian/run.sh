@@ -15,7 +15,7 @@ usage="usage: $0 [-h HOST] [-f REGEX] [-u] [-s SIDE.KEY=VALUE]... BUILD_DIR DEBI
   -f  only the runs whose name matches
   -u  also the runs on datagram endpoints
   -s  SIDE is server or client; libdat and provider take ours (the default) or debian,
-      conf a dat.conf, adapter a name, and preload a library"
+      conf a dat.conf, adapter a name, preload a library, and network /proc/PID/ns/net"
 arguments=("$@")
 settings=()
 host=
@@ -72,7 +72,7 @@ pair() {
 	if [[ $1 == dtestsrq ]]; then
 		await server says server 'ready on port'
 	else
-		await server listens_on $side_port
+		await server server_listens_on $side_port
 	fi
 	gated client server "$1" -P "$(adapter_of client)" -h "$host" "${@:2}"
 }
@@ -108,7 +108,7 @@ dtestx() {
 # Here -h alone does not make a client.
 dtestx_datagrams() {
 	gated server client dtestx -P "$(adapter_of server)" -u
-	await server listens_on $side_port
+	await server server_listens_on $side_port
 	gated client server dtestx -P "$(adapter_of client)" -u -c -h "$host"
 	judge_both 'IB extension test - UD test PASSED'
 }

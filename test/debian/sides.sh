@@ -14,7 +14,7 @@ configure_sides() {
 	libraries[debian]=$(dirname "$2"/usr/lib/*/libdat2.so.2)
 	for role in server client; do
 		side+=([$role.libdat]=$1/lib [$role.provider]=$1/lib [$role.adapter]=$3)
-		side+=([$role.conf]=${DAT_OVERRIDE-} [$role.preload]="")
+		side+=([$role.conf]=${DAT_OVERRIDE-} [$role.preload]="" [$role.network]="")
 	done
 	for setting in "${@:4}"; do
 		key=${setting%%=*} value=${setting#*=}
@@ -32,6 +32,13 @@ configure_sides() {
 	sanitizer=$(ldd "$1/lib/libdat2.so.2" | awk '/lib[at]san/ { print $3 }')
 }
 
+# server_listens_on PORT
+server_listens_on() {
+	local network=${side[server.network]:-/proc/self/ns/net}
+
+	listens_on "$1" "${network%/ns/net}"
+}
+
 adapter_of() {
 	echo "${side[$1.adapter]}"
 }
@@ -42,7 +49,8 @@ launch() {
 	local preload="$sanitizer ${side[$2.preload]}"
 
 	[[ $libdat == "$provider" ]] || preload+=" $libdat/libdat2.so.2"
-	start "$1" env LD_LIBRARY_PATH="$provider" LD_PRELOAD="$preload" ASAN_OPTIONS=detect_leaks=0 \
+	start "$1" ${side[$2.network]:+nsenter "--net=${side[$2.network]}"} \
+		env LD_LIBRARY_PATH="$provider" LD_PRELOAD="$preload" ASAN_OPTIONS=detect_leaks=0 \
 		${side[$2.conf]:+"DAT_OVERRIDE=${side[$2.conf]}"} \
 		LD_DEBUG=libs LD_DEBUG_OUTPUT="$PWD/$1.loaded" stdbuf -oL "$programs/$3" "${@:4}"
 }

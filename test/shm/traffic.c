@@ -43,33 +43,43 @@ void make_transfers(void)
 	meet();
 }
 
-void forbid_cross_memory(void)
+void filter_cross_memory(uint32_t verdict)
 {
 	struct sock_filter code[] = {
 		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
 		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_process_vm_readv, 2, 0),
 		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_process_vm_writev, 1, 0),
 		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
-		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
+		BPF_STMT(BPF_RET | BPF_K, verdict),
 	};
 	const struct sock_fprog program = { COUNT(code), code };
-	char byte = 0;
-	const struct iovec vector = { &byte, 1 };
 
 	EQUAL(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), 0);
 	EQUAL(syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_TSYNC, &program),
 	      0);
+}
+
+void forbid_cross_memory(void)
+{
+	char byte = 0;
+	const struct iovec vector = { &byte, 1 };
+
+	filter_cross_memory(SECCOMP_RET_ERRNO | EPERM);
 	CHECK(process_vm_writev(getpid(), &vector, 1, &vector, 1, 0) < 0 && errno == EPERM);
 }
 
 /* The libraries may lie where another user cannot read them, so they are loaded first. */
-void become_another_user(void)
+void become_user(uid_t someone)
 {
-	const uid_t someone = 65533;
 	struct side loader;
 
 	open_adapter(&loader);
 	close_side(&loader, DAT_CLOSE_ABRUPT_FLAG);
 	check_context("this case has to run as root");
 	CHECK(setgid(someone) == 0 && setuid(someone) == 0);
+}
+
+void become_another_user(void)
+{
+	become_user(ANOTHER_USER);
 }

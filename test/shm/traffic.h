@@ -12,8 +12,13 @@ void make_transfers(void);
 
 /* Has process_vm_readv and process_vm_writev fail in every thread of this process from now on. */
 void forbid_cross_memory(void);
+/* The same with this verdict of seccomp's. */
+void filter_cross_memory(uint32_t verdict);
 
 /* For root. */
+#define ANOTHER_USER 65533
+#define THIRD_USER 65532
+void become_user(uid_t someone);
 void become_another_user(void);
 
 #endif

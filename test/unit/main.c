@@ -23,8 +23,8 @@ uint32_t draw(uint32_t bound)
 
 int main(void)
 {
-	CU_SuiteInfo suites[] = { SUITE(state), SUITE(timer), SUITE(key),
-				  SUITE(lock),	SUITE(place), CU_SUITE_INFO_NULL };
+	CU_SuiteInfo suites[] = { SUITE(state), SUITE(timer), SUITE(key),	 SUITE(lock),
+				  SUITE(pace),	SUITE(place), CU_SUITE_INFO_NULL };
 
 	if (CU_initialize_registry() != CUE_SUCCESS || CU_register_suites(suites) != CUE_SUCCESS)
 		return EXIT_FAILURE;

@@ -10,7 +10,8 @@
 #function, function                                                                \
 	}
 
-extern CU_TestInfo state_tests[], timer_tests[], key_tests[], lock_tests[], place_tests[];
+extern CU_TestInfo state_tests[], timer_tests[], key_tests[], lock_tests[], pace_tests[],
+	place_tests[];
 
 /* A number below `bound` from a seeded sequence, which restarts with each test. */
 uint32_t draw(uint32_t bound);

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include <dat2/dat_ib_extensions.h>
+#include <dat2/dat_nudapl.h>
 
 #define NAMED(enumerator) enumerator, #enumerator
 
@@ -79,6 +80,17 @@ const char *tool_attr(const DAT_IA_ATTR *ia, const DAT_PROVIDER_ATTR *provider, 
 		value = find_attr(provider->provider_specific_attr,
 				  provider->num_provider_specific_attr, name);
 	return value;
+}
+
+const char *tool_transport(DAT_EP_HANDLE ep)
+{
+	DAT_EP_PARAM param;
+
+	if (dat_ep_query(ep, DAT_EP_FIELD_ALL, &param) != DAT_SUCCESS ||
+	    !param.ep_attr.ep_transport_specific)
+		return NULL;
+	return find_attr(param.ep_attr.ep_transport_specific,
+			 param.ep_attr.ep_transport_specific_count, NUDAPL_ATTR_TRANSPORT);
 }
 
 bool tool_attr_true(const DAT_IA_ATTR *ia, const DAT_PROVIDER_ATTR *provider, const char *name)

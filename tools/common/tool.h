@@ -15,6 +15,9 @@ struct tool_text {
 /* The value of a transport, vendor or provider attribute; NULL if the adapter has none so named. */
 const char *tool_attr(const DAT_IA_ATTR *ia, const DAT_PROVIDER_ATTR *provider, const char *name);
 
+/* The name of the transport that carries the endpoint's connection, or NULL if it does not say. */
+const char *tool_transport(DAT_EP_HANDLE ep);
+
 /* Whether the attribute is there and is "TRUE". */
 bool tool_attr_true(const DAT_IA_ATTR *ia, const DAT_PROVIDER_ATTR *provider, const char *name);
 

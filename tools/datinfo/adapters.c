@@ -1,6 +1,7 @@
 /* Opens each adapter, and notes its attributes and whatever the libraries log meanwhile. */
 #include <err.h>
 #include <errno.h>
+#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -8,6 +9,7 @@
 #include <unistd.h>
 
 #include <dapl/kit/settings.h>
+#include <dat2/dat_nudapl.h>
 
 #include "base/compat.h"
 #include "tools/common/tool.h"
@@ -95,6 +97,37 @@ static void put_named(json_object *object, const DAT_NAMED_ATTR *attrs, DAT_COUN
 		put_text(object, attrs[i].name, attrs[i].value);
 }
 
+static void add_note(json_object *notes, const char *format, ...)
+	__attribute__((format(printf, 2, 3)));
+
+static void add_note(json_object *notes, const char *format, ...)
+{
+	char text[512];
+	va_list args;
+
+	va_start(args, format);
+	vsnprintf(text, sizeof(text), format, args);
+	va_end(args);
+	json_object_array_add(notes, json_object_new_string(text));
+}
+
+/* What the attributes mean for whoever is choosing an adapter. */
+static void put_notes(json_object *notes, const DAT_IA_ATTR *ia, const DAT_PROVIDER_ATTR *provider)
+{
+	const char *interface = tool_attr(ia, provider, NUDAPL_ATTR_INTERFACE);
+	const char *reason = tool_attr(ia, provider, NUDAPL_ATTR_ADDRESS_REASON);
+	const char *devices = tool_attr(ia, provider, NUDAPL_ATTR_UNUSED_DEVICES);
+
+	if (interface && reason)
+		add_note(notes, "its address is that of %s: %s", interface, reason);
+	if (devices)
+		add_note(notes,
+			 "it never uses an RDMA device, and leaves %s unused: if every host has "
+			 "one, "
+			 "open an ofa-v2- adapter",
+			 devices);
+}
+
 static DAT_RETURN put_attributes(json_object *adapter, DAT_IA_HANDLE handle)
 {
 	DAT_EVD_HANDLE async_evd;
@@ -114,6 +147,7 @@ static DAT_RETURN put_attributes(json_object *adapter, DAT_IA_HANDLE handle)
 	put_text(adapter, "provider", kind ? kind : provider.provider_name);
 	put_text(adapter, "device", device ? device : ia.adapter_name);
 	put_text(adapter, "vendor", ia.vendor_name);
+	put_notes(put_child(adapter, "notes", json_object_new_array()), &ia, &provider);
 	put_limits(put_child(adapter, "limits", json_object_new_object()), &ia, &provider);
 
 	json_object *named = put_child(adapter, "attributes", json_object_new_object());

@@ -25,12 +25,13 @@ static void print_group(json_object *adapter, const char *key)
 		print_field(4, field.key, json_object_get_string(field.val));
 }
 
-static void print_messages(json_object *owner)
+static void print_lines(json_object *owner, const char *key, const char *prefix)
 {
-	json_object *messages = json_object_object_get(owner, "messages");
+	json_object *lines = json_object_object_get(owner, key);
 
-	for (size_t i = 0; i < json_object_array_length(messages); i++)
-		printf("  %s\n", json_object_get_string(json_object_array_get_idx(messages, i)));
+	for (size_t i = 0; i < json_object_array_length(lines); i++)
+		printf("  %s%s\n", prefix,
+		       json_object_get_string(json_object_array_get_idx(lines, i)));
 }
 
 static void print_adapter(json_object *adapter)
@@ -44,10 +45,11 @@ static void print_adapter(json_object *adapter)
 	} else {
 		for (size_t i = 0; i < sizeof(keys) / sizeof(*keys); i++)
 			print_field(2, keys[i], text_of(adapter, keys[i]));
+		print_lines(adapter, "notes", "note: ");
 		print_group(adapter, "limits");
 		print_group(adapter, "attributes");
 	}
-	print_messages(adapter);
+	print_lines(adapter, "messages", "");
 	putchar('\n');
 }
 
@@ -72,7 +74,7 @@ void print_text(json_object *root)
 {
 	if (json_object_array_length(json_object_object_get(root, "messages"))) {
 		puts("registry");
-		print_messages(root);
+		print_lines(root, "messages", "");
 		putchar('\n');
 	}
 	print_each(root, "adapters", print_adapter);

@@ -34,8 +34,8 @@ static DAT_EVD_HANDLE make_evd(const struct end *end, uint32_t length, DAT_EVD_F
 	return evd;
 }
 
-static DAT_EP_HANDLE make_ep(const struct end *end, uint32_t requests, uint32_t receives,
-			     DAT_EVD_HANDLE own_evd)
+DAT_EP_HANDLE end_make_ep(const struct end *end, uint32_t requests, uint32_t receives,
+			  DAT_EVD_HANDLE own_evd)
 {
 	const DAT_EP_ATTR attr = {
 		.service_type = DAT_SERVICE_TYPE_RC,
@@ -150,7 +150,7 @@ static void add_idle_ep(struct end *end, uint32_t index)
 		/* As a program would, which goes round its EVDs. */
 		poll_completion(end, end->idle_evds[index], &event);
 	}
-	end->eps[end->options->connections + index] = make_ep(end, 1, 1, end->idle_evds[index]);
+	end->eps[end->options->connections + index] = end_make_ep(end, 1, 1, end->idle_evds[index]);
 }
 
 /* These follow the measured connections, which have paid for whatever an adapter sets up once. */
@@ -223,7 +223,7 @@ void end_prepare(struct end *end)
 	if (!end->eps || !end->idle_evds)
 		fail("cannot allocate the endpoints: %m");
 	for (uint32_t i = 0; i < count; i++)
-		end->eps[i] = make_ep(end, end->request_depth, end->receive_depth, NULL);
+		end->eps[i] = end_make_ep(end, end->request_depth, end->receive_depth, NULL);
 	end->ep = end->eps[0];
 }
 

@@ -81,6 +81,10 @@ void end_register(struct end *end, size_t offset, size_t size);
 /* Registers all the memory, and creates the EVDs and the endpoints that are measured. */
 void end_prepare(struct end *end);
 
+/* An endpoint on its EVDs, or with `own_evd` for both queues. */
+DAT_EP_HANDLE end_make_ep(const struct end *end, uint32_t requests, uint32_t receives,
+			  DAT_EVD_HANDLE own_evd);
+
 /* Where connections are made: the server's service point, as each end knows it. */
 struct service {
 	DAT_CONN_QUAL qualifier;

@@ -8,6 +8,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "tools/datperf/others.h"
 #include "tools/datperf/report.h"
 #include "tools/datperf/team.h"
 
@@ -113,12 +114,14 @@ static void run_client(const struct options *options, int fd, struct report *rep
 	if (has_peer(options))
 		options_send(options);
 	team_start(&team);
+	others_start(&team.first);
 	beside_start(&team.first, &beside);
 	report_begin(report, &team.first);
 	for (uint32_t size = options->all_sizes ? 1 : options->size; size <= options->size;
 	     size *= 2)
 		measure_size(&team, size, report);
 	beside_stop();
+	others_stop();
 	report_beside(report, &beside);
 	if (has_peer(options))
 		channel_send(MESSAGE_ROUND, &(struct message){ 0 });
@@ -145,9 +148,11 @@ static void run_server(struct options options, int fd)
 
 	team_open(&team, &options, true);
 	team_start(&team);
+	others_start(&team.first);
 	beside_start(&team.first, &beside);
 	follow_rounds(&team);
 	beside_stop();
+	others_stop();
 	team_close(&team);
 	channel_finish();
 }

@@ -114,6 +114,10 @@ static const struct spec specs[] = {
 	  "untimed messages first (default 1000, at most 64M)", NULL },
 	{ "adapter", 'd', TEXT, "NAME", AT(adapter), 0, 0,
 	  "default: shm, and on the server the client's", NULL },
+	{ "others", 0, NUMBER, "N", AT(others), 0, 1000,
+	  "idle connections from this end's EVDs to a second open here", NULL },
+	{ "others-on", 0, TEXT, "NAME", AT(others_adapter), 0, 0,
+	  "the adapter of that open (default: the same)", NULL },
 	{ "cpu", 'c', NUMBER, "CPU", AT(cpu), 0, CPU_SETSIZE - 1, "pin this end", NULL },
 	{ "loopback", 'l', FLAG, NULL, AT(loopback), 0, 1, "start both ends here", NULL },
 	{ "self", 0, FLAG, NULL, AT(self), 0, 1, "each thread works both ends, on one open adapter",
@@ -315,9 +319,9 @@ static const char *conflict(const struct options *options)
 		return "write latency cannot use --wait block: a write gives its target no event";
 	if (options->operation == OPERATION_REGISTER &&
 	    (options->host || options->measure != MEASURE_LATENCY || options->verify ||
-	     options->idle || options->beside))
+	     options->idle || options->beside || options->others))
 		return "--operation register has no peer: it takes no host, --measure bandwidth, "
-		       "--verify, --idle or --beside";
+		       "--verify, --idle, --others or --beside";
 	return NULL;
 }
 

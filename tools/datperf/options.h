@@ -50,8 +50,8 @@ extern const char *const operation_names[],
 
 /* Every field but the texts has 32 bits, so that one table can parse, send and check them. */
 struct options {
-	const char *host, *adapter, *bind;
-	uint32_t port, loopback, json, cpu, server_cpu, timeout_s;
+	const char *host, *adapter, *bind, *others_adapter;
+	uint32_t port, loopback, json, cpu, server_cpu, timeout_s, others;
 
 	enum operation operation;
 	enum measure measure;

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 
 #define COLUMNS_MAX 5
 
@@ -76,10 +77,12 @@ static void report_idle(struct report *report, const struct idle_cost *cost)
 		       count, connect_us, client, server);
 }
 
-static void print_heading(const struct options *options)
+static void print_heading(const struct options *options, const char *transport)
 {
 	printf("%s %s on %s", operation_names[options->operation], measure_names[options->measure],
 	       options->adapter);
+	if (transport && strcmp(options->adapter, "auto") == 0)
+		printf(" by %s", transport);
 	if (halves_round_trip(options))
 		printf(", half a round trip");
 	if (options->measure == MEASURE_BANDWIDTH)
@@ -95,10 +98,12 @@ static void print_heading(const struct options *options)
 void report_begin(struct report *report, const struct end *end)
 {
 	const struct options *options = end->options;
+	const char *transport = end->ep ? tool_transport(end->ep) : NULL;
 	json_object *root = json_object_new_object();
 
 	*report = (struct report){ .options = options, .root = root };
 	put_text(root, "adapter", options->adapter);
+	put_text(root, "transport", transport);
 	put_text(root, "operation", operation_names[options->operation]);
 	put_text(root, "measure", measure_names[options->measure]);
 	put_text(root, "wait", wait_names[options->wait]);
@@ -114,11 +119,12 @@ void report_begin(struct report *report, const struct end *end)
 	put_boolean(root, "sliding", options->sliding);
 	put_integer(root, "compute_us", options->compute_us);
 	put_text(root, "beside", beside_names[options->beside]);
+	put_integer(root, "others", options->others);
 	if (options->idle)
 		report_idle(report, &end->idle_cost);
 	report->results = put_child(root, "results", json_object_new_array());
 	if (!options->json)
-		print_heading(options);
+		print_heading(options, transport);
 	flush_output();
 }
 
