@@ -28,9 +28,13 @@ void *heap_array(void *old, size_t count, size_t size)
 	return checked(__builtin_mul_overflow(count, size, &total) ? NULL : realloc(old, total));
 }
 
+/* Not aligned_alloc, which the malloc that MVAPICH2 brings along lacks: its free would get glibc's.
+ */
 void *heap_lines(size_t size)
 {
-	return checked(aligned_alloc(LINE_PAIR, roundup(size, LINE_PAIR)));
+	void *bytes;
+
+	return checked(posix_memalign(&bytes, LINE_PAIR, roundup(size, LINE_PAIR)) ? NULL : bytes);
 }
 
 void *heap_lines_zeroed(size_t size)

@@ -1,5 +1,5 @@
 /*
- * Two processes on the shm adapter. The client asks for a protocol that the server does not speak,
+ * Two processes on the auto adapter. The client asks for a protocol that the server does not speak,
  * and is rejected with private data that names the right one. It resets its endpoint, asks for
  * that one, and is accepted.
  */
@@ -11,6 +11,8 @@
 #include <unistd.h>
 
 #include <dat2/udat.h>
+
+#include <dat2/dat_nudapl.h>
 
 #define TIMEOUT_US 10000000
 #define EVENTS 8
@@ -54,7 +56,7 @@ static struct side open_side(void)
 	DAT_PZ_HANDLE pz;
 	struct side side;
 
-	CHECK(dat_ia_open, "shm", EVENTS, &async_evd, &side.ia);
+	CHECK(dat_ia_open, "auto", EVENTS, &async_evd, &side.ia);
 	CHECK(dat_pz_create, side.ia, &pz);
 	CHECK(dat_evd_create, side.ia, EVENTS, DAT_HANDLE_NULL,
 	      DAT_EVD_CR_FLAG | DAT_EVD_CONNECTION_FLAG | DAT_EVD_DTO_FLAG, &side.evd);
@@ -135,6 +137,19 @@ static void ask(const struct side *client, struct contact *contact, char text[TE
 	copy_text(text, answer.private_data, answer.private_data_size);
 }
 
+static void print_transport(const struct side *side)
+{
+	DAT_EP_PARAM param;
+
+	CHECK(dat_ep_query, side->ep, DAT_EP_FIELD_ALL, &param);
+	for (DAT_COUNT i = 0; i < param.ep_attr.ep_transport_specific_count; i++) {
+		const DAT_NAMED_ATTR *attribute = &param.ep_attr.ep_transport_specific[i];
+
+		if (strcmp(attribute->name, NUDAPL_ATTR_TRANSPORT) == 0)
+			printf("%s: the connection's transport is %s\n", role, attribute->value);
+	}
+}
+
 static void run_client(int from_server)
 {
 	const struct side client = open_side();
@@ -150,6 +165,7 @@ static void run_client(int from_server)
 
 	ask(&client, &contact, text, DAT_CONNECTION_EVENT_ESTABLISHED);
 	printf("client: ESTABLISHED with private data \"%s\"\n", text);
+	print_transport(&client);
 
 	CHECK(dat_ep_disconnect, client.ep, DAT_CLOSE_GRACEFUL_FLAG);
 	wait_for(&client, DAT_CONNECTION_EVENT_DISCONNECTED);

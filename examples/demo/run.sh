@@ -6,14 +6,14 @@ build=${1:?usage: run.sh BUILD_DIR}
 
 # Prints datperf's line of results for one size.
 measure() {
-	"$build/bin/datperf" --loopback --adapter shm --verify --duration 0.1 --warmup 10 "$@" | tail -n 1
+	"$build/bin/datperf" --loopback --adapter auto --verify --duration 0.1 --warmup 10 "$@" | tail -n 1
 }
 
 row() {
 	printf '%-9s %8s %12s %9s %10s\n' "$@"
 }
 
-echo "A reject and an accept between two processes, on the shm adapter"
+echo "A reject and an accept between two processes, on the auto adapter, which listens on the network too"
 echo
 "$build/examples/demo"
 
@@ -31,4 +31,4 @@ for operation in send write read; do
 	done
 done
 echo
-echo "For speed without the checks: $build/bin/datperf --loopback --all"
+echo "For speed without the checks: $build/bin/datperf --adapter auto --loopback --all"

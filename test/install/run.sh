@@ -34,14 +34,15 @@ installs_for_everybody() {
 	refuse modes .
 }
 
-# exports LIBRARY VERSION_SCRIPT
+# exports LIBRARY VERSION_SCRIPT [WORD]: the word is what a * in the script stands for.
 exports() {
-	diff <(awk '/\{/ { node = $1 } /^\t\t[a-z]/ { sub(";", ""); print $1 "@@" node }' "$top/$2" | sort) \
+	diff <(awk '/\{/ { node = $1 } /^\t\t[a-z]/ { sub(";", ""); print $1 "@@" node }' "$top/$2" |
+		sed "s/\*/${3-}/" | sort) \
 		<(nm -D --defined-only "$prefix/lib/$1" | awk '$2 != "A" { print $3 }' | sort)
 }
 
 software_does_not_link_verbs() {
-	run ldd 0 ldd "$prefix"/lib/lib{dat2.so.2,daplcommon.so.1,daplshm.so.2,dapltcp.so.2}
+	run ldd 0 ldd "$prefix"/lib/lib{dat2.so.2,daplcommon.so.1,daplauto.so.2,daplshm.so.2,dapltcp.so.2}
 	refuse ldd 'libibverbs|librdmacm'
 }
 
@@ -107,7 +108,10 @@ builds_without_rdma_core() {
 check install installs_for_everybody
 check exports-dat2 exports libdat2.so.2 dat/libdat2.map
 check exports-common exports libdaplcommon.so.1 dapl_common/libdaplcommon.map
-for provider in shm tcp ofa oscm oucm; do
+for provider in shm tcp; do
+	check exports-$provider exports libdapl$provider.so.2 providers/software.map $provider
+done
+for provider in auto ofa oscm oucm; do
 	check exports-$provider exports libdapl$provider.so.2 providers/provider.map
 done
 check no-verbs software_does_not_link_verbs

@@ -36,7 +36,7 @@ loaded() {
 datperf_runs() {
 	local adapter
 
-	for adapter in shm tcp; do
+	for adapter in shm tcp auto; do
 		run $adapter 0 "${as_user[@]}" env LD_DEBUG=libs \
 			"$1/datperf" --loopback --verify -n 100 --adapter $adapter
 		loaded $adapter "$2" libdat2.so.2 libdaplcommon.so.1 libdapl$adapter.so.2

@@ -40,14 +40,14 @@ has_the_guide() {
 	expect man DAPL_SOFTWARE_PROVIDER
 }
 
-# builds_ours PROVIDER: from a copy of its folder, which is all that it sees of the tree.
+# builds_ours PROVIDER [LIBRARY...]: from a copy of its folder, which is all that it sees of the tree.
 builds_ours() {
 	local flags
 
 	read -ra flags < <(pkg-config --cflags --libs dapl-provider)
 	mkdir providers && cp -r "$top/providers/$1" providers || return
 	run cc 0 cc -std=c11 -D_GNU_SOURCE -O1 -Wall -Wextra -Werror -fPIC -shared -iquote . \
-		-Wl,--no-undefined -o outside.so "providers/$1"/*.c "${flags[@]}"
+		-Wl,--no-undefined -o outside.so "providers/$1"/*.c "${flags[@]}" "${@:2}"
 	enlist "outside-$1" outside.so
 	works "outside-$1" '' 'sizes.*'
 }
@@ -120,6 +120,7 @@ check consumers consumers_build
 check datcheck passes example ''
 check shm-outside builds_ours shm
 check tcp-outside builds_ours tcp
+check auto-outside builds_ours auto "$prefix"/lib/libdapl{shm,tcp}.so.2
 
 check build-variants provider variant "$top/test/kit/variant.c" CPPFLAGS="-iquote $top"
 check_tables variant 2

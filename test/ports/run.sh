@@ -30,8 +30,10 @@ works() {
 			--size 100001 --iterations 50 --warmup 0 --wait block --verify --json
 		expect datperf '"verified": *50\b'
 	done
+	run auto 0 "${@:2}" "$bin/datperf" --loopback --adapter auto --iterations 50 --verify --json
+	expect auto '"transport": *"SHM"'
 	run datinfo 0 "${@:2}" "$bin/datinfo"
-	expect datinfo '^adapter shm$' '^adapter tcp$'
+	expect datinfo '^adapter shm$' '^adapter tcp$' '^adapter auto$'
 }
 
 # gcc 7 and glibc 2.17, with the headers of RHEL 7's kernel. The programs run on that glibc too.

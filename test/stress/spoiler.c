@@ -116,9 +116,17 @@ void *calloc(size_t count, size_t size)
 	return COUNTED(__libc_calloc(count, size));
 }
 
+int posix_memalign(void **bytes, size_t alignment, size_t size)
+{
+	*bytes = COUNTED(__libc_memalign(alignment, size));
+	return *bytes ? 0 : ENOMEM;
+}
+
+/* A program's own malloc may be older than this call, so the libraries must do without. */
 void *aligned_alloc(size_t alignment, size_t size)
 {
-	return COUNTED(__libc_memalign(alignment, size));
+	(void)alignment, (void)size;
+	abort();
 }
 
 void *realloc(void *old, size_t size)

@@ -175,6 +175,13 @@ within_one_process() {
 	holds datperf '.threads == 2 and .results[0].verified == 220'
 }
 
+others_stay_idle() {
+	run datperf 0 "$datperf" --loopback --adapter auto --others 3 --others-on tcp --verify -n 50 --warmup 2
+	expect datperf '^send latency on auto by SHM,'
+	measures '.others == 2 and .results[0].verified > 0' --others 2 --verify -n 50 --warmup 2 -T 2
+	refuses 1 'cannot open adapter absent' "${loopback[@]}" --others 1 --others-on absent
+}
+
 bad_options() {
 	local pattern options
 
@@ -263,7 +270,7 @@ odd_name() {
 demo() {
 	run demo 0 "$top/examples/demo/run.sh" "$build"
 	expect demo 'PEER_REJECTED with private data "protocol 2"' \
-		'ESTABLISHED with private data "welcome"' '^read +1048576( +[0-9.]+){2} +[1-9][0-9]*$'
+		'ESTABLISHED with private data "welcome"' 'transport is SHM$' '^read +1048576( +[0-9.]+){2} +[1-9][0-9]*$'
 }
 
 for operation in send write read; do
@@ -288,6 +295,7 @@ for memory in malloc shared; do
 	check "datperf-register-$memory" measures '[.results[] | .bytes, .iterations] == [1048576, 20]' \
 		-o register -n 20 --memory $memory
 done
+check datperf-others others_stay_idle
 check datperf-idle measures '.idle | .connections == 30 and .connect_us > 0 and
 	.client_resident_bytes > 0 and .server_resident_bytes > 0' --idle 30 -n 20 --warmup 1 --verify
 # shaped NAME VERIFIED OPTIONS...: 100 messages, and 10 untimed ones.

@@ -7,6 +7,8 @@ cma=ofa-v2-$netdev
 is_discovered() {
 	run datinfo 0 "$build/bin/datinfo"
 	expect datinfo "^adapter $cma\$" "\b$address\b" "\b$device\b"
+	run auto 0 "$build/bin/datinfo" auto
+	expect auto "never uses an RDMA device, and leaves .*\b$device\b"
 }
 
 over_ipv6() {
