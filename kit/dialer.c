@@ -83,6 +83,12 @@ static void failed(struct dialer *dialer, int error)
 
 	dialer_stop(dialer);
 	dialer->error = 0;
+	if (error == ECONNREFUSED && dialer->alternative.any.sa_family != AF_UNSPEC) {
+		const union dapl_address tried = dialer->to;
+
+		dialer->to = dialer->alternative;
+		dialer->alternative = tried;
+	}
 	if ((error == ECONNREFUSED && dapl_now() < dialer->give_up) ||
 	    (dropped && dialer->redials++ < REDIALS_MAX)) {
 		dapl_timer_start(dialer->ia, &dialer->timer, dapl_now() + LISTENER_RETRY);

@@ -27,25 +27,25 @@ static uint32_t check_value(const union dapl_address *address, uint32_t host)
 	return check | 1;
 }
 
-uint32_t host_identity_of(const char *path)
+uint32_t machine_identity(void)
 {
 	FILE *file = fopen("/proc/sys/kernel/random/boot_id", "re");
 	char boot_id[40] = "";
-	struct stat status;
-	uint32_t host = 0;
+	const bool known = file && fgets(boot_id, sizeof(boot_id), file);
 
-	if (file && fgets(boot_id, sizeof(boot_id), file) && stat(path, &status) == 0) {
-		host = hash(2166136261U, boot_id, sizeof(boot_id));
-		host = hash(host, &status.st_ino, sizeof(status.st_ino));
-	}
 	if (file)
 		fclose(file);
-	return host;
+	return known ? hash(2166136261U, boot_id, sizeof(boot_id)) : 0;
 }
 
 uint32_t host_identity(void)
 {
-	return host_identity_of("/proc/thread-self/ns/net");
+	const uint32_t machine = machine_identity();
+	struct stat network;
+
+	if (!machine || stat("/proc/thread-self/ns/net", &network) != 0)
+		return 0;
+	return hash(machine, &network.st_ino, sizeof(network.st_ino));
 }
 
 void address_mark(union dapl_address *address, uint32_t host)

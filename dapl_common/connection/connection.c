@@ -150,6 +150,8 @@ void dapl_connection_report(struct dapl_ep *pub, enum dapl_report report,
 	const bool peer_failed = report == DAPL_PEER_FAILED;
 
 	lane_hold(ep->object.lane);
+	if (ep->phase == PHASE_CONNECTING && choice_holds_back(ep, report))
+		return;
 	if (ep->phase == PHASE_CONNECTING && data && data->size) {
 		ep->private_data_size = MIN(data->size, DAPL_PRIVATE_DATA_MAX);
 		memcpy(ep->private_data, data->bytes, ep->private_data_size);

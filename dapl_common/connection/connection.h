@@ -45,6 +45,8 @@ DAT_RETURN address_copy(union dapl_address *to, const struct sockaddr *from);
 
 /* Opens the endpoint on the first transport that reaches the address, for a connect. */
 DAT_RETURN choice_begin(struct ep *ep, const union dapl_address *to, struct dapl_private_data data);
+/* Whether the report of a connect has to wait, because an earlier transport may yet succeed. */
+bool choice_holds_back(struct ep *ep, enum dapl_report report);
 void choice_free(struct ep *ep);
 
 /* datagram.c */

@@ -103,7 +103,7 @@ struct dapl_software_transport {
 
 	/* ---- For one of several transports. */
 
-	/* Whether somebody listens there at this moment: see dapl_connect_pass_back. Default: no.
+	/* Whether somebody listens there at this moment: see dapl_connect_pass_on. Default: no.
 	 */
 	bool (*finds)(struct dapl_ia *ia, const union dapl_address *to, DAT_CONN_QUAL qual);
 	uint64_t flags; /* enum dapl_transport_flag */
@@ -128,12 +128,13 @@ void dapl_software_remove(const struct dapl_software_transport *const *transport
 /*
  * With the adapter's lock: gives up a connect that no consumer at the other end has heard of, so
  * that a later transport makes it. ep_close follows, in place of a report. If this returns false
- * there is none, and nothing happens. `for_now` says that only a listener was lacking.
+ * there is none, and nothing happens. `for_now` says that only a listener was lacking: if this
+ * transport `finds` one within 100 ms, it gets the connect back, once.
  */
 bool dapl_connect_pass_on(struct dapl_ep *ep, bool for_now);
 /*
- * The same in the other direction, for a transport that has reached a listener and not yet sent the
- * request. It is true, at most once, if one that passed the connect on for now `finds` it too.
+ * A transport after one that does so calls this when it has reached a listener, and before it sends
+ * the request. If it returns true, the connect has gone back, and ep_close follows.
  */
 bool dapl_connect_pass_back(struct dapl_ep *ep);
 

@@ -11,6 +11,7 @@
 #include "providers/auto/network.h"
 
 enum quality {
+	QUALITY_SHARED, /* as a virtual address on lo is, with other hosts */
 	QUALITY_LOOPBACK,
 	QUALITY_NO_CARRIER,
 	QUALITY_MAKESHIFT,
@@ -30,6 +31,8 @@ static enum quality quality_of(const struct candidate *candidate)
 
 	if (address_is_loopback(&candidate->address))
 		return QUALITY_LOOPBACK;
+	if (candidate->on_loopback && !candidate->source)
+		return QUALITY_SHARED;
 	if (!candidate->has_carrier)
 		return QUALITY_NO_CARRIER;
 	/* Every interface has a link-local IPv6 address, and few programs can pass one on. */
@@ -63,6 +66,8 @@ static const char *own_reason(const struct candidate *candidate)
 {
 	if (address_is_loopback(&candidate->address))
 		return "there is no other, so it reaches only this host";
+	if (quality_of(candidate) == QUALITY_SHARED)
+		return "there is no other, although no route uses it";
 	if (!candidate->has_carrier)
 		return "there is no better one, although the interface has no carrier";
 	if (candidate->container_bridge)

@@ -22,7 +22,7 @@ struct candidate {
 	union dapl_address address;
 	char interface[IF_NAMESIZE];
 	char label[IF_NAMESIZE]; /* of an alias, such as eth0:1; or the same */
-	bool has_carrier, container_bridge, deprecated;
+	bool has_carrier, on_loopback, container_bridge, deprecated;
 	bool routes_ipv4, routes_ipv6; /* a default route leads through the interface, or from it */
 	bool source;		       /* of such a route */
 };

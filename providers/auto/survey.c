@@ -106,6 +106,7 @@ static void describe(const struct findings *findings, const struct interface *in
 	memcpy(candidate->interface, interface->name, sizeof(interface->name));
 	/* IFF_RUNNING follows this up to a second later. */
 	candidate->has_carrier = interface->flags & IFF_LOWER_UP;
+	candidate->on_loopback = interface->flags & IFF_LOOPBACK;
 	candidate->routes_ipv4 = source4 || interface->index == findings->ipv4.interface;
 	candidate->routes_ipv6 = source6 || interface->index == findings->ipv6.interface;
 	candidate->source = source4 || source6;

@@ -97,8 +97,8 @@ static void fail_all(struct call *call, enum dapl_report report)
 
 static void fail_as_elsewhere(struct attempt *attempt)
 {
-	log_error("%s: cannot connect: the address is another host's, or that of a process with "
-		  "another NUDAPL_SHM_DIR",
+	log_error("%s: cannot connect: the address is another host's, or that of a process that "
+		  "lacks this NUDAPL_SHM_DIR",
 		  attempt->link->ep->ia->name);
 	fail(attempt, DAPL_UNREACHABLE, NULL);
 }

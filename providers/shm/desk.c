@@ -247,6 +247,7 @@ static void retry_due(struct dapl_timer *timer)
 	send_what_is_due(container_of(timer, struct desk, line.retry));
 }
 
+/* A loopback address without a mark was typed, and stands for whoever listens on this host. */
 static bool is_for_us(const struct shm *shm, const struct shm_message *request)
 {
 	const union dapl_address *own = &shm->ia->address, *to = &request->to;
@@ -254,7 +255,7 @@ static bool is_for_us(const struct shm *shm, const struct shm_message *request)
 	if (host_is_other(own, to) && hosts_differ(shm->host, address_marked_host(to)))
 		return false;
 	return !(request->flags & SHM_EXACT_ADDRESS) || address_same_host(own, to) ||
-	       address_is_loopback(to);
+	       (address_is_loopback(to) && !address_marked_host(to));
 }
 
 static bool take_request(struct desk *desk, const struct shm_message *message)
@@ -411,22 +412,34 @@ void request_cancel(struct request *request)
 	dapl_timer_start(desk->line.shm->ia, &desk->line.retry, dapl_now());
 }
 
-static void finish_refusing(struct desk *desk)
+/* Guarded callers have one wait between them, which ends at `guarded_end`. */
+static int closing_wait(const struct desk *desk, uint64_t guarded_end)
+{
+	const uint64_t now = dapl_now();
+
+	if (!peer_is_guarded(desk->line.peer))
+		return CLOSING_WAIT_MS;
+	return now < guarded_end ? (int)((guarded_end - now) / DAPL_MILLISECONDS(1)) : 0;
+}
+
+static void finish_refusing(struct desk *desk, uint64_t guarded_end)
 {
 	struct pollfd room = { desk->line.watch.fd, POLLOUT, 0 };
 
 	do
 		desk->line.full = false;
-	while (!send_refusals(desk) && desk->line.full && poll(&room, 1, CLOSING_WAIT_MS) > 0);
+	while (!send_refusals(desk) && desk->line.full &&
+	       poll(&room, 1, closing_wait(desk, guarded_end)) > 0);
 }
 
 void shm_exiting(struct dapl_ia *ia)
 {
+	const uint64_t guarded_end = dapl_now() + DAPL_MILLISECONDS(CLOSING_WAIT_MS);
 	struct shm *shm = ia->provider;
 
 	directory_withdraw(shm, NULL);
 	list_for_each (node, &shm->desks)
-		finish_refusing(container_of(node, struct desk, line.node));
+		finish_refusing(container_of(node, struct desk, line.node), guarded_end);
 }
 
 void desks_close(struct shm *shm)

@@ -14,6 +14,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
+#include <sys/statfs.h>
 #include <unistd.h>
 
 #include <dapl/kit/address.h>
@@ -25,6 +26,8 @@
 #include <dapl/kit/soft.h>
 
 #include "providers/shm/meeting.h"
+
+#define BAD_SETTING DAPL_ERROR(DAT_INVALID_PARAMETER, DAT_NO_SUBTYPE)
 
 #define SLOTS 16
 #define NO_SLOT SLOTS
@@ -296,20 +299,45 @@ void directory_withdraw(struct shm *shm, const struct dapl_sp *sp)
 	}
 }
 
+/* There another host's listeners would seem dead. These are statfs's values. */
+static bool is_on_a_network(uint32_t type)
+{
+	static const uint32_t types[] = {
+		0x6969,	    /* NFS */
+		0xff534d42, /* CIFS */
+		0xfe534d42, /* SMB2 */
+		0x00c36400, /* Ceph */
+		0x0bd00bd0, /* Lustre */
+		0x47504653, /* GPFS */
+		0x19830326, /* BeeGFS */
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(types); i++) {
+		if (type == types[i])
+			return true;
+	}
+	return false;
+}
+
 DAT_RETURN directory_open(struct shm *shm)
 {
 	const char *path = setting_text(SETTING_SHM_DIR);
+	struct statfs system;
 	struct stat status;
 
 	if (!path)
 		return DAT_SUCCESS;
+	shm->unmapped_user = (uid_t)kernel_setting("/proc/sys/kernel/overflowuid");
 	shm->directory = realpath(path, NULL);
-	if (shm->directory && stat(shm->directory, &status) == 0) {
-		shm->unmapped_user = (uid_t)kernel_setting("/proc/sys/kernel/overflowuid");
-		if (S_ISDIR(status.st_mode))
-			return DAT_SUCCESS;
-		errno = ENOTDIR;
+	if (!shm->directory || stat(shm->directory, &status) != 0 ||
+	    statfs(shm->directory, &system) != 0) {
+		log_error("%s: cannot use NUDAPL_SHM_DIR=%s: %m", shm->ia->name, path);
+		return errno == ENOMEM ? DAPL_NO_MEMORY : BAD_SETTING;
 	}
-	log_error("%s: cannot use NUDAPL_SHM_DIR=%s: %m", shm->ia->name, path);
-	return errno == ENOMEM ? DAPL_NO_MEMORY : DAPL_ERROR(DAT_INVALID_PARAMETER, DAT_NO_SUBTYPE);
+	if (S_ISDIR(status.st_mode) && !is_on_a_network((uint32_t)system.f_type))
+		return DAT_SUCCESS;
+	log_error("%s: cannot use NUDAPL_SHM_DIR=%s: %s", shm->ia->name, path,
+		  S_ISDIR(status.st_mode) ? "other hosts share its file system"
+					  : "it is no directory");
+	return BAD_SETTING;
 }

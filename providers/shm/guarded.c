@@ -22,6 +22,9 @@
 #define SO_PASSRIGHTS 83
 #endif
 
+/* For where the sysctl cannot be read. */
+#define USUAL_UNMAPPED_USER 65534
+
 #define BYTES_PER_READ 64
 #define EVENTS_PER_WAKE 64
 
@@ -32,7 +35,9 @@ void descriptors_admit(int socket, bool admitted)
 
 bool user_is_own(const struct shm *shm, uid_t user)
 {
-	return user == geteuid() && (!shm->directory || user != shm->unmapped_user);
+	if (user != geteuid() || !shm->directory)
+		return user == geteuid();
+	return user != shm->unmapped_user && user != USUAL_UNMAPPED_USER;
 }
 
 /* This and the next are no cancellation points, and do not trust the descriptor not to block. */

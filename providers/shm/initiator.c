@@ -67,14 +67,18 @@ static NOINLINE DAT_RETURN await_and_notify(struct link *link)
 	return DAT_SUCCESS;
 }
 
+/* The fields that an operation lacks hold whatever was in the queue, which is not for the peer. */
 static ALWAYS_INLINE void aim(struct link *link, struct shm_slot *slot,
-			      const struct dapl_work *work)
+			      const struct dapl_work *work, uint8_t op)
 {
+	const uint64_t address =
+		op == DAPL_OP_SEND_INVALIDATE || op == DAPL_OP_BIND ? 0 : work->remote_address;
+
 	link->awaited = link->written + 1;
-	slot->header.key = work->remote_key;
-	slot->header.immediate = work->immediate;
-	slot->header.address_low = (uint32_t)work->remote_address;
-	slot->header.address_high = (uint32_t)(work->remote_address >> 32);
+	slot->header.key = op == DAPL_OP_BIND ? 0 : work->remote_key;
+	slot->header.immediate = op == DAPL_OP_WRITE_IMMEDIATE ? work->immediate : 0;
+	slot->header.address_low = (uint32_t)address;
+	slot->header.address_high = (uint32_t)(address >> 32);
 }
 
 static ALWAYS_INLINE void seal(struct link *link, struct shm_slot *slot, uint8_t op, uint8_t flags,
@@ -106,7 +110,7 @@ static ALWAYS_INLINE void publish(struct link *link, struct shm_slot *slot,
 		flags |= SHM_ACK_URGENTLY;
 	flags |= pressure(number - link->reaped);
 	if (work->op != DAPL_OP_SEND)
-		aim(link, slot, work);
+		aim(link, slot, work, work->op);
 	seal(link, slot, work->op, flags, length, work->length);
 	link->notes[number % SHM_SLOTS] = (struct note){ link->bulk_head, returned, flags };
 	link->simple_since = link->written;
@@ -295,7 +299,7 @@ static ALWAYS_INLINE DAT_RETURN post_words(struct link *link, const struct dapl_
 	link->next_work++;
 	link->notes[number % SHM_SLOTS] = (struct note){ link->bulk_head, 0, SHM_FIRST | SHM_LAST };
 	if (op != DAPL_OP_SEND)
-		aim(link, slot, work);
+		aim(link, slot, work, op);
 	copy_words(slot->data, segment_bytes(work->segments), length);
 	seal(link, slot, op, flags, length, length);
 	if (op != DAPL_OP_SEND)

@@ -39,7 +39,11 @@ bool line_send(struct line *line, const struct shm_message *message, const int *
 		return true;
 	if (errno == EAGAIN) {
 		line->full = true;
-	} else if (errno != EPIPE && errno != ECONNRESET) {
+	} else if (errno == EPIPE || errno == ECONNRESET) {
+		/* The other end may only have stopped reading. What it has sent can still be read.
+		 */
+		shutdown(line->watch.fd, SHUT_RDWR);
+	} else {
 		log_shortage(line->shm);
 		line_pause(line);
 	}

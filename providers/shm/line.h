@@ -80,6 +80,8 @@ bool guarded_take(struct line *line, uint64_t listener, int *fds);
 
 /* quota.c */
 
+/* Whether one user may have so many callers of a listener that have not said what they want. */
+bool quota_allows_visitors(size_t count);
 /* Whether more can be sent to that user's guarded callers. */
 bool quota_allows_descriptors(struct shm *shm, uid_t user);
 /* Comes before a listener hangs up, and may take the socket. */

@@ -57,7 +57,7 @@ static void choose_address(const struct shm *shm)
 		return;
 	host_loopback_address(&shm->ia->address);
 	if (shm->directory)
-		address_mark(&shm->ia->address, host_identity_of(shm->directory));
+		address_mark(&shm->ia->address, machine_identity());
 }
 
 static DAT_RETURN shm_open_adapter(struct dapl_ia *ia)

@@ -19,6 +19,16 @@
 /* The kernel charges at least this much for a message. */
 #define MESSAGE_COST 512
 
+/* Of the room that a listener has for silent callers. */
+#define VISITORS_SHARE 8
+
+bool quota_allows_visitors(size_t count)
+{
+	const int room = MIN(getdtablesize() / CALLERS_SHARE, CALLERS_MAX);
+
+	return count <= (size_t)MAX(room / VISITORS_SHARE, 1);
+}
+
 /* Only the kernel's word counts. */
 static uint32_t still_unread(struct line *line)
 {

@@ -161,6 +161,7 @@ struct link {
 	uint32_t received, acked;
 	uint32_t placed; /* bytes of the transfer in progress */
 	uint32_t rest;	 /* polls that do not look at the ring, to let a stream get ahead */
+	uint8_t placing; /* its enum dapl_op */
 	bool ack_urgently;
 	bool stalled; /* records have had to wait, so the 16 bits of their `ack` may have wrapped */
 	uint32_t job_offset, job_length; /* the part that the initiator has, if any */

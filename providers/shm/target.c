@@ -40,8 +40,10 @@ static ALWAYS_INLINE enum outcome move(struct link *link, const struct shm_heade
 	const bool last = header->flags & SHM_LAST;
 	uint8_t *data = slot->data;
 
-	if (unlikely(offset > header->total))
+	/* What one kind of request has placed must not pass for a part of another. */
+	if (unlikely(offset && (offset > header->total || header->op != link->placing)))
 		return nonsense(link);
+	link->placing = header->op;
 	if (unlikely(header->flags & (SHM_LARGE | SHM_SUSPECT))) {
 		if (peer_is_guarded(link->peer))
 			return nonsense(link);

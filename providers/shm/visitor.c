@@ -9,7 +9,8 @@
 
 struct visitor {
 	struct caller caller;
-	bool welcomed;
+	struct ucred who;
+	bool known, welcomed;
 };
 
 static void turn_away(struct caller *caller, enum shm_message_type type)
@@ -115,7 +116,7 @@ static bool hear_visitor(struct visitor *visitor, struct envelope *envelope)
 	struct caller *caller = &visitor->caller;
 	struct shm *shm = caller->ia->provider;
 	const struct shm_message *message = &envelope->message;
-	const struct ucred other = local_credentials(caller->watch.fd);
+	const struct ucred other = visitor->who;
 	const bool own = user_is_own(shm, other.uid);
 	struct line line = {
 		.shm = shm, .pid = other.pid, .user = other.uid, .watch.fd = caller->watch.fd
@@ -141,17 +142,35 @@ static bool hear_visitor(struct visitor *visitor, struct envelope *envelope)
 	return false;
 }
 
+/* Returns false if its user's callers have all the room that they get. */
+static bool identify(struct visitor *visitor)
+{
+	const struct shm *shm = visitor->caller.ia->provider;
+	size_t count = 0;
+
+	visitor->known = true;
+	visitor->who = local_credentials(visitor->caller.watch.fd);
+	if (!shm->directory || user_is_own(shm, visitor->who.uid))
+		return true;
+	list_for_each (node, &visitor->caller.listener->callers)
+		count += container_of(node, struct visitor, caller.node)->who.uid ==
+			 visitor->who.uid;
+	return quota_allows_visitors(count);
+}
+
 static void read_visitor(struct caller *caller)
 {
-	bool more = true;
+	struct visitor *visitor = container_of(caller, struct visitor, caller);
+	bool more = visitor->known || identify(visitor);
 
+	if (!more)
+		turn_away(caller, SHM_AGAIN);
 	for (int i = 0; i < MESSAGES_PER_TURN && more; i++) {
 		struct envelope envelope;
 		const enum receipt receipt =
 			message_receive(caller->ia->name, caller->watch.fd, &envelope);
 
-		more = receipt == RECEIPT_MESSAGE &&
-		       hear_visitor(container_of(caller, struct visitor, caller), &envelope);
+		more = receipt == RECEIPT_MESSAGE && hear_visitor(visitor, &envelope);
 		if (receipt == RECEIPT_NO_ROOM) {
 			lack_descriptors(caller);
 		} else if (receipt == RECEIPT_OTHER_VERSION) {

@@ -266,11 +266,16 @@ DAT_RETURN tcp_connect(struct dapl_ep *ep, const union dapl_address *to, DAT_CON
 	};
 
 	const DAT_RETURN status = dialer_start(&handshake->dialer, ep->ia, &address, dialled);
-	if (status)
+	if (status) {
 		handshake_end(link);
-	else
-		dialer_proceed(&handshake->dialer);
-	return status;
+		return status;
+	}
+	/* As in shared memory, a loopback address that was typed finds a listener at our own. */
+	if (link->tcp->has_others && address_is_loopback(to) && !address_marked_host(to))
+		handshake->dialer.alternative =
+			address_with_port(&ep->ia->address, address_port(&address));
+	dialer_proceed(&handshake->dialer);
+	return DAT_SUCCESS;
 }
 
 /* A depth that the request leaves unstated stays so. */

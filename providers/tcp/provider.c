@@ -23,12 +23,8 @@
 #define PREFIX "tcp-"
 #define DESCRIPTORS_AHEAD 4096
 
-/* Beside other transports, it has been given one. */
 static DAT_RETURN choose_address(struct dapl_ia *ia)
 {
-	if (ia->address.any.sa_family != AF_UNSPEC)
-		return DAT_SUCCESS;
-
 	const DAT_RETURN status = *ia->params ? address_of_adapter(ia, &ia->address) : DAT_SUCCESS;
 
 	if (!*ia->params || (ia->address.any.sa_family == AF_INET &&
@@ -54,7 +50,9 @@ static void grow_descriptor_table(void)
 
 static DAT_RETURN tcp_open(struct dapl_ia *ia)
 {
-	const DAT_RETURN status = choose_address(ia);
+	/* Beside other transports, it has been given its address. */
+	const bool has_others = ia->address.any.sa_family != AF_UNSPEC;
+	const DAT_RETURN status = has_others ? DAT_SUCCESS : choose_address(ia);
 
 	if (status)
 		return status;
@@ -64,6 +62,7 @@ static DAT_RETURN tcp_open(struct dapl_ia *ia)
 		return DAPL_NO_MEMORY;
 	grow_descriptor_table();
 	tcp->ia = ia;
+	tcp->has_others = has_others;
 	tcp->host = host_identity();
 	tcp->wants_crc = setting_number(SETTING_TCP_CRC);
 	tcp->fits_frames = setting_number(SETTING_TCP_FIT_FRAMES);

@@ -27,7 +27,8 @@
 /* Under the adapter's lock, apart from the settings. */
 struct tcp {
 	struct dapl_ia *ia;
-	uint32_t host; /* as marks name it */
+	uint32_t host;	 /* as marks name it */
+	bool has_others; /* transports */
 	bool wants_crc, fits_frames;
 	uint32_t timeout_ms;
 	struct dapl_timer watchdog;

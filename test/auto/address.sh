@@ -72,6 +72,8 @@ source_on_loopback() {
 	new_host HOST
 	interface HOST uplink 10.0.0.1/31
 	on HOST ip address add 10.200.0.7/32 dev lo
+	chooses 10.0.0.1 uplink 'first ordinary'
+	NUDAPL_NETWORK=lo chooses 127.0.0.1 lo NUDAPL_NETWORK
 	on HOST ip route add default via 10.0.0.0 src 10.200.0.7
 	chooses 10.200.0.7 lo 'default route'
 }

@@ -124,20 +124,29 @@ CASE(qualifier_that_either_transport_lacks_is_in_use_and_leaves_the_other_free)
 		close_side(&rivals[i], DAT_CLOSE_ABRUPT_FLAG);
 }
 
-/* Debian's tools do this. The connect has been passed on to tcp by then, and comes back. */
-CASE(listener_that_comes_a_moment_late_is_still_met_in_shared_memory)
+/* Debian's tools connect just before they listen. tcp has the connect by then, and gives it back.
+ */
+static void listen_late(enum host host, char *name)
 {
-	open_side(server);
-	open_side(client);
-	for (int met = 0; met < 5;) {
-		const struct contact to = vacant_contact(server);
+	open_at(server, host, name);
+	open_at(client, NEAR, "auto");
+	for (int met = 0; met < 3;) {
 		DAT_EVENT event;
 
+		go_to(host);
+
+		const struct contact to = vacant_contact(server);
+		const uint64_t began = now();
+		go_to(NEAR);
 		start_connect(client, to);
+		nap((DAT_TIMEOUT)met * 10 * MILLISECOND);
+		go_to(host);
 		OK(dat_psp_create(server->ia, to.qual, server->cr_evd, 0, &server->psp));
+
 		/* On a busy machine the moment may have been too long. */
+		const bool in_time = now() - began < 50 * MILLISECOND;
 		EVENTUALLY(dat_evd_dequeue(server->cr_evd, &event) == DAT_SUCCESS ||
-			   dat_evd_dequeue(client->conn_evd, &event) == DAT_SUCCESS);
+			   (!in_time && dat_evd_dequeue(client->conn_evd, &event) == DAT_SUCCESS));
 		if (event.event_number == DAT_CONNECTION_REQUEST_EVENT) {
 			accept_request(event.event_data.cr_arrival_event_data.cr_handle, client,
 				       server);
@@ -149,6 +158,55 @@ CASE(listener_that_comes_a_moment_late_is_still_met_in_shared_memory)
 		OK(dat_ep_reset(client->ep));
 		OK(dat_ep_reset(server->ep));
 	}
+}
+
+CASE(listener_that_comes_a_moment_late_is_still_met_in_shared_memory)
+{
+	listen_late(NEAR, "auto");
+}
+
+CASE(so_is_one_that_has_no_socket)
+{
+	listen_late(NEAR, "shm");
+}
+
+CASE(so_is_one_that_no_socket_reaches)
+{
+	EQUAL(setenv("NUDAPL_SHM_DIR", ".", 1), 0);
+	EQUAL(setenv("NUDAPL_NETWORK", "lo", 1), 0);
+	listen_late(TWIN, "auto");
+}
+
+CASE(listener_on_auto_does_not_take_what_is_for_tcp_on_loopback)
+{
+	struct side bystander;
+	DAT_PSP_HANDLE psp;
+
+	open_at(server, NEAR, "tcp");
+	listen_on(server);
+	open_side(&bystander);
+	OK(dat_psp_create(bystander.ia, server->contact.qual, bystander.cr_evd, 0, &psp));
+	open_side(client);
+	join(client, server);
+	expect_transport(client, server, "TCP");
+	expect_empty(bystander.cr_evd);
+	close_side(&bystander, DAT_CLOSE_ABRUPT_FLAG);
+}
+
+static void type_loopback(struct contact *contact)
+{
+	const struct sockaddr_in loopback = { .sin_family = AF_INET,
+					      .sin_addr.s_addr = htonl(INADDR_LOOPBACK) };
+
+	memcpy(&contact->address, &loopback, sizeof(loopback));
+}
+
+CASE(loopback_address_that_was_typed_leads_to_this_hosts_listener)
+{
+	open_pair();
+	type_loopback(&server->contact);
+	join(client, server);
+	expect_transport(client, server, "SHM");
 }
 
 CASE(connect_that_is_passed_on_has_one_outcome_and_keeps_its_timeout)
@@ -248,6 +306,15 @@ CASE(another_user_is_reached_by_tcp)
 	capture_log();
 	start_peer(listen_again_as_another_user);
 	hear(&server->contact, sizeof(server->contact));
+	connect_by("TCP");
+}
+
+CASE(another_user_is_reached_at_a_loopback_address_too)
+{
+	capture_log();
+	start_peer(listen_again_as_another_user);
+	hear(&server->contact, sizeof(server->contact));
+	type_loopback(&server->contact);
 	connect_by("TCP");
 }
 

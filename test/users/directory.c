@@ -1,6 +1,7 @@
 /* Who can meet in a directory, and what is left there. */
 #define GROUP "directory"
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <linux/seccomp.h>
 #include <pthread.h>
 #include <signal.h>
@@ -9,6 +10,7 @@
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/statfs.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -106,7 +108,47 @@ CASE(setting_that_names_no_directory_fails_the_open)
 		FAILS(dat_ia_open(names[i], 8, &async_evd, &ia), DAT_INVALID_PARAMETER);
 	}
 	CHECK(logged("NUDAPL_SHM_DIR=/absent: No such file") &&
-	      logged("NUDAPL_SHM_DIR=/dev/null: Not a directory"));
+	      logged("NUDAPL_SHM_DIR=/dev/null: it is no directory"));
+}
+
+static uint32_t pretended_system;
+
+/* In the place of the C library's, since the tests have no file server. */
+/* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name) */
+int statfs(const char *path, struct statfs *system)
+{
+	const int fd = open(path, O_PATH | O_CLOEXEC), result = fstatfs(fd, system);
+
+	close(fd);
+	if (pretended_system)
+		system->f_type = pretended_system;
+	return result;
+}
+
+CASE(directory_that_hosts_share_fails_the_open)
+{
+	DAT_EVD_HANDLE async_evd = DAT_HANDLE_NULL;
+	DAT_IA_HANDLE ia;
+
+	capture_log();
+	new_directory(0777);
+	pretended_system = NFS_SUPER_MAGIC;
+	FAILS(dat_ia_open("shm", 8, &async_evd, &ia), DAT_INVALID_PARAMETER);
+	CHECK(logged("other hosts share its file system"));
+}
+
+/* As a service manager does when it restarts the service. */
+CASE(client_outlives_a_directory_that_is_made_anew)
+{
+	const char *directory = new_directory(0777);
+	const int old = open(directory, O_PATH);
+
+	open_side(client);
+	CHECK(old >= 0 && rmdir(directory) == 0 && mkdir(directory, 0700) == 0);
+	open_side(server);
+	listen_on_qual(server);
+	start_connect(client, (struct contact){ client->contact.address, QUAL });
+	accept_request(next_request(server).cr_handle, client, server);
 }
 
 static void listen_in_turn(void)

@@ -4,7 +4,8 @@
  */
 #define GROUP "rogue"
 #include <errno.h>
-#include <stdio.h>
+#include <malloc.h>
+#include <poll.h>
 #include <stdlib.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
@@ -88,10 +89,10 @@ static void be_connected(void)
 	hear(&server->memory, sizeof(server->memory));
 }
 
-static void publish(struct shm_header header)
+static void publish(uint32_t number, struct shm_header header)
 {
-	rogue.segment->slots[SIDE_ACTIVE][0].header = header;
-	rogue.segment->slots[SIDE_ACTIVE][0].stamp = 1;
+	rogue.segment->slots[SIDE_ACTIVE][number].header = header;
+	rogue.segment->slots[SIDE_ACTIVE][number].stamp = number + 1;
 	*shm_bell_word(rogue.board, SIDE_PASSIVE, 0, 0) = UINT64_MAX;
 	rogue.board->lanes[0].bells[SIDE_PASSIVE].groups = 1;
 	EQUAL(send(rogue.bell, "", 1, 0), 1);
@@ -183,13 +184,13 @@ static void write_with(uint32_t key_change, uint8_t flags)
 
 	const uint64_t address = (uintptr_t)server->memory.bytes;
 	fill(rogue.segment->slots[SIDE_ACTIVE][0].data, SHM_INLINE, 0);
-	publish((struct shm_header){ .op = DAPL_OP_WRITE,
-				     .flags = SHM_FIRST | SHM_LAST | flags,
-				     .length = SHM_INLINE,
-				     .total = SHM_INLINE,
-				     .key = server->memory.remote_key ^ key_change,
-				     .address_low = (uint32_t)address,
-				     .address_high = (uint32_t)(address >> 32) });
+	publish(0, (struct shm_header){ .op = DAPL_OP_WRITE,
+					.flags = SHM_FIRST | SHM_LAST | flags,
+					.length = SHM_INLINE,
+					.total = SHM_INLINE,
+					.key = server->memory.remote_key ^ key_change,
+					.address_low = (uint32_t)address,
+					.address_high = (uint32_t)(address >> 32) });
 	stay();
 }
 
@@ -236,6 +237,68 @@ CASE(record_of_the_direct_path_is_refused)
 {
 	expect_broken_and_untouched(ask_for_probes);
 	CHECK(logged("nonsense"));
+}
+
+static void end_a_read_as_a_send(void)
+{
+	be_connected();
+	meet();
+
+	const uint64_t address = (uintptr_t)server->memory.bytes;
+	publish(0, (struct shm_header){ .op = DAPL_OP_READ,
+					.flags = SHM_FIRST,
+					.length = SLOT - 8,
+					.total = SLOT,
+					.key = server->memory.remote_key,
+					.address_low = (uint32_t)address,
+					.address_high = (uint32_t)(address >> 32) });
+	publish(1, (struct shm_header){
+			   .op = DAPL_OP_SEND, .flags = SHM_LAST, .length = 8, .total = SLOT });
+	stay();
+}
+
+/* The service would take what was in the buffer for this client's message. */
+CASE(completes_no_receive_that_it_has_not_filled)
+{
+	accept_rogue(end_a_read_as_a_send);
+	OK(post_recv(server, 0));
+	meet();
+	meet();
+	expect_flushed(server->recv_evd, 1);
+	expect_connection(server, DAT_CONNECTION_EVENT_BROKEN);
+	serve_the_good_one();
+}
+
+static void look_for_leftovers(void)
+{
+	be_connected();
+	meet();
+	for (size_t i = 0; i < 2; i++) {
+		const struct shm_slot *slot = &rogue.segment->slots[SIDE_PASSIVE][i];
+
+		CHECK(slot->stamp);
+		EQUAL(slot->header.immediate, 0);
+		EQUAL(slot->header.key | header_address(&slot->header), 0);
+	}
+	stay();
+}
+
+CASE(finds_nothing_of_the_services_heap_in_the_ring)
+{
+	DAT_RMR_CONTEXT key;
+
+	mallopt(M_PERTURB, 0x5a);
+	accept_rogue(look_for_leftovers);
+	OK(post_write(server, 0, (DAT_RMR_TRIPLET){ 0, SMALL, 0 }));
+
+	const DAT_LMR_TRIPLET range = local_slot(server, 0, SMALL);
+	OK(dat_rmr_bind(new_window(server), server->memory.lmr, &range,
+			DAT_MEM_PRIV_REMOTE_READ_FLAG, DAT_VA_TYPE_VA, server->ep, cookie(0), 0,
+			&key));
+	meet();
+	meet();
+	OK(dat_ep_free(server->ep));
+	serve_the_good_one();
 }
 
 static void claim_to_reach(void)
@@ -368,30 +431,73 @@ CASE(idle_lines_leave_room_for_others)
 	serve_the_good_one();
 }
 
-static void ask_and_never_listen(void)
+static void keep_silent(void)
+{
+	meet();
+	for (int i = 0; i < 32; i++)
+		rogue.socket = dial();
+	expect_message(SHM_AGAIN);
+	stay();
+}
+
+/* The listener has room for 64, and one user gets an eighth of that. */
+CASE(silent_callers_leave_room_for_others)
+{
+	open_service(keep_silent);
+	meet();
+	serve_the_good_one();
+}
+
+/* Until the service has stopped reading, or has hung up. */
+static void ask_for_refusals(void)
 {
 	struct shm_message request = blank_message(SHM_REQUEST);
-	size_t sent = 0;
+	struct pollfd room = { rogue.socket, POLLOUT, 0 };
 
-	meet();
-	visit();
 	request.flags = SHM_EXACT_ADDRESS;
 	request.to.in.sin_family = AF_INET;
 	request.ticket = 1;
-	/* The service has stopped reading once the socket stays full. */
-	for (int full = 0; full < 10; nap(full ? MOMENT : 0)) {
-		full = send(rogue.socket, &request, offsetof(struct shm_message, data),
-			    MSG_DONTWAIT) < 0
-			       ? full + 1
-			       : 0;
-		CHECK(++sent < 10000);
+	for (size_t sent = 0;
+	     poll(&room, 1, 2 * MOMENT / MILLISECOND) && message_send(rogue.socket, &request, NULL);
+	     sent++)
+		CHECK(sent < 10000);
+}
+
+#define FULL_LINES 8
+
+static void ask_and_never_listen(void)
+{
+	meet();
+	for (int i = 0; i < FULL_LINES; i++) {
+		visit();
+		ask_for_refusals();
 	}
 	stay();
 }
 
-CASE(answers_that_it_never_reads_do_not_pile_up)
+CASE(answers_that_it_never_reads_do_not_pile_up_and_hold_a_close_only_once)
 {
 	open_service(ask_and_never_listen);
+	meet();
+	serve_the_good_one();
+
+	const uint64_t began = now();
+	close_side(server, DAT_CLOSE_ABRUPT_FLAG);
+	CHECK(now() - began < (uint64_t)(FULL_LINES - 2) * SECOND);
+}
+
+static void ask_and_refuse_to_listen(void)
+{
+	meet();
+	visit();
+	EQUAL(shutdown(rogue.socket, SHUT_RD), 0);
+	ask_for_refusals();
+	stay();
+}
+
+CASE(answers_that_cannot_be_sent_do_not_pile_up)
+{
+	open_service(ask_and_refuse_to_listen);
 	meet();
 	serve_the_good_one();
 }

@@ -14,6 +14,7 @@ struct dialer {
 	struct dapl_ia *ia;
 	dialled_func *done;
 	union dapl_address to;
+	union dapl_address alternative; /* may be set after the start: refused tries take turns */
 	struct dapl_watch watch;
 	struct dapl_timer timer;
 	uint64_t give_up; /* on a missing listener */

@@ -30,8 +30,8 @@ _Atomic uint64_t *soft_atomic_target(const struct dapl_ep *ep, uint32_t key, uin
  * is a network namespace until the next boot, and 0 stands for an unknown one.
  */
 uint32_t host_identity(void);
-/* The same for the processes that share a file, in place of the namespace. */
-uint32_t host_identity_of(const char *path);
+/* The same for all of a machine's namespaces together. */
+uint32_t machine_identity(void);
 void address_mark(union dapl_address *address, uint32_t host);
 uint32_t address_marked_host(const union dapl_address *address);
 
