@@ -13,7 +13,8 @@ PATH+=:/usr/sbin
 
 exec {holder}< <(exec unshare --net sh -c 'echo $$; exec sleep infinity')
 read -r -u "$holder" far_pid || die "cannot make a second namespace"
-trap 'kill "$far_pid"' EXIT
+meeting=$(mktemp -d)
+trap 'kill "$far_pid"; rm -rf "$meeting"' EXIT
 far=(nsenter "--net=/proc/$far_pid/ns/net")
 ip link add wire type veth peer name wire netns "$far_pid" || exit
 ip address add 192.0.2.1/24 dev wire && ip link set wire up && ip link set lo up || exit
@@ -41,11 +42,13 @@ readonly sockets='--others 8 --others-on tcp-wire' millions='".messages_per_s / 
 heading auto
 row 'auto: local 8-byte send beside 8 idle sockets, µs' '<=1.1' "datperf auto 1000000 .mean_us $sockets" \
 	'shm=datperf shm 1000000 .mean_us'
-row 'auto: the same, million a second' '>=0.91' "datperf auto 4000000 $millions $stream $sockets" \
+row 'auto: local 8-byte sends beside 8 idle sockets, million a second' '>=0.91' \
+	"datperf auto 4000000 $millions $stream $sockets" \
 	"shm=datperf shm 4000000 $millions $stream"
 row 'auto: remote 8-byte send beside 8 idle local connections, µs' '<=1.1' 'across auto 20000 .mean_us 8' \
 	'tcp=across tcp-wire 20000 .mean_us 0'
-row 'auto: the same, million a second' '>=0.91' "across auto 500000 $millions 8 $stream" \
+row 'auto: remote 8-byte sends beside 8 idle local connections, million a second' '>=0.91' \
+	"across auto 500000 $millions 8 $stream" \
 	"tcp=across tcp-wire 500000 $millions 0 $stream"
 row 'auto: between looks at idle sockets beside a local exchange, 99th percentile, µs' '<=1' \
 	'mixed 1 0 .p99_us' 'limit=echo 50' '+median=mixed 1 0 .typical_us'
@@ -56,3 +59,9 @@ row 'auto: both busy with 32 in flight, local, million a second' '>' 'mixed 32 3
 	'alone=mixed 32 0 .local_per_us'
 row 'auto: both busy with 32 in flight, remote, million a second' '>' 'mixed 32 32 .remote_per_us' \
 	'alone=mixed 0 32 .remote_per_us'
+
+guarded="NUDAPL_SHM_DIR=${meeting@Q} across auto"
+row 'auto: 8-byte send between guarded peers, µs' '<' "$guarded 1000000 .mean_us 0" \
+	'shm=datperf shm 1000000 .mean_us'
+row 'auto: 1 MiB sends between guarded peers, GB/s' '>' "$guarded 1500 .mb_per_s/1e3 0 -m bandwidth" \
+	'shm=datperf shm 1500 .mb_per_s/1e3 -m bandwidth' '+tcp=across tcp-wire 600 .mb_per_s/1e3 0 -m bandwidth'

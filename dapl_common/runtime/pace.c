@@ -2,7 +2,7 @@
 
 #include "dapl_common/runtime/runtime.h"
 
-#define LOOK_INTERVAL DAPL_MICROSECONDS(25)
+#define LOOK_INTERVAL DAPL_MICROSECONDS(20)
 #define QUIET_TIME DAPL_MILLISECONDS(1)
 
 /* Reading the clock costs more than a poll. So a long run of close polls shares readings. */

@@ -20,7 +20,7 @@ enum dapl_transport_flag {
 	DAPL_TRANSPORT_OPTIONAL = 1 << 0,
 	/*
 	 * Its poll makes a system call. As the second of two transports, it is then polled only
-	 * every 25 us while it is idle and the first is not. Both have to set their lane's `busy`
+	 * every 20 us while it is idle and the first is not. Both have to set their lane's `busy`
 	 * whenever they move data.
 	 */
 	DAPL_TRANSPORT_POLLS_SLOWLY = 1 << 1,

@@ -81,7 +81,7 @@ static void idle_sockets_are_looked_at_seldom_and_within_50_us_at_any_rate(void)
 		poll_for(DAPL_MILLISECONDS(1), gap);
 		poll_for(DAPL_MILLISECONDS(5), gap);
 		CU_ASSERT(looks.longest_gap <= DAPL_MICROSECONDS(50));
-		CU_ASSERT(looks.count <= 5000 / 25 + 1);
+		CU_ASSERT(looks.count <= 5000 / 20 + 1);
 		CU_ASSERT_EQUAL(looks.thorough, looks.count);
 	}
 }
