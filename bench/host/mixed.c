@@ -193,7 +193,7 @@ static double circle(double time, uint64_t *answers)
 	double now = start;
 
 	answers[0] = answers[1] = 0;
-	for (; now - start < time; now = microseconds()) {
+	while (now - start < time) {
 		for (int i = 0; i < POLLS_PER_CLOCK; i++) {
 			const size_t from = poll_once();
 
@@ -203,6 +203,7 @@ static double circle(double time, uint64_t *answers)
 			post_receive(from);
 			answers[from > 0]++;
 		}
+		now = microseconds();
 	}
 	return now - start;
 }

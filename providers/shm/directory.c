@@ -154,7 +154,7 @@ static bool has_no_rival(const struct row *row, unsigned int except)
 static bool open_to_all(struct entry *entry)
 {
 	int fd = open_path(name_of(&entry->row, entry->slot).sun_path, O_NOFOLLOW);
-	struct stat status;
+	struct stat status = { 0 };
 	char path[64];
 	int error = fd < 0 || fstat(fd, &status) != 0 ? errno : 0;
 

@@ -43,6 +43,7 @@ static size_t unread_by(const struct list *lines, uid_t user)
 {
 	size_t count = 0;
 
+	/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): what is freed has left the list */
 	list_for_each (node, lines) {
 		struct line *line = container_of(node, struct line, node);
 

@@ -41,8 +41,9 @@ static _Thread_local bool hiding;
 
 __attribute__((constructor)) static void read_settings(void)
 {
-	char *paths = getenv("HOSTS") ? strdup(getenv("HOSTS")) : NULL;
-	const char *hide = getenv("HOSTS_HIDE"), *file = getenv("HOSTS_TALLY");
+	const char *list = getenv("HOSTS"), *hide = getenv("HOSTS_HIDE"),
+		   *file = getenv("HOSTS_TALLY");
+	char *paths = list ? strdup(list) : NULL;
 
 	for (char *rest = paths, *path; host_count < HOSTS_MAX && (path = strsep(&rest, " "));)
 		hosts[host_count++] = open(path, O_RDONLY | O_CLOEXEC);
