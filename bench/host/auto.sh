@@ -7,7 +7,11 @@ here=$(realpath "$(dirname "$0")")
 . "$here/lib.sh"
 
 (($# == 1)) || die "usage: $0 BUILD_DIR"
-[[ ${BENCH_OWN_NETWORK-} ]] || BENCH_OWN_NETWORK=1 exec unshare --map-root-user --net "$0" "$@"
+if [[ ! ${BENCH_OWN_NETWORK-} ]]; then
+	unshare --map-root-user --net true && BENCH_OWN_NETWORK=1 exec unshare --map-root-user --net "$0" "$@"
+	printf '\nLeft out: the rows of auto. They need user namespaces.\n'
+	exit
+fi
 build=$(realpath "$1")
 PATH+=:/usr/sbin
 

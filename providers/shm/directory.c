@@ -3,9 +3,9 @@
  * call, so that only the directory's permissions count.
  *
  * A killed listener leaves its socket, and in a sticky directory another user cannot remove that.
- * Hence the slots. A listener takes a free one, and stays only if it then finds no other that is
- * alive. So at most one stays, with no lock that a stopped process could hold. That one alone
- * removes the dead sockets, as far as it may.
+ * Hence the slots. A listener gets its socket ready under a name of its own, links it into a free
+ * slot, and stays only if it then finds no other that is alive. So at most one stays, with no lock
+ * that a stopped process could hold. That one alone removes the dead sockets, as far as it may.
  */
 #include <errno.h>
 #include <fcntl.h>
@@ -137,7 +137,7 @@ enum dialled directory_dial(const struct shm *shm, const union dapl_address *to,
 	return dial_address(shm, own, qual, dialling);
 }
 
-/* This and the next two set errno if they return false. */
+/* This and the others that return a bool set errno for false. */
 static bool has_no_rival(const struct row *row, unsigned int except)
 {
 	struct dialling dialling;
@@ -151,95 +151,95 @@ static bool has_no_rival(const struct row *row, unsigned int except)
 }
 
 /* Not by its name, for which whoever may write the directory could put a link to another file. */
-static bool open_to_all(struct entry *entry)
+static bool open_to_all(const char *name, ino_t *inode)
 {
-	int fd = open_path(name_of(&entry->row, entry->slot).sun_path, O_NOFOLLOW);
+	int fd = open_path(name, O_NOFOLLOW);
 	struct stat status = { 0 };
 	char path[64];
 	int error = fd < 0 || fstat(fd, &status) != 0 ? errno : 0;
 
 	snprintf(path, sizeof(path), "/proc/thread-self/fd/%d", fd);
-	if (error == ENOENT || (!error && (!S_ISSOCK(status.st_mode) || status.st_nlink != 1)))
-		error = EADDRINUSE;
+	if (!error && (!S_ISSOCK(status.st_mode) || status.st_nlink != 1))
+		error = ENOTSOCK;
 	else if (!error && chmod(path, 0666) != 0)
 		error = errno;
-	else if (!error)
-		entry->inode = status.st_ino;
+	*inode = status.st_ino;
 	dapl_fd_close(&fd);
 	errno = error;
 	return !error;
 }
 
-static bool bind_free_slot(struct entry *entry, int fd)
+static bool take_free_slot(struct entry *entry, const char *own_name)
 {
 	for (entry->slot = 0; entry->slot < SLOTS; entry->slot++) {
-		const struct sockaddr_un name = name_of(&entry->row, entry->slot);
-
-		if (bind(fd, (const struct sockaddr *)&name, sizeof(name)) == 0)
+		if (link(own_name, name_of(&entry->row, entry->slot).sun_path) == 0)
 			return true;
-		if (errno != EADDRINUSE)
-			return false;
+		if (errno != EEXIST)
+			break;
 	}
-	errno = EEXIST;
 	return false;
 }
 
-static bool is_still_there(const struct entry *entry)
-{
-	struct stat status;
-
-	return lstat(name_of(&entry->row, entry->slot).sun_path, &status) == 0 &&
-	       status.st_ino == entry->inode;
-}
-
+/* Somebody may have tidied the directory up, and another listener have come since. */
 static void remove_own(const struct entry *entry)
 {
-	if (is_still_there(entry))
-		unlink(name_of(&entry->row, entry->slot).sun_path);
+	const struct sockaddr_un name = name_of(&entry->row, entry->slot);
+	const int error = errno;
+	struct stat status;
+
+	if (lstat(name.sun_path, &status) == 0 && status.st_ino == entry->inode)
+		unlink(name.sun_path);
+	errno = error;
 }
 
 static void remove_dead(const struct entry *entry)
 {
 	for (unsigned int slot = 0; slot < SLOTS; slot++) {
 		const struct sockaddr_un name = name_of(&entry->row, slot);
+		struct dialling dialling = { .fd = -1 };
 		struct stat status;
 
 		if (slot != entry->slot && lstat(name.sun_path, &status) == 0 &&
-		    S_ISSOCK(status.st_mode))
+		    S_ISSOCK(status.st_mode) &&
+		    name_dial(&name, sizeof(name), &dialling) == DIALLED_NOBODY &&
+		    errno == ECONNREFUSED)
 			unlink(name.sun_path);
+		dapl_fd_close(&dialling.fd);
 	}
 }
 
-/* Returns 0 or an errno. Until a socket listens, others take it for dead, and may remove it. */
-static int take_slot(struct entry *entry, int *fd)
+static bool compete(struct entry *entry, const char *own_name)
 {
-	int error = 0;
-
-	entry->inode = 0;
-	*fd = socket_open(AF_UNIX, SOCK_SEQPACKET);
-	if (*fd >= 0)
-		descriptors_admit(*fd, false);
-	if (*fd < 0 || !bind_free_slot(entry, *fd) || !open_to_all(entry) ||
-	    listen(*fd, INT_MAX) != 0 || !has_no_rival(&entry->row, entry->slot))
-		error = errno;
-	else if (!is_still_there(entry))
-		error = EADDRINUSE;
-	if (error) {
+	for (int i = 0; i < TRIES; i++) {
+		if (!has_no_rival(&entry->row, NO_SLOT) || !take_free_slot(entry, own_name))
+			return false;
+		if (has_no_rival(&entry->row, entry->slot))
+			return true;
 		remove_own(entry);
-		dapl_fd_close(fd);
 	}
-	return error;
+	return false;
 }
 
-static int compete(struct entry *entry, int *fd)
+/* Returns 0 or an errno. */
+static int enter(struct entry *entry, int *fd)
 {
-	int error = EADDRINUSE;
+	struct sockaddr_un name = { .sun_family = AF_UNIX };
+	uint64_t id;
 
-	for (int i = 0; i < TRIES && error == EADDRINUSE; i++) {
-		if (!has_no_rival(&entry->row, NO_SLOT))
-			return errno;
-		error = take_slot(entry, fd);
-	}
+	*fd = random_fill(&id, sizeof(id)) ? socket_open(AF_UNIX, SOCK_SEQPACKET) : -1;
+	if (*fd < 0)
+		return errno;
+	descriptors_admit(*fd, false);
+	snprintf(name.sun_path, sizeof(name.sun_path), "/proc/thread-self/fd/%d/.%016" PRIx64,
+		 entry->row.directory, id);
+
+	const bool entered = bind(*fd, (const struct sockaddr *)&name, sizeof(name)) == 0 &&
+			     open_to_all(name.sun_path, &entry->inode) &&
+			     listen(*fd, INT_MAX) == 0 && compete(entry, name.sun_path);
+	const int error = entered ? 0 : errno;
+	unlink(name.sun_path);
+	if (error)
+		dapl_fd_close(fd);
 	return error;
 }
 
@@ -269,9 +269,8 @@ DAT_RETURN directory_listen(struct shm *shm, const struct dapl_sp *sp, int *fd)
 	if (!entry)
 		return DAPL_NO_MEMORY;
 
-	const int error = row_open(&entry->row, shm, &shm->ia->address, sp->qual)
-				  ? compete(entry, fd)
-				  : errno;
+	const int error =
+		row_open(&entry->row, shm, &shm->ia->address, sp->qual) ? enter(entry, fd) : errno;
 	if (error) {
 		const DAT_RETURN status = explain(shm, entry, error);
 

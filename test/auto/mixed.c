@@ -189,18 +189,16 @@ static void *add_often(void *argument)
 
 CASE(atomics_of_both_add_up)
 {
-	uint64_t sum = 0;
-
 	connect_all();
-	memcpy(slot(server, 0), &sum, sizeof(sum));
+
+	_Atomic uint64_t *sum = (void *)slot(server, 0);
+	*sum = 0;
 
 	const pthread_t thread = start_thread(add_often, &callers[REMOTE]);
 	go_to(NEAR);
 	add_often(&callers[LOCAL]);
 	join_thread(thread);
-	exchange(&callers[LOCAL], &served[LOCAL], 1);
-	memcpy(&sum, slot(server, 0), sizeof(sum));
-	EQUAL(sum, 2 * ADDS);
+	EQUAL(*sum, 2 * ADDS);
 	close_callers();
 }
 
