@@ -74,6 +74,11 @@ void host_loopback_address(union dapl_address *address)
 	address_mark(address, host_identity());
 }
 
+bool address_is_typed_loopback(const union dapl_address *address)
+{
+	return address_is_loopback(address) && !address_marked_host(address);
+}
+
 bool host_is_other(const union dapl_address *own, const union dapl_address *address)
 {
 	return hosts_differ(address_marked_host(own), address_marked_host(address));

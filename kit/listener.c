@@ -147,14 +147,19 @@ static bool take_caller(struct listener *listener, size_t room)
 	return false;
 }
 
+size_t listener_room(void)
+{
+	return (size_t)MAX(MIN(getdtablesize() / CALLERS_SHARE, CALLERS_MAX), 1);
+}
+
 static void listener_ready(struct dapl_watch *watch, uint32_t events)
 {
 	struct listener *listener = container_of(watch, struct listener, watch);
-	const int room = MAX(MIN(getdtablesize() / CALLERS_SHARE, CALLERS_MAX), 1);
+	const size_t room = listener_room();
 
 	(void)events;
 	dapl_fd_guard_begin();
-	for (int i = 0; i < ACCEPTS_PER_TURN && take_caller(listener, (size_t)room); i++)
+	for (int i = 0; i < ACCEPTS_PER_TURN && take_caller(listener, room); i++)
 		continue;
 	dapl_fd_guard_end();
 }

@@ -11,6 +11,7 @@
 #include <string.h>
 #include <sys/wait.h>
 
+#include "bench/host/checked.h"
 #include "bench/host/host.h"
 #include "tools/common/tool.h"
 
@@ -19,8 +20,6 @@
 #define SAMPLES ((size_t)RANKS * ROUNDS)
 /* A rank is at most one round ahead of another. */
 #define RECEIVES 3
-
-#define CHECK(call, ...) check(call(__VA_ARGS__), #call)
 
 static struct board {
 	pthread_barrier_t barrier;
@@ -35,23 +34,6 @@ static size_t rank;
 static DAT_HANDLE ia, evd, eps[RANKS];
 static DAT_LMR_CONTEXT key;
 static uint64_t words[RANKS], received[RANKS];
-
-static void check(DAT_RETURN status, const char *call)
-{
-	if (status != DAT_SUCCESS)
-		errx(1, "%s: %s", call, tool_status(status).text);
-}
-
-static DAT_EVENT_DATA await(DAT_EVD_HANDLE from, DAT_EVENT_NUMBER number)
-{
-	DAT_EVENT event;
-	DAT_COUNT more;
-
-	CHECK(dat_evd_wait, from, 10000000, 1, &event, &more);
-	if (event.event_number != number)
-		errx(1, "got %s", tool_event(event.event_number).text);
-	return event.event_data;
-}
 
 static DAT_LMR_TRIPLET word_of(size_t owner)
 {
@@ -158,16 +140,13 @@ static _Noreturn void play(char *adapter)
 
 int main(int argc, char **argv)
 {
-	pthread_barrierattr_t attr;
 	double sum = 0;
 	int status;
 
 	if (argc != 2)
 		errx(2, "usage: crowd ADAPTER|pipes");
 	board = shared_memory(sizeof(*board));
-	pthread_barrierattr_init(&attr);
-	pthread_barrierattr_setpshared(&attr, PTHREAD_PROCESS_SHARED);
-	pthread_barrier_init(&board->barrier, &attr, RANKS);
+	shared_barrier_init(&board->barrier, RANKS);
 	for (size_t i = 0; i < (size_t)RANKS * RANKS; i++)
 		MUST(pipe(pipes[i / RANKS][i % RANKS]) == 0);
 	for (rank = 0; rank < RANKS; rank++) {

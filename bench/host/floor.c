@@ -15,7 +15,6 @@
 #include <arpa/inet.h>
 #include <netinet/tcp.h>
 #include <pthread.h>
-#include <sched.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -110,15 +109,6 @@ static void connect_sockets(void)
 	sockets[1] = accept(listener, NULL, NULL);
 	for (size_t i = 0; i < 2; i++)
 		MUST(!setsockopt(sockets[i], IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int)));
-}
-
-static void pin(const char *cpu)
-{
-	cpu_set_t set;
-
-	CPU_ZERO(&set);
-	CPU_SET(strtoul(cpu, NULL, 10), &set);
-	MUST(sched_setaffinity(0, sizeof(set), &set) == 0);
 }
 
 static _Noreturn void answer(const struct test *test)

@@ -3,8 +3,11 @@
 #define BENCH_HOST_HOST_H
 
 #include <err.h>
+#include <pthread.h>
+#include <sched.h>
 #include <signal.h>
 #include <stddef.h>
+#include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <time.h>
@@ -26,6 +29,24 @@ static inline void *shared_memory(size_t size)
 
 	MUST(memory != MAP_FAILED);
 	return memory;
+}
+
+static inline void shared_barrier_init(pthread_barrier_t *barrier, unsigned int count)
+{
+	pthread_barrierattr_t attr;
+
+	pthread_barrierattr_init(&attr);
+	pthread_barrierattr_setpshared(&attr, PTHREAD_PROCESS_SHARED);
+	pthread_barrier_init(barrier, &attr, count);
+}
+
+static inline void pin(const char *cpu)
+{
+	cpu_set_t set;
+
+	CPU_ZERO(&set);
+	CPU_SET(strtoul(cpu, NULL, 10), &set);
+	MUST(sched_setaffinity(0, sizeof(set), &set) == 0);
 }
 
 static inline int by_value(const void *left, const void *right)

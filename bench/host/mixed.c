@@ -9,7 +9,6 @@
  */
 #include <dlfcn.h>
 #include <pthread.h>
-#include <sched.h>
 #include <stdarg.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -18,6 +17,7 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
+#include "bench/host/checked.h"
 #include "bench/host/host.h"
 #include "tools/common/tool.h"
 
@@ -31,8 +31,6 @@
 /* tcp folds a qualifier that is this much higher onto the same port, and shm does not. */
 #define FOLDED_FIRST 33534
 #define FOLD 32001
-
-#define CHECK(call, ...) check(call(__VA_ARGS__), #call)
 
 static struct board {
 	pthread_barrier_t barrier;
@@ -73,23 +71,6 @@ long syscall(long number, ...)
 	return next(number, a[0], a[1], a[2], a[3], a[4], a[5]);
 }
 
-static void check(DAT_RETURN status, const char *call)
-{
-	if (status != DAT_SUCCESS)
-		errx(1, "%s: %s", call, tool_status(status).text);
-}
-
-static DAT_EVENT_DATA await(DAT_EVENT_NUMBER number)
-{
-	DAT_EVENT event;
-	DAT_COUNT more;
-
-	CHECK(dat_evd_wait, events, 10000000, 1, &event, &more);
-	if (event.event_number != number)
-		errx(1, "got %s", tool_event(event.event_number).text);
-	return event.event_data;
-}
-
 static void post_receive(size_t to)
 {
 	CHECK(dat_ep_post_recv, eps[to], 1,
@@ -104,10 +85,9 @@ static void post_send(size_t to)
 	      (DAT_DTO_COOKIE){ 0 }, DAT_COMPLETION_SUPPRESS_FLAG);
 }
 
-static void open_end(int cpu)
+static void open_end(const char *cpu)
 {
 	DAT_HANDLE async = DAT_HANDLE_NULL, pz, lmr;
-	cpu_set_t set;
 
 	CHECK(dat_ia_open, "auto", 8, &async, &ia);
 	CHECK(dat_pz_create, ia, &pz);
@@ -121,14 +101,12 @@ static void open_end(int cpu)
 		for (int n = 0; n < DEPTH; n++)
 			post_receive(i);
 	}
-	CPU_ZERO(&set);
-	CPU_SET(cpu, &set);
-	MUST(sched_setaffinity(0, sizeof(set), &set) == 0);
+	pin(cpu);
 }
 
 static void establish(size_t i)
 {
-	await(DAT_CONNECTION_EVENT_ESTABLISHED);
+	await(events, DAT_CONNECTION_EVENT_ESTABLISHED);
 	if (strcmp(tool_transport(eps[i]), i ? "TCP" : "SHM") != 0)
 		errx(1, "connection %zu has the wrong transport", i);
 }
@@ -157,8 +135,8 @@ static _Noreturn void serve(void)
 	pthread_barrier_wait(&board->barrier);
 	for (size_t i = 0; i < CONNECTIONS; i++) {
 		CHECK(dat_cr_accept,
-		      await(DAT_CONNECTION_REQUEST_EVENT).cr_arrival_event_data.cr_handle, eps[i],
-		      0, NULL);
+		      await(events, DAT_CONNECTION_REQUEST_EVENT).cr_arrival_event_data.cr_handle,
+		      eps[i], 0, NULL);
 		establish(i);
 		pthread_barrier_wait(&board->barrier);
 	}
@@ -210,30 +188,26 @@ static double circle(double time, uint64_t *answers)
 
 int main(int argc, char **argv)
 {
-	pthread_barrierattr_t attr;
 	uint64_t answers[2];
-	long numbers[4];
 
 	if (argc != 5)
 		errx(2, "usage: mixed LOCAL REMOTE CPU CPU");
-	for (size_t i = 0; i < 4; i++)
-		numbers[i] = strtol(argv[i + 1], NULL, 10);
+
+	const long circling[] = { strtol(argv[1], NULL, 10), strtol(argv[2], NULL, 10) };
 	board = shared_memory(sizeof(*board));
-	pthread_barrierattr_init(&attr);
-	pthread_barrierattr_setpshared(&attr, PTHREAD_PROCESS_SHARED);
-	pthread_barrier_init(&board->barrier, &attr, 2);
+	shared_barrier_init(&board->barrier, 2);
 
 	const bool is_server = !fork_follower();
-	open_end((int)numbers[2 + is_server]);
+	open_end(argv[3 + is_server]);
 	if (is_server)
 		serve();
 	connect_all();
 	for (size_t kind = 0; kind < 2; kind++) {
-		for (long i = 0; i < numbers[kind]; i++)
+		for (long i = 0; i < circling[kind]; i++)
 			post_send(kind);
 	}
 	circle(WARM_UP_US, answers);
-	timing = !numbers[1];
+	timing = !circling[1];
 	looked_at = microseconds();
 
 	const double time = circle(RUN_US, answers);

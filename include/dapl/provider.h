@@ -477,7 +477,7 @@ void dapl_fd_disown(int fd);
  */
 void dapl_fd_guard_begin(void);
 void dapl_fd_guard_end(void);
-/* Closes an owned descriptor, unless it is -1, and sets it to -1. */
+/* Closes an owned descriptor, unless it is -1, and sets it to -1. Keeps errno. */
 void dapl_fd_close(int *fd);
 
 /* Adds a named attribute, during ia_open. `name` must stay valid. */

@@ -247,7 +247,6 @@ static void retry_due(struct dapl_timer *timer)
 	send_what_is_due(container_of(timer, struct desk, line.retry));
 }
 
-/* A loopback address without a mark was typed, and stands for whoever listens on this host. */
 static bool is_for_us(const struct shm *shm, const struct shm_message *request)
 {
 	const union dapl_address *own = &shm->ia->address, *to = &request->to;
@@ -255,7 +254,7 @@ static bool is_for_us(const struct shm *shm, const struct shm_message *request)
 	if (host_is_other(own, to) && hosts_differ(shm->host, address_marked_host(to)))
 		return false;
 	return !(request->flags & SHM_EXACT_ADDRESS) || address_same_host(own, to) ||
-	       (address_is_loopback(to) && !address_marked_host(to));
+	       address_is_typed_loopback(to);
 }
 
 static bool take_request(struct desk *desk, const struct shm_message *message)

@@ -23,7 +23,6 @@
 #include <dapl/kit/log.h>
 #include <dapl/kit/settings.h>
 #include <dapl/kit/socket.h>
-#include <dapl/kit/soft.h>
 
 #include "providers/shm/meeting.h"
 
@@ -78,14 +77,6 @@ static bool row_open(struct row *row, const struct shm *shm, const union dapl_ad
 	return row->directory >= 0;
 }
 
-static void row_close(struct row *row)
-{
-	const int error = errno;
-
-	dapl_fd_close(&row->directory);
-	errno = error;
-}
-
 static enum dialled row_dial(const struct row *row, unsigned int except, struct dialling *dialling)
 {
 	dialling->fd = -1;
@@ -114,13 +105,14 @@ static enum dialled dial_address(const struct shm *shm, const union dapl_address
 	struct row row;
 
 	dialling->fd = -1;
-	if (!row_open(&row, shm, address, qual))
-		return errno == ENOENT					       ? DIALLED_NOBODY
-		       : errno == EMFILE || errno == ENFILE || errno == ENOMEM ? DIALLED_FAILED
-									       : DIALLED_FORBIDDEN;
+	if (!row_open(&row, shm, address, qual)) {
+		if (errno == EMFILE || errno == ENFILE || errno == ENOMEM)
+			return DIALLED_FAILED;
+		return errno == ENOENT ? DIALLED_NOBODY : DIALLED_FORBIDDEN;
+	}
 
 	const enum dialled dialled = row_dial(&row, NO_SLOT, dialling);
-	row_close(&row);
+	dapl_fd_close(&row.directory);
 	return dialled;
 }
 
@@ -274,7 +266,7 @@ DAT_RETURN directory_listen(struct shm *shm, const struct dapl_sp *sp, int *fd)
 	if (error) {
 		const DAT_RETURN status = explain(shm, entry, error);
 
-		row_close(&entry->row);
+		dapl_fd_close(&entry->row.directory);
 		free(entry);
 		return status;
 	}
@@ -292,7 +284,7 @@ void directory_withdraw(struct shm *shm, const struct dapl_sp *sp)
 		if (sp && entry->sp != sp)
 			continue;
 		remove_own(entry);
-		row_close(&entry->row);
+		dapl_fd_close(&entry->row.directory);
 		list_remove(node);
 		free(entry);
 	}

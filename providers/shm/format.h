@@ -23,8 +23,8 @@
 #define SHM_LANES 32
 
 /*
- * ---- The handshake. All of an adapter's connects to one qualifier share a line: a Unix socket,
- * which the caller closes when it has none left.
+ * ---- The handshake. All of an adapter's connects to one address and qualifier share a line: a
+ * Unix socket, which the caller closes when it has none left.
  *
  * A line begins KNOCK, WELCOME, HELLO, HELLO. So no descriptor waits in a socket that nobody has
  * accepted, where it would use up the user's quota. A caller that has met the listener's process

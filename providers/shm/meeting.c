@@ -48,13 +48,10 @@ enum dialled name_dial(const struct sockaddr_un *name, socklen_t size, struct di
 		dialling->other = local_credentials(dialling->fd);
 		return DIALLED_LISTENER;
 	}
-
-	const int error = errno;
 	dapl_fd_close(&dialling->fd);
-	errno = error;
-	if (error == ENOMEM || error == ENOBUFS || error == ENFILE)
+	if (errno == ENOMEM || errno == ENOBUFS || errno == ENFILE)
 		return DIALLED_FAILED;
-	return error == EAGAIN ? DIALLED_BUSY : DIALLED_NOBODY;
+	return errno == EAGAIN ? DIALLED_BUSY : DIALLED_NOBODY;
 }
 
 /* A listener that was root may be our user by now, and will see to that itself. */
@@ -117,19 +114,17 @@ DAT_RETURN meeting_listen(struct shm *shm, const struct dapl_sp *sp, int *fd)
 
 	if (shm->directory)
 		return directory_listen(shm, sp, fd);
-	if (!bind_to(&own, &fds[0]))
-		chosen = NULL;
-	else if (bind_to(&common, &fds[1]))
-		chosen = &fds[1];
-	else if (errno == EADDRINUSE && is_no_rival(&common))
-		chosen = &fds[0];
+	if (bind_to(&own, &fds[0])) {
+		if (bind_to(&common, &fds[1]))
+			chosen = &fds[1];
+		else if (errno == EADDRINUSE && is_no_rival(&common))
+			chosen = &fds[0];
+	}
 
 	const DAT_RETURN status =
 		chosen && listen(*chosen, INT_MAX) == 0 ? DAT_SUCCESS : listen_error(shm->ia, sp);
-	if (chosen && !status) {
-		*fd = *chosen;
-		*chosen = -1;
-	}
+	if (chosen && !status)
+		*fd = descriptor_take(chosen);
 	dapl_fd_close(&fds[0]);
 	dapl_fd_close(&fds[1]);
 	return status;

@@ -24,9 +24,7 @@
 
 bool quota_allows_visitors(size_t count)
 {
-	const int room = MIN(getdtablesize() / CALLERS_SHARE, CALLERS_MAX);
-
-	return count <= (size_t)MAX(room / VISITORS_SHARE, 1);
+	return count <= MAX(listener_room() / VISITORS_SHARE, 1);
 }
 
 /* Only the kernel's word counts. */

@@ -271,7 +271,7 @@ DAT_RETURN tcp_connect(struct dapl_ep *ep, const union dapl_address *to, DAT_CON
 		return status;
 	}
 	/* As in shared memory, a loopback address that was typed finds a listener at our own. */
-	if (link->tcp->has_others && address_is_loopback(to) && !address_marked_host(to))
+	if (link->tcp->has_others && address_is_typed_loopback(to))
 		handshake->dialer.alternative =
 			address_with_port(&ep->ia->address, address_port(&address));
 	dialer_proceed(&handshake->dialer);

@@ -123,8 +123,7 @@ static void put_notes(json_object *notes, const DAT_IA_ATTR *ia, const DAT_PROVI
 	if (devices)
 		add_note(notes,
 			 "it never uses an RDMA device, and leaves %s unused: if every host has "
-			 "one, "
-			 "open an ofa-v2- adapter",
+			 "one, open an ofa-v2- adapter",
 			 devices);
 }
 

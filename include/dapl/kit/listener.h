@@ -19,6 +19,7 @@
 #define CALLER_GRACE DAPL_MILLISECONDS(500)
 #define CALLERS_MAX 512
 #define CALLERS_SHARE 4
+size_t listener_room(void);
 
 /* A caller of ours that was dropped, because its process was slow, calls again this often. */
 #define REDIALS_MAX 32

@@ -42,6 +42,8 @@ static inline bool hosts_differ(uint32_t one, uint32_t other)
 
 /* 127.0.0.1, with this host's mark. */
 void host_loopback_address(union dapl_address *address);
+/* One without a mark was typed, and stands for whoever listens on this host. */
+bool address_is_typed_loopback(const union dapl_address *address);
 /* Whether both have a mark, and the two differ. */
 bool host_is_other(const union dapl_address *own, const union dapl_address *address);
 
