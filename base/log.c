@@ -113,3 +113,11 @@ void log_print(enum log_level level, const char *format, ...)
 	log_vprint(level, format, args);
 	va_end(args);
 }
+
+void log_announce(const char *message)
+{
+	char cut[MESSAGE_MAX];
+
+	snprintf(cut, sizeof(cut), "%s", message);
+	emit(LOG_LEVEL_INFO, cut);
+}

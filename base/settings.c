@@ -109,6 +109,17 @@ const struct setting settings[SETTING_COUNT] = {
 	[SETTING_SHM_DIR] =
 		TEXT("NUDAPL_SHM_DIR", "shm",
 		     "directory in which peers meet, whatever their user or network namespace"),
+	[SETTING_RUN_MARK] =
+		TEXT("NUDAPL_RUN_MARK", "all",
+		     "set by datrun: the file in which a process notes its first connection"),
+	[SETTING_FI_ADAPTER] = TEXT("FI_DAT_ADAPTER", "libfabric",
+				    "the one adapter that the libfabric provider offers"),
+	[SETTING_FI_CONNECT_TIMEOUT] = NUMBER(
+		"FI_DAT_CONNECT_TIMEOUT", "libfabric", 30, 1, INT32_MAX,
+		"seconds for which a peer may refuse or be unreachable before sends to it fail"),
+	[SETTING_FI_LINGER] =
+		NUMBER("FI_DAT_LINGER", "libfabric", 3600, 1, INT32_MAX,
+		       "seconds that closing waits for a living peer to take what was sent to it"),
 };
 
 static const char *text_of(const struct setting *setting)

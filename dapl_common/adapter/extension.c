@@ -39,6 +39,15 @@ static DAT_RETURN send_datagram(DAT_HANDLE ep, va_list args)
 	return post_datagram(ep, count, local, destination, cookie, flags);
 }
 
+static DAT_RETURN dequeue_many(DAT_HANDLE evd, va_list args)
+{
+	DAT_EVENT *events = va_arg(args, DAT_EVENT *);
+	const DAT_COUNT room = va_arg(args, DAT_COUNT);
+	DAT_COUNT *count = va_arg(args, DAT_COUNT *);
+
+	return evd_dequeue_many(evd, events, room, count);
+}
+
 static DAT_RETURN read_counters(DAT_HANDLE handle, bool printing, va_list args)
 {
 	const int which = va_arg(args, int);
@@ -73,7 +82,7 @@ static DAT_RETURN open_query(DAT_NAME_PTR name, va_list args)
 	return status;
 }
 
-DAT_RETURN handle_extendedop(DAT_HANDLE handle, DAT_EXTENDED_OP op, va_list args)
+static NOINLINE DAT_RETURN ib_operation(DAT_HANDLE handle, DAT_EXTENDED_OP op, va_list args)
 {
 	switch (op) {
 	case DAT_IB_FETCH_AND_ADD_OP:
@@ -101,4 +110,10 @@ DAT_RETURN handle_extendedop(DAT_HANDLE handle, DAT_EXTENDED_OP op, va_list args
 	default:
 		return op >= 0 && op <= DAT_IB_UD_AH_FREE_OP ? DAPL_NOT_SUPPORTED : BAD_ARGUMENT(2);
 	}
+}
+
+DAT_RETURN handle_extendedop(DAT_HANDLE handle, DAT_EXTENDED_OP op, va_list args)
+{
+	return op == NUDAPL_DEQUEUE_MANY_OP ? dequeue_many(handle, args)
+					    : ib_operation(handle, op, args);
 }

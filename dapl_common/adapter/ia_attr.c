@@ -6,8 +6,8 @@
 #include <dapl/kit/settings.h>
 
 #include "dapl_common/adapter/adapter.h"
-#include "dapl_common/event/evd.h"
 #include "dapl_common/object/calls.h"
+#include "dapl_common/transfer/ep.h"
 
 #define SOFTWARE_OBJECTS 65536
 #define SOFTWARE_DEPTH 65536
@@ -87,6 +87,7 @@ static void name_attributes(struct ia *ia)
 		{ NUDAPL_ATTR_EXACT_PRIVATE_DATA, DAPL_FEATURE_EXACT_PRIVATE_DATA },
 		{ NUDAPL_ATTR_REMOTE_ERRORS, DAPL_FEATURE_REMOTE_ERRORS },
 		{ NUDAPL_ATTR_SEND_WAITS, DAPL_FEATURE_SEND_WAITS },
+		{ NUDAPL_ATTR_DELIVERY, DELIVERY_FEATURES },
 		{ NUDAPL_ATTR_SRQ_GROWS, DAPL_FEATURE_SRQ_GROWS },
 	};
 	const struct dapl_ia *info = &ia->info;
@@ -104,6 +105,7 @@ static void name_attributes(struct ia *ia)
 	for (size_t i = 0; i < ARRAY_SIZE(features); i++)
 		dapl_ia_describe(pub, features[i].name, "%s",
 				 has(ia, features[i].feature) ? "TRUE" : "FALSE");
+	dapl_ia_describe(pub, NUDAPL_ATTR_DEQUEUE_MANY, "TRUE");
 	dapl_ia_describe(pub, NUDAPL_ATTR_LAST_WORD_LAST, "TRUE");
 	dapl_ia_describe(pub, NUDAPL_ATTR_WINDOW_BOUNDS, "TRUE");
 	dapl_ia_describe(pub, NUDAPL_ATTR_HEARS_OF_FAILURE, "TRUE");

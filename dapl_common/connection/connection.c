@@ -86,6 +86,7 @@ static void establish(struct ep *ep)
 	struct runtime *runtime = &ep->object.ia->runtime;
 	const struct evd *evd = ep->connect_evd.evd;
 
+	mark_connection();
 	ep->untold = true;
 	ep->pub.established = true;
 	if (runtime_controls(runtime) || (evd && evd->object.lane == ep->object.lane))

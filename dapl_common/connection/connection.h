@@ -62,4 +62,7 @@ void datagram_close(struct ep *ep);
 DAT_RETURN datagram_free_resolution(DAT_EP_HANDLE handle, DAT_CONTEXT context);
 DAT_RETURN datagram_free_address(DAT_EP_HANDLE handle, const DAT_IB_ADDR_HANDLE *address);
 
+/* mark.c: tells datrun of the first one, if the process runs under it. */
+void mark_connection(void);
+
 #endif

@@ -194,10 +194,13 @@ static struct setup setup_exchange(struct ep *ep, const struct setup *setup)
 	pub->reads_in = (uint32_t)attr->max_rdma_read_in;
 	pub->reads_out = (uint32_t)attr->max_rdma_read_out;
 	pub->datagram = attr->service_type != DAT_SERVICE_TYPE_RC;
+	pub->patient = attr->recv_completion_flags & NUDAPL_COMPLETION_DELIVERY_FLAG;
 	ep->connect_evd = setup->connect_evd;
 	ep->attr = *attr;
 	ep->request_flags =
 		REQUEST_FLAGS | (attr->request_completion_flags & DAT_COMPLETION_UNSIGNALLED_FLAG);
+	if (ia_has(ep->object.ia, DAPL_FEATURE_DELIVERY))
+		ep->request_flags |= NUDAPL_COMPLETION_DELIVERY_FLAG;
 	ep->other_request_flags = ~(uint32_t)ep->request_flags;
 	ep->recv_flags = attr->recv_completion_flags & DAT_COMPLETION_UNSIGNALLED_FLAG;
 	ep->solicited_wait = attr->recv_completion_flags & DAT_COMPLETION_SOLICITED_WAIT_FLAG;

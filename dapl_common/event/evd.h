@@ -159,6 +159,9 @@ static ALWAYS_INLINE void evd_pop(struct evd *evd, DAT_EVENT *event)
 
 /* What the fast path of a dequeue falls back on, with the lane held. It releases that. */
 DAT_RETURN evd_dequeue_any(struct evd *evd, DAT_EVENT *event);
+/* Reached through dat_extension_op, with no lock. */
+DAT_RETURN evd_dequeue_many(DAT_EVD_HANDLE handle, DAT_EVENT *events, DAT_COUNT room,
+			    DAT_COUNT *count);
 
 static inline void event_extend(DAT_EVENT *event, const DAT_IB_EXTENSION_EVENT_DATA *extension)
 {

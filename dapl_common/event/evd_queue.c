@@ -164,20 +164,52 @@ static void poll_for_consumer(struct evd *evd, bool may_sleep)
 	progress_count_call(lane, may_sleep, evd->cno && evd->cno->signals);
 }
 
-DAT_RETURN evd_dequeue_any(struct evd *evd, DAT_EVENT *event)
+/* If this succeeds the EVD has an event. */
+static ALWAYS_INLINE DAT_RETURN begin_dequeue(struct evd *evd, const DAT_EVENT *event)
 {
 	if (unlikely(!get_ready(evd)))
-		return lock_release(BAD_HANDLE(_EVD));
+		return BAD_HANDLE(_EVD);
 	if (unlikely(!event || (evd->waiter && waiter_remains(evd))))
-		return lock_release(event ? BAD_STATE(EVD_WAITER) : BAD_ARGUMENT(2));
+		return event ? BAD_STATE(EVD_WAITER) : BAD_ARGUMENT(2);
 
 	const bool polls = !evd->count && evd->carries_data;
 	if (polls)
 		poll_for_consumer(evd, false);
 	evd->dequeues[(polls ? DEQUEUE_POLLED : DEQUEUE_QUEUED) + !evd->count]++;
-	if (!evd->count)
-		return lock_release(DAT_QUEUE_EMPTY);
-	pop_and_tell_cno(evd, event);
+	return evd->count ? DAT_SUCCESS : DAT_QUEUE_EMPTY;
+}
+
+DAT_RETURN evd_dequeue_any(struct evd *evd, DAT_EVENT *event)
+{
+	const DAT_RETURN status = begin_dequeue(evd, event);
+
+	if (!status)
+		pop_and_tell_cno(evd, event);
+	return lock_release(status);
+}
+
+DAT_RETURN evd_dequeue_many(DAT_EVD_HANDLE handle, DAT_EVENT *events, DAT_COUNT room,
+			    DAT_COUNT *count)
+{
+	struct evd *evd = handle;
+
+	if (unlikely(!enter_lane(handle, DAT_HANDLE_TYPE_EVD)))
+		return BAD_HANDLE(_EVD);
+	if (unlikely(room < 1 || !count))
+		return lock_release(count ? BAD_ARGUMENT(3) : BAD_ARGUMENT(4));
+	*count = 0;
+
+	const DAT_RETURN status = begin_dequeue(evd, events);
+	if (status)
+		return lock_release(status);
+
+	const uint32_t taken = MIN(evd->count, (uint32_t)room);
+	for (uint32_t i = 0; i < taken; i++)
+		evd_pop(evd, &events[i]);
+	if (evd->cno)
+		cno_notice(evd, false);
+	evd->dequeues[DEQUEUE_QUEUED] += taken - 1;
+	*count = (DAT_COUNT)taken;
 	return lock_release(DAT_SUCCESS);
 }
 

@@ -7,6 +7,8 @@
 #include "dapl_common/transfer/phase.h"
 
 #define NO_WATERMARK UINT32_MAX
+/* An adapter with either can complete a request on delivery. */
+#define DELIVERY_FEATURES (DAPL_FEATURE_DELIVERY | DAPL_FEATURE_REMOTE_ERRORS)
 
 /* What the data path has to tell an endpoint's connection. */
 enum ep_news {

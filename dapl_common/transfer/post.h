@@ -4,8 +4,9 @@
 
 #include "dapl_common/transfer/ep.h"
 
-#define KNOWN_POST_FLAGS 0x3fU
+#define DAT_POST_FLAGS 0x3fU
 
+DAT_RETURN request_check_flags(const struct ep *ep, DAT_COMPLETION_FLAGS flags);
 DAT_RETURN request_make_way(struct ep *ep);
 DAT_RETURN segment_error(const struct dapl_region *region, const struct dapl_pz *pz,
 			 uint32_t rights);
@@ -73,8 +74,12 @@ static ALWAYS_INLINE DAT_RETURN request_begin(struct ep *ep, enum dapl_op op, DA
 
 	if (unlikely(ep->pub.datagram != (op == DAPL_OP_SEND_DATAGRAM)))
 		return BAD_ARGUMENT(1);
-	if (unlikely(flags & ~KNOWN_POST_FLAGS))
-		return DAPL_ERROR(DAT_INVALID_PARAMETER, DAT_NO_SUBTYPE);
+	if (unlikely(flags & ~DAT_POST_FLAGS)) {
+		const DAT_RETURN status = request_check_flags(ep, flags);
+
+		if (status)
+			return status;
+	}
 	if (unlikely(ep->phase != PHASE_CONNECTED || queue_length(queue) >= queue->depth)) {
 		const DAT_RETURN status = request_make_way(ep);
 

@@ -77,6 +77,11 @@ enum dapl_feature {
 	DAPL_NO_SOLICITED_WAIT = 1 << 12,	/* any receive wakes a waiter */
 	/* Its data path shares nothing between lanes, and its handlers hold what they touch. */
 	DAPL_FEATURE_LANES = 1 << 13,
+	/*
+	 * It heeds NUDAPL_COMPLETION_DELIVERY_FLAG. One that has only DAPL_FEATURE_REMOTE_ERRORS
+	 * never sees that flag, and does what it asks anyway.
+	 */
+	DAPL_FEATURE_DELIVERY = 1 << 14,
 };
 
 /*
@@ -261,6 +266,7 @@ struct dapl_ep {
 	/* During `connect` and `accept` on a datagram endpoint. */
 	struct dapl_resolution *resolving;
 	struct dapl_lane *lane;
+	bool patient; /* sends that have arrived wait for receives without a time limit */
 };
 
 /* What a receive got. */

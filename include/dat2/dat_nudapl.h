@@ -21,6 +21,10 @@
 #define NUDAPL_ATTR_REMOTE_ERRORS "NUDAPL_REMOTE_ERRORS"
 /* A send that finds no receive waits for one. If not, it breaks the connection. */
 #define NUDAPL_ATTR_SEND_WAITS "NUDAPL_SEND_WAITS"
+/* Posts can have NUDAPL_COMPLETION_DELIVERY_FLAG. An adapter without this attribute refuses it. */
+#define NUDAPL_ATTR_DELIVERY "NUDAPL_DELIVERY"
+/* There is nudapl_evd_dequeue_many. An adapter without this attribute lacks it. */
+#define NUDAPL_ATTR_DEQUEUE_MANY "NUDAPL_DEQUEUE_MANY"
 /* dat_srq_resize can make an SRQ larger than it was created. */
 #define NUDAPL_ATTR_SRQ_GROWS "NUDAPL_SRQ_GROWS"
 /* The last 8 bytes of a transfer land last and once. No RDMA device promises that. */
@@ -83,5 +87,39 @@ typedef int (*DAT_PROVIDER_DISCOVER_FUNC)(const char *wanted, DAT_ADAPTER_FOUND_
 #ifdef __cplusplus
 }
 #endif
+
+/**
+ * DOC: nudapl_delivery - a write or send that completes only when the peer has it
+ *
+ * On iWARP, and so on tcp, a request completes as soon as its buffer can be used again. A third
+ * process that is told of it then may still find the old bytes at the target.
+ *
+ * Add this flag to those of a post, and a write completes only when it has been placed. A send
+ * completes only when the peer's adapter has all of it, which may be before there is a receive for
+ * it. On tcp that takes a round trip, and counts as one of the endpoint's outstanding RDMA reads.
+ * Where NUDAPL_ATTR_REMOTE_ERRORS is true, every request is like that and the flag costs nothing.
+ *
+ * In an endpoint's recv_completion_flags it keeps the sends of a peer that has left until receives
+ * take them, and the connection's event until then. Otherwise tcp keeps them for a limited time.
+ *
+ * Where NUDAPL_ATTR_DELIVERY is false, as on iWARP devices, the post gives DAT_MODEL_NOT_SUPPORTED.
+ */
+#define NUDAPL_COMPLETION_DELIVERY_FLAG ((DAT_COMPLETION_FLAGS)0x40)
+
+#define NUDAPL_DEQUEUE_MANY_OP 0x4e00
+
+/**
+ * nudapl_evd_dequeue_many - take the events that are there, without waiting
+ *
+ * Writes up to @room events to the array @events, oldest first, and their number to @count. It
+ * looks for new completions once, and only if the EVD is empty. A loop over dat_evd_dequeue ends
+ * with one more look, which on tcp is a system call that delays the events already taken.
+ *
+ * If there is no event it gives DAT_QUEUE_EMPTY and a @count of 0. A @room below 1 gives
+ * DAT_INVALID_PARAMETER. Otherwise it is as dat_evd_dequeue.
+ */
+#define nudapl_evd_dequeue_many(evd, events, room, count)                                          \
+	dat_extension_op((DAT_HANDLE)(evd), NUDAPL_DEQUEUE_MANY_OP, (DAT_EVENT *)(events),         \
+			 (DAT_COUNT)(room), (DAT_COUNT *)(count))
 
 #endif

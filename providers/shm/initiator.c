@@ -322,10 +322,12 @@ static NOINLINE DAT_RETURN post_write(struct link *link, struct dapl_work *work)
 /* A send or write with nothing in its way takes a fast path. */
 DAT_RETURN shm_post(struct dapl_ep *ep, struct dapl_work *work)
 {
+	/* Every request here completes on delivery. */
+	const uint32_t harmless = DAT_COMPLETION_SUPPRESS_FLAG | NUDAPL_COMPLETION_DELIVERY_FLAG;
 	struct link *link = ep->provider;
 
 	ep->lane->busy = true;
-	if (unlikely((work->flags & ~DAT_COMPLETION_SUPPRESS_FLAG) || !link->transmitting ||
+	if (unlikely((work->flags & ~harmless) || !link->transmitting ||
 		     link->next_work + 1 != ep->requests.tail))
 		return transmit(link);
 	if (work->op == DAPL_OP_SEND)

@@ -237,6 +237,8 @@ static void check_backlog(struct link *link)
 		link->keep_until, srq ? srq->fed_at + DAPL_MILLISECONDS(link->tcp->timeout_ms) : 0);
 
 	link_release_socket(link);
+	if (link->ep->patient)
+		return;
 	if (dapl_now() < until) {
 		dapl_timer_start(link->tcp->ia, &link->timer, until);
 		return;

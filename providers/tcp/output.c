@@ -215,6 +215,17 @@ static bool add_response(struct batch *batch)
 	return true;
 }
 
+static void add_read(struct batch *batch, uint32_t length, uint32_t key, uint64_t address)
+{
+	uint8_t request[READ_SIZE] = { 0 };
+
+	put_32(request + READ_SINK_KEY, SINK_KEY);
+	put_32(request + READ_LENGTH, length);
+	put_32(request + READ_KEY, key);
+	put_64(request + READ_ADDRESS, address);
+	add_control(batch, OPCODE_READ, request, sizeof(request));
+}
+
 static void add_asking(struct batch *batch, const struct dapl_work *work)
 {
 	const bool adding = work->op == DAPL_OP_FETCH_ADD;
@@ -222,11 +233,13 @@ static void add_asking(struct batch *batch, const struct dapl_work *work)
 
 	batch->cursor.reads++;
 	if (work->op == DAPL_OP_READ) {
-		put_32(request + READ_SINK_KEY, SINK_KEY);
-		put_32(request + READ_LENGTH, work->length);
-		put_32(request + READ_KEY, work->remote_key);
-		put_64(request + READ_ADDRESS, work->remote_address);
-		add_control(batch, OPCODE_READ, request, READ_SIZE);
+		add_read(batch, work->length, work->remote_key, work->remote_address);
+		return;
+	}
+	/* The key of an empty read is not checked (RFC 5040, section 5.2.1), but some refuse 0. */
+	if (wants_receipt(work)) {
+		add_read(batch, 0, SINK_KEY, 0);
+		batch->cursor.receipt_due = false;
 		return;
 	}
 	put_32(request + ATOMIC_CODE, adding ? ATOMIC_FETCH_ADD : ATOMIC_COMPARE_SWAP);
@@ -288,11 +301,11 @@ static bool add_request(struct batch *batch)
 	struct dapl_work *work = dapl_queue_at(&link->ep->requests, cursor->work);
 	const uint32_t reads = cursor->reads - link->reads_done;
 
-	if (!dapl_work_valid(link->ep, work))
+	if (!cursor->receipt_due && !dapl_work_valid(link->ep, work))
 		return refuse_work(batch, DAT_DTO_ERR_LOCAL_PROTECTION);
 	if ((work->flags & DAT_COMPLETION_BARRIER_FENCE_FLAG) && reads)
 		return false;
-	if (awaits_response(work)) {
+	if (fetches(work) || cursor->receipt_due) {
 		if (!link->reads_out)
 			return refuse_work(batch, DAT_DTO_ERR_LOCAL_EP);
 		if (reads >= link->reads_out)
@@ -301,6 +314,9 @@ static bool add_request(struct batch *batch)
 	} else if (!may_stage(batch, span_of(work), work->length)) {
 		return false;
 	} else if (work->op != DAPL_OP_BIND && !add_carrying(batch, work)) {
+		return true;
+	} else if (wants_receipt(work)) {
+		cursor->receipt_due = true;
 		return true;
 	}
 	cursor->work++;

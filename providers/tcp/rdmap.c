@@ -43,7 +43,7 @@ static struct dapl_work *awaited(const struct link *link, bool atomic)
 	const struct dapl_queue *queue = &link->ep->requests;
 	struct dapl_work *work = dapl_queue_at(queue, queue->head);
 
-	if (queue->head == link_unsent(link) || (work->op != DAPL_OP_READ) != atomic)
+	if (queue->head == link_unsent(link) || (work->op > DAPL_OP_READ) != atomic)
 		return NULL;
 	return work;
 }
@@ -175,11 +175,12 @@ static bool begin_read_response(struct link *link)
 	if (!read || frame->key != SINK_KEY)
 		return refuse(link, FAULT_TAGGED_KEY);
 
-	const uint32_t left = read->length - input->read_offset;
+	const bool is_receipt = wants_receipt(read);
+	const uint32_t left = is_receipt ? 0 : read->length - input->read_offset;
 	if (frame->offset != input->read_offset || frame->length > left ||
 	    (frame->last && frame->length != left))
 		return refuse(link, FAULT_TAGGED_BOUNDS);
-	input->sink = SINK_READ;
+	input->sink = is_receipt ? SINK_CONTROL : SINK_READ;
 	return true;
 }
 

@@ -117,7 +117,8 @@ struct response {
 struct cursor {
 	uint32_t work, response;
 	uint32_t offset; /* in the one of those two that is under way */
-	bool responding, immediate_due;
+	bool responding;
+	bool immediate_due, receipt_due; /* frames that follow the request's data */
 	uint32_t sequences[QUEUE_COUNT];
 	uint32_t reads, atomics; /* requested so far; the first counts both */
 };
@@ -288,9 +289,20 @@ static inline bool backlog_is_full(const struct link *link)
 	return link->input.backlog_size >= BACKLOG_MAX && !link->peer_left;
 }
 
-static inline bool awaits_response(const struct dapl_work *work)
+static inline bool fetches(const struct dapl_work *work)
 {
 	return work->op >= DAPL_OP_READ && work->op <= DAPL_OP_COMPARE_SWAP;
+}
+
+/* A send or write that is followed by an empty read, whose response shows that it has arrived. */
+static inline bool wants_receipt(const struct dapl_work *work)
+{
+	return (work->flags & NUDAPL_COMPLETION_DELIVERY_FLAG) && work->op < DAPL_OP_READ;
+}
+
+static inline bool awaits_response(const struct dapl_work *work)
+{
+	return fetches(work) || wants_receipt(work);
 }
 
 #endif

@@ -3,7 +3,6 @@
 
 #include <stdio.h>
 #include <stdlib.h>
-#include <strings.h>
 #include <sys/param.h>
 
 #include "tools/datcheck/check.h"
@@ -13,23 +12,23 @@ struct adapter *adapter;
 static DAT_IA_ATTR ia;
 static DAT_PROVIDER_ATTR provider;
 
-static void claim(enum feature feature, bool claimed, const char *attribute)
+static void claim(uint64_t feature, bool claimed, const char *attribute)
 {
 	if (claimed)
 		adapter->features |= feature;
 	else
-		snprintf(adapter->disclaimers[ffs((int)feature) - 1],
+		snprintf(adapter->disclaimers[__builtin_ctzll(feature)],
 			 sizeof(adapter->disclaimers[0]), "%s", attribute);
 }
 
-static void claim_named(enum feature feature, const char *name, bool if_absent)
+static void claim_named(uint64_t feature, const char *name, bool if_absent)
 {
 	const bool absent = !tool_attr(&ia, &provider, name);
 
 	claim(feature, absent ? if_absent : tool_attr_true(&ia, &provider, name), name);
 }
 
-static void claim_flag(enum feature feature, DAT_COMPLETION_FLAGS flag)
+static void claim_flag(uint64_t feature, DAT_COMPLETION_FLAGS flag)
 {
 	claim(feature, provider.completion_flags_supported & flag, "completion_flags_supported");
 }
@@ -78,6 +77,8 @@ static void read_features(void)
 	claim_named(HAS_IMMEDIATE, DAT_IB_ATTR_IMMED_DATA, false);
 	claim_named(HAS_COUNTERS, DAT_IB_ATTR_COUNTERS, false);
 	claim_named(HAS_DATAGRAMS, DAT_IB_ATTR_UD, false);
+	claim_named(HAS_DELIVERY, NUDAPL_ATTR_DELIVERY, false);
+	claim_named(HAS_DEQUEUE_MANY, NUDAPL_ATTR_DEQUEUE_MANY, false);
 	/* A provider that does not know these is held to what InfiniBand does. */
 	claim_named(HAS_SRQ_GROWTH, NUDAPL_ATTR_SRQ_GROWS, true);
 	claim_named(HAS_SEND_WAITS, NUDAPL_ATTR_SEND_WAITS, true);
@@ -138,14 +139,14 @@ void probe_adapter(void)
 	OK(dat_ia_close(handle, DAT_CLOSE_ABRUPT_FLAG));
 }
 
-bool has(uint32_t features)
+bool has(uint64_t features)
 {
 	return (adapter->features & features) == features;
 }
 
-const char *disclaimer(uint32_t features)
+const char *disclaimer(uint64_t features)
 {
-	const uint32_t missing = features & ~adapter->features;
+	const uint64_t missing = features & ~adapter->features;
 
-	return missing ? adapter->disclaimers[ffs((int)missing) - 1] : NULL;
+	return missing ? adapter->disclaimers[__builtin_ctzll(missing)] : NULL;
 }

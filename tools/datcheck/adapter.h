@@ -11,49 +11,51 @@
 #include <dat2/dat_nudapl.h>
 #include <dat2/dat_registry.h>
 
-enum feature {
-	HAS_READ = 1 << 0,
-	HAS_SRQ = 1 << 1,
-	HAS_SRQ_INFO = 1 << 2,
-	HAS_SRQ_GROWTH = 1 << 3,
-	HAS_WATERMARKS = 1 << 4,
-	HAS_RECV_INFO = 1 << 5,
-	HAS_WINDOWS = 1 << 6,
-	HAS_PZ_WINDOWS = 1 << 7,
-	HAS_EP_WINDOWS = 1 << 8,
-	HAS_ZERO_BASE = 1 << 9,
-	HAS_LMR_OF_LMR = 1 << 10,
-	HAS_SHARED_LMR = 1 << 11,
-	HAS_IB_EXTENSION = 1 << 12,
-	HAS_FETCH_ADD = 1 << 13,
-	HAS_COMPARE_SWAP = 1 << 14,
-	HAS_IMMEDIATE = 1 << 15,
-	HAS_COUNTERS = 1 << 16,
-	HAS_SEND_WAITS = 1 << 17,
-	HAS_REMOTE_ERRORS = 1 << 18,
-	HAS_PROVIDER_EPS = 1 << 19,
-	HAS_MERGING = 1 << 20,
-	HAS_SUPPRESS = 1 << 21,
-	HAS_UNSIGNALLED = 1 << 22,
-	HAS_SOLICITED = 1 << 23,
-	HAS_FENCE = 1 << 24,
-	HAS_LAST_WORD_LAST = 1 << 25,
-	HAS_WINDOW_BOUNDS = 1 << 26,
-	HAS_DATAGRAMS = 1 << 27,
-	HAS_DEATH_NOTICE = 1 << 28,
-	HAS_FAILURE_NOTICE = 1 << 29,
-	HAS_CONFIRMED_ACCEPT = 1 << 30,
-	/* A send that the target may still refuse cannot complete before it has found a receive. */
-	HAS_HELD_SENDS = HAS_SEND_WAITS | HAS_REMOTE_ERRORS,
-};
+/* Features, which are more than an enum has bits for. */
+#define FEATURE(bit) (UINT64_C(1) << (bit))
+#define HAS_READ FEATURE(0)
+#define HAS_SRQ FEATURE(1)
+#define HAS_SRQ_INFO FEATURE(2)
+#define HAS_SRQ_GROWTH FEATURE(3)
+#define HAS_WATERMARKS FEATURE(4)
+#define HAS_RECV_INFO FEATURE(5)
+#define HAS_WINDOWS FEATURE(6)
+#define HAS_PZ_WINDOWS FEATURE(7)
+#define HAS_EP_WINDOWS FEATURE(8)
+#define HAS_ZERO_BASE FEATURE(9)
+#define HAS_LMR_OF_LMR FEATURE(10)
+#define HAS_SHARED_LMR FEATURE(11)
+#define HAS_IB_EXTENSION FEATURE(12)
+#define HAS_FETCH_ADD FEATURE(13)
+#define HAS_COMPARE_SWAP FEATURE(14)
+#define HAS_IMMEDIATE FEATURE(15)
+#define HAS_COUNTERS FEATURE(16)
+#define HAS_SEND_WAITS FEATURE(17)
+#define HAS_REMOTE_ERRORS FEATURE(18)
+#define HAS_PROVIDER_EPS FEATURE(19)
+#define HAS_MERGING FEATURE(20)
+#define HAS_SUPPRESS FEATURE(21)
+#define HAS_UNSIGNALLED FEATURE(22)
+#define HAS_SOLICITED FEATURE(23)
+#define HAS_FENCE FEATURE(24)
+#define HAS_LAST_WORD_LAST FEATURE(25)
+#define HAS_WINDOW_BOUNDS FEATURE(26)
+#define HAS_DATAGRAMS FEATURE(27)
+#define HAS_DEATH_NOTICE FEATURE(28)
+#define HAS_FAILURE_NOTICE FEATURE(29)
+#define HAS_CONFIRMED_ACCEPT FEATURE(30)
+#define HAS_DELIVERY FEATURE(31)
+#define HAS_DEQUEUE_MANY FEATURE(32)
+/* A send that the target may still refuse cannot complete before it has found a receive. */
+#define HAS_HELD_SENDS (HAS_SEND_WAITS | HAS_REMOTE_ERRORS)
 
 #define MAX_SEGMENTS 4
 #define MAX_DEPTH 32
 
 struct adapter {
 	char *name;
-	uint32_t features;
-	char disclaimers[32][64]; /* by bit: the attribute that denies the feature */
+	uint64_t features;
+	char disclaimers[64][64]; /* by bit: the attribute that denies the feature */
 
 	/* What the fixture asks of an endpoint: the adapter's limits, capped. */
 	DAT_COUNT depth, reads_in, reads_out;
@@ -76,9 +78,9 @@ extern struct adapter *adapter;
 /* Opens adapter->name and fills in the rest. Runs as a case does, and fails as one. */
 void probe_adapter(void);
 
-bool has(uint32_t features);
+bool has(uint64_t features);
 
 /* The attribute that disclaims one of the features; NULL if the adapter has them all. */
-const char *disclaimer(uint32_t features);
+const char *disclaimer(uint64_t features);
 
 #endif

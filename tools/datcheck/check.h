@@ -15,7 +15,7 @@
 struct test_case {
 	const char *name;
 	void (*body)(void);
-	uint32_t needs; /* of enum feature */
+	uint64_t needs; /* features */
 	struct test_case *next;
 };
 

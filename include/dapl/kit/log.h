@@ -21,6 +21,9 @@ void log_vprint(enum log_level level, const char *format, va_list args)
 void log_print(enum log_level level, const char *format, ...)
 	__attribute__((cold, format(printf, 2, 3)));
 
+/* Writes a line at the level of information, whichever level has been chosen. */
+void log_announce(const char *message);
+
 #define log_error(...) log_print(LOG_LEVEL_ERROR, __VA_ARGS__)
 #define log_warn(...) log_print(LOG_LEVEL_WARN, __VA_ARGS__)
 #define log_info(...) log_print(LOG_LEVEL_INFO, __VA_ARGS__)
