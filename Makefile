@@ -19,7 +19,7 @@ all:
 
 include mk/rules.mk mk/probe.mk
 include $(wildcard base/build.mk dat/build.mk dapl_common/build.mk kit/build.mk)
-include $(wildcard providers/build.mk tools/*/build.mk examples/*/build.mk test/*/build.mk bench/*/build.mk)
+include $(wildcard providers/build.mk tools/*/build.mk ofi/build.mk examples/*/build.mk test/*/build.mk bench/*/build.mk)
 
 include mk/install.mk mk/pkgconfig.mk mk/manual.mk mk/check.mk mk/release.mk
 

@@ -43,7 +43,7 @@ bench:
 	@$(BUILD)/test/ucmbench
 	@bench/verbs/run.sh $(BUILD) $(DEBIAN)
 
-SOURCE_DIRS := $(wildcard base bench dapl_common dat examples include kit providers scripts test tools .ci)
+SOURCE_DIRS := $(wildcard base bench dapl_common dat examples include kit ofi providers scripts test tools .ci)
 C_FILES = $(shell find $(SOURCE_DIRS) -name '*.[ch]' -not -path 'test/kit/version1/*')
 SCRIPTS = $(shell grep -rlE '^(\#!/.*sh$$|\# shellcheck shell)' $(SOURCE_DIRS))
 

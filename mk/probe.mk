@@ -1,4 +1,4 @@
-# What rdma-core, the C library and the kernel's headers offer here, found by compiling. A yes is
+# What rdma-core, libfabric, the C library and the kernel's headers offer here, found by compiling. A yes is
 # kept until the flags change. A no is asked again each time, because a header that is installed
 # later keeps its package's old date.
 
@@ -16,6 +16,7 @@ $(BUILD)/probes.mk: $(BUILD)/flags mk/probe.mk \
 	@$(call probe,RDMACM,rdma/rdma_cma.h,rdma_establish(0),-lrdmacm)
 	@$(call probe,IBV_IS_FORK_INITIALIZED,infiniband/verbs.h,ibv_is_fork_initialized(),-libverbs)
 	@$(call probe,GID_TABLE,infiniband/verbs.h,_ibv_query_gid_table == 0,-libverbs)
+	@$(call probe,LIBFABRIC,rdma/providers/fi_prov.h,fi_version() + FI_PROTO_XNET,-lfabric)
 	@$(call probe,MEMFD_CREATE,sys/mman.h,memfd_create(""$(comma) MFD_CLOEXEC))
 	@$(call probe,GETRANDOM,sys/random.h,getrandom(0$(comma) 0$(comma) 0))
 	@$(call probe,MEMBARRIER,linux/membarrier.h,MEMBARRIER_CMD_PRIVATE_EXPEDITED)
