@@ -1,0 +1,1 @@
+$(call tool,datrun,$(wildcard tools/datrun/*.c) $(BASE) $(LIBDAT),-ldl)
