@@ -85,7 +85,7 @@ static int ep_accept(struct fid_ep *fid, const void *data, size_t size)
 	return error;
 }
 
-/* What has been posted still goes out. Only the peer gets an event. */
+/* What has been posted still goes out. Both ends get the event. */
 static int ep_shutdown(struct fid_ep *fid, uint64_t flags)
 {
 	struct ep *ep = (struct ep *)fid;
@@ -95,10 +95,8 @@ static int ep_shutdown(struct fid_ep *fid, uint64_t flags)
 	pthread_mutex_lock(&fabric->lock);
 
 	const enum ep_state state = ep->state;
-	if (state != EP_IDLE && state < EP_LEAVING) {
-		ep->state = EP_LEAVING;
+	if (state != EP_IDLE && state != EP_ENDED)
 		dat_ep_disconnect(ep->handle, DAT_CLOSE_GRACEFUL_FLAG);
-	}
 	pthread_mutex_unlock(&fabric->lock);
 	return state == EP_IDLE ? -FI_ENOTCONN : 0;
 }
@@ -127,7 +125,7 @@ static void end_attempt(struct ep *ep, DAT_EVENT_NUMBER number,
 	/* A caller that gives up is no failure: of two that call each other, one does. */
 	if (established || number == DAT_CONNECTION_EVENT_PEER_REJECTED)
 		failing_clear(ep);
-	else if (ep->state == EP_CONNECTING)
+	else if (ep->state == EP_CONNECTING && number != DAT_CONNECTION_EVENT_DISCONNECTED)
 		failing_note(ep, number);
 	ep->state = established ? EP_CONNECTED : EP_ENDED;
 	if (established)

@@ -197,7 +197,6 @@ enum ep_state {
 	EP_CONNECTING,
 	EP_ACCEPTING,
 	EP_CONNECTED,
-	EP_LEAVING, /* by fi_shutdown */
 	EP_ENDED,
 };
 
