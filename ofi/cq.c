@@ -152,7 +152,7 @@ static ALWAYS_INLINE bool has_entry(struct cq *cq)
 	return length_of(cq);
 }
 
-static void leave(struct cq *cq)
+static ALWAYS_INLINE void leave(struct cq *cq)
 {
 	waitable_update(&cq->wait, length_of(cq) || cq->signalled);
 	guard_leave(&cq->guard);

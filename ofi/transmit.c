@@ -37,7 +37,39 @@ static ALWAYS_INLINE DAT_COMPLETION_FLAGS dat_flags_of(const struct transfer *tr
 			      (transfer->kind == SEND &&
 			       (transfer->flags & (FI_TRANSMIT_COMPLETE | FI_DELIVERY_COMPLETE)));
 
-	return delivers ? NUDAPL_COMPLETION_DELIVERY_FLAG : DAT_COMPLETION_DEFAULT_FLAG;
+	return (delivers ? NUDAPL_COMPLETION_DELIVERY_FLAG : 0) |
+	       (transfer->flags & FI_MORE ? NUDAPL_COMPLETION_MORE_FLAG : 0);
+}
+
+/*
+ * rxm sends 16 to 128 KiB as a run of segments, and says so in their headers and not with FI_MORE.
+ * If a later version's header is misread, a send goes a little later.
+ */
+static ALWAYS_INLINE uint64_t more_if_segment(const struct fid_ep *fid, const void *bytes,
+					      size_t size)
+{
+	enum {
+		VERSION = 4,
+		TYPE_SEGMENT = 1,
+		LAST_SEGMENT = 3,
+		HEADER_SIZE = 64
+	};
+	struct {
+		uint8_t version, type;
+		uint16_t size;
+		uint32_t number;
+		uint64_t connection, message;
+		uint32_t place : 2;
+	} header;
+
+	if (likely(size <= 16 * HEADER_SIZE) ||
+	    ((const struct ep *)fid)->protocol != PROTOCOL_PLAIN)
+		return 0;
+	memcpy(&header, bytes, sizeof(header));
+	return header.version == VERSION && header.type == TYPE_SEGMENT &&
+			       header.place != LAST_SEGMENT
+		       ? FI_MORE
+		       : 0;
 }
 
 static ALWAYS_INLINE DAT_RETURN submit(const struct ep *ep, const struct transfer *transfer,
@@ -201,8 +233,9 @@ static uint64_t usual_flags(const struct fid_ep *fid)
 static ssize_t ep_send(struct fid_ep *fid, const void *bytes, size_t size, void *desc, fi_addr_t to,
 		       void *context)
 {
-	return transmit(fid, TRANSFER(SEND, .vector = ONE_BUFFER(bytes, size, desc),
-				      .context = context, .flags = usual_flags(fid)));
+	return transmit(fid,
+			TRANSFER(SEND, .vector = ONE_BUFFER(bytes, size, desc), .context = context,
+				 .flags = usual_flags(fid) | more_if_segment(fid, bytes, size)));
 }
 
 static ssize_t ep_sendv(struct fid_ep *fid, const struct iovec *iov, void **desc, size_t count,

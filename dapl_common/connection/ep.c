@@ -201,6 +201,8 @@ static struct setup setup_exchange(struct ep *ep, const struct setup *setup)
 		REQUEST_FLAGS | (attr->request_completion_flags & DAT_COMPLETION_UNSIGNALLED_FLAG);
 	if (ia_has(ep->object.ia, DAPL_FEATURE_DELIVERY))
 		ep->request_flags |= NUDAPL_COMPLETION_DELIVERY_FLAG;
+	if (ia_has(ep->object.ia, DAPL_FEATURE_MORE))
+		ep->request_flags |= NUDAPL_COMPLETION_MORE_FLAG;
 	ep->other_request_flags = ~(uint32_t)ep->request_flags;
 	ep->recv_flags = attr->recv_completion_flags & DAT_COMPLETION_UNSIGNALLED_FLAG;
 	ep->solicited_wait = attr->recv_completion_flags & DAT_COMPLETION_SOLICITED_WAIT_FLAG;

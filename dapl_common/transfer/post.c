@@ -24,7 +24,7 @@ COLD DAT_RETURN segment_error(const struct dapl_region *region, const struct dap
 
 DAT_RETURN request_check_flags(const struct ep *ep, DAT_COMPLETION_FLAGS flags)
 {
-	if (flags & ~(DAT_POST_FLAGS | NUDAPL_COMPLETION_DELIVERY_FLAG))
+	if (flags & ~(POST_FLAGS | NUDAPL_COMPLETION_DELIVERY_FLAG))
 		return DAPL_ERROR(DAT_INVALID_PARAMETER, DAT_NO_SUBTYPE);
 	return !ep->pub.datagram && ia_has(ep->object.ia, DELIVERY_FEATURES) ? DAT_SUCCESS
 									     : DAPL_NOT_SUPPORTED;

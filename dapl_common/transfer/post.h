@@ -4,7 +4,8 @@
 
 #include "dapl_common/transfer/ep.h"
 
-#define DAT_POST_FLAGS 0x3fU
+/* Those that every adapter takes. */
+#define POST_FLAGS (0x3fU | NUDAPL_COMPLETION_MORE_FLAG)
 
 DAT_RETURN request_check_flags(const struct ep *ep, DAT_COMPLETION_FLAGS flags);
 DAT_RETURN request_make_way(struct ep *ep);
@@ -74,7 +75,7 @@ static ALWAYS_INLINE DAT_RETURN request_begin(struct ep *ep, enum dapl_op op, DA
 
 	if (unlikely(ep->pub.datagram != (op == DAPL_OP_SEND_DATAGRAM)))
 		return BAD_ARGUMENT(1);
-	if (unlikely(flags & ~DAT_POST_FLAGS)) {
+	if (unlikely(flags & ~POST_FLAGS)) {
 		const DAT_RETURN status = request_check_flags(ep, flags);
 
 		if (status)

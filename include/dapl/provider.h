@@ -82,6 +82,8 @@ enum dapl_feature {
 	 * never sees that flag, and does what it asks anyway.
 	 */
 	DAPL_FEATURE_DELIVERY = 1 << 14,
+	/* It is to see NUDAPL_COMPLETION_MORE_FLAG. */
+	DAPL_FEATURE_MORE = 1 << 15,
 };
 
 /*

@@ -322,8 +322,9 @@ static NOINLINE DAT_RETURN post_write(struct link *link, struct dapl_work *work)
 /* A send or write with nothing in its way takes a fast path. */
 DAT_RETURN shm_post(struct dapl_ep *ep, struct dapl_work *work)
 {
-	/* Every request here completes on delivery. */
-	const uint32_t harmless = DAT_COMPLETION_SUPPRESS_FLAG | NUDAPL_COMPLETION_DELIVERY_FLAG;
+	/* Every request here goes at once, and completes on delivery. */
+	const uint32_t harmless = DAT_COMPLETION_SUPPRESS_FLAG | NUDAPL_COMPLETION_DELIVERY_FLAG |
+				  NUDAPL_COMPLETION_MORE_FLAG;
 	struct link *link = ep->provider;
 
 	ep->lane->busy = true;

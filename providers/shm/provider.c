@@ -107,7 +107,7 @@ static DAT_RETURN shm_open_adapter(struct dapl_ia *ia)
 
 	choose_address(shm);
 	ia->features = SOFT_FEATURES | DAPL_FEATURE_REMOTE_ERRORS | DAPL_FEATURE_DELIVERY |
-		       DAPL_FEATURE_LANES;
+		       DAPL_FEATURE_MORE | DAPL_FEATURE_LANES;
 	ia->max_request_data = SHM_PRIVATE_DATA;
 	ia->max_accept_data = SHM_PRIVATE_DATA;
 	ia->max_reject_data = SHM_PRIVATE_DATA;

@@ -144,8 +144,12 @@ static ssize_t read_through_buffer(struct link *link, size_t *asked)
 	const struct input *input = &link->input;
 	const struct frame *frame = &input->frame;
 	const size_t rest = input->stage == STAGE_PAYLOAD ? frame->length - input->filled : 0;
+	/* A run of such messages is read with fewer calls than it would take to place each. */
+	const bool is_middling =
+		frame->last && frame->length >= DIRECT_MIN && frame->length < FIRST_READ;
 
-	if (link->crc || (!frame->last && frame->length && frame->length < DIRECT_MIN))
+	if (link->crc || is_middling ||
+	    (!frame->last && frame->length && frame->length < DIRECT_MIN))
 		*asked = INPUT_SIZE;
 	else if (!frame->last && frame->length && rest < DIRECT_MIN)
 		*asked = rest + BETWEEN_BODIES;

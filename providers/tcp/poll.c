@@ -21,6 +21,9 @@
 #define BURST_GAP DAPL_MICROSECONDS(10)
 #define BURST_REQUESTS 64
 #define BURST_LENGTH 4096
+#define LONG_BURST 8
+/* Beyond this, a system call costs less than what the receiver could do meanwhile. */
+#define ANNOUNCED_LENGTH (64 * 1024)
 
 static bool send_deferred(struct lane *lane)
 {
@@ -31,9 +34,38 @@ static bool send_deferred(struct lane *lane)
 	return any;
 }
 
+/* The consumer has said that another follows, or else it is small and seems to be in a burst. */
+static bool expects_company(struct link *link, const struct dapl_work *work)
+{
+	if (work->flags & NUDAPL_COMPLETION_MORE_FLAG)
+		return (list_linked(&link->deferred_node) ? link->deferred_length : 0) +
+			       (uint64_t)work->length <
+		       ANNOUNCED_LENGTH;
+	if (work->length > BURST_LENGTH)
+		return false;
+	if (link->polls_at_send == link->lane->polls)
+		return dapl_now() - link->sent_at < BURST_GAP;
+	if (link->last_run < LONG_BURST)
+		return false;
+	/* After a long burst another is likely. This starts it, as if it had been sent. */
+	link->polls_at_send = link->lane->polls;
+	link->sent_at = dapl_now();
+	return true;
+}
+
+static void defer(struct link *link, const struct dapl_work *work)
+{
+	if (!list_linked(&link->deferred_node)) {
+		list_append(&link->lane->deferred, &link->deferred_node);
+		link->deferred_length = 0;
+	}
+	link->deferred_length += work->length;
+	link->run++;
+}
+
 /*
- * A request goes out at once, unless it is in a burst and the consumer polls all the time. Then it
- * goes with the others: at the next poll, when there are enough, or when the thread takes over.
+ * A request goes out at once, unless it expects company and the consumer polls all the time. Then
+ * it goes with the others: at the next poll, when there are enough, or when the thread takes over.
  */
 DAT_RETURN tcp_post(struct dapl_ep *ep, struct dapl_work *work)
 {
@@ -43,14 +75,16 @@ DAT_RETURN tcp_post(struct dapl_ep *ep, struct dapl_work *work)
 	ep->lane->busy = true;
 	if (link->blocked)
 		return DAT_SUCCESS;
-	if (link->polls_at_send == lane->polls && work->length <= BURST_LENGTH &&
-	    ep->requests.tail - link->cursor.work < BURST_REQUESTS && link->live &&
-	    dapl_now() - link->sent_at < BURST_GAP) {
+	if (link->polls_at_send != lane->polls) {
+		link->last_run = link->run;
+		link->run = 0;
+	}
+	if (ep->requests.tail - link->cursor.work < BURST_REQUESTS && link->live &&
+	    expects_company(link, work)) {
 		if (!lane->polling)
 			dapl_lane_count_poll(ep->lane);
 		if (lane->polling) {
-			if (!list_linked(&link->deferred_node))
-				list_append(&lane->deferred, &link->deferred_node);
+			defer(link, work);
 			return DAT_SUCCESS;
 		}
 	}

@@ -72,7 +72,8 @@ static DAT_RETURN tcp_open(struct dapl_ia *ia)
 	list_init(&tcp->orphans);
 	list_init(&tcp->accepts);
 	ia->provider = tcp;
-	ia->features = SOFT_FEATURES | DAPL_FEATURE_DELIVERY | DAPL_FEATURE_LANES;
+	ia->features =
+		SOFT_FEATURES | DAPL_FEATURE_DELIVERY | DAPL_FEATURE_MORE | DAPL_FEATURE_LANES;
 	/* MPA would take more, but a peer on librdmacm could not. */
 	/* Linux's iWARP drivers count the read depths against their limit on private data. */
 	ia->max_request_data = UINT8_MAX - MPA_ENHANCED_SIZE;

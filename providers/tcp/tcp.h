@@ -158,6 +158,9 @@ struct link {
 	uint64_t sent_at;
 	uint32_t polls_at_send;
 	struct list deferred_node;
+	uint32_t deferred_length;
+	uint32_t run,
+		last_run; /* requests deferred with no poll between: now, and the time before */
 	uint32_t reads_done, reads_out;
 
 	struct response *responses;

@@ -38,6 +38,9 @@ static struct choice choices[] = {
 		     OPEN_MPI_PREFIX "mtl_ofi_provider_exclude",
 		     OPEN_MPI_PREFIX "opal_common_ofi_provider_include",
 		     OPEN_MPI_PREFIX "opal_common_ofi_provider_exclude" } },
+	/* It is so anyway. But unless it is asked for, rxm takes locks that one thread has no use
+	   for. */
+	{ .value = "manual", .names = { OPEN_MPI_PREFIX "mtl_ofi_data_progress" } },
 	/* Across hosts only pt2pt can make a window over us, and Debian turns that off. */
 	{ .value = "^ucx", .names = { OPEN_MPI_PREFIX "osc" } },
 	{ .value = "ofi", .names = { MPICH_NAMES("CH4_NETMOD") } },
