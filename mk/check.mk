@@ -40,6 +40,7 @@ bench:
 	@scripts/debian-dapl.sh $(DEBIAN)
 	@$(SUBMAKE) all tests
 	@bench/host/run.sh $(BUILD) docs
+	@bench/mpi/run.sh $(BUILD)
 	@$(BUILD)/test/ucmbench
 	@bench/verbs/run.sh $(BUILD) $(DEBIAN)
 

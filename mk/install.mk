@@ -19,6 +19,7 @@ KIT_EXAMPLE := examples/provider/Makefile examples/provider/example.c
 install: all
 	$(INSTALL) -D -t '$(DESTDIR)$(bindir)' $(TOOLS)
 	$(INSTALL) -D -m 644 -t '$(DESTDIR)$(libdir)' $(LIBRARIES)
+	$(if $(filter 1,$(HAVE_LIBFABRIC)),$(INSTALL) -D -m 644 -t '$(DESTDIR)$(libdir)/libfabric' $(OFI_PROVIDER))
 	for pair in $(LINK_NAMES); do ln -sf $${pair#*:} '$(DESTDIR)$(libdir)'/$${pair%:*} || exit; done
 	for header in $(HEADERS:include/%=%); do \
 		$(INSTALL) -D -m 644 include/$$header '$(DESTDIR)$(includedir)'/$$header || exit; done
@@ -32,6 +33,8 @@ uninstall:
 	rm -f $(foreach tool,$(notdir $(TOOLS)),'$(DESTDIR)$(bindir)/$(tool)')
 	rm -f $(foreach library,$(sort $(notdir $(LIBRARIES)) $(OPTIONAL_LIBRARIES) $(subst :, ,$(LINK_NAMES))), \
 		'$(DESTDIR)$(libdir)/$(library)')
+	rm -f '$(DESTDIR)$(libdir)/libfabric/$(notdir $(OFI_PROVIDER))'
+	rmdir '$(DESTDIR)$(libdir)/libfabric' 2>/dev/null || :
 	rm -f $(foreach header,$(HEADERS:include/%=%),'$(DESTDIR)$(includedir)/$(header)')
 	for directory in dapl/kit $(sort $(dir $(HEADERS:include/%=%))); do \
 		rmdir '$(DESTDIR)$(includedir)'/$$directory 2>/dev/null || :; done

@@ -97,12 +97,26 @@ stages_another_layout() {
 }
 
 builds_without_rdma_core() {
-	mkdir -p hidden/infiniband
-	echo '#error absent' >hidden/infiniband/verbs.h
+	mkdir -p hidden/infiniband hidden/rdma/providers
+	echo '#error absent' | tee hidden/infiniband/verbs.h >hidden/rdma/providers/fi_prov.h
 	run make 0 make -s -C "$top" -j"$(nproc)" BUILD="$PWD/build" CPPFLAGS="-I$PWD/hidden" CFLAGS=-O0
-	expect make 'Left out: the providers for RDMA devices'
+	expect make 'Left out: the providers for RDMA devices' 'Left out: the libfabric provider'
 	[[ ! -e build/lib/libdaplofa.so.2 ]] || die "it built the cma provider"
 	run datperf 0 build/bin/datperf --loopback --verify -n 100
+}
+
+installs_without_libfabric() {
+	make_in_tree install DESTDIR="$PWD/root" HAVE_LIBFABRIC=0
+	expect make 'Left out: the libfabric provider'
+	[[ ! -e root$prefix/lib/libfabric ]] || die "it installed the provider"
+	run datrun 0 "root$prefix/bin/datrun" true
+	expect datrun 'the libfabric provider is not installed'
+}
+
+# serves_libfabric BINDIR
+serves_libfabric() {
+	run fi_info 0 env -u LD_LIBRARY_PATH "$1/datrun" -d shm fi_info
+	expect fi_info '^provider: dat;ofi_rxm$' 'domain: shm$'
 }
 
 check install installs_for_everybody
@@ -116,10 +130,13 @@ for provider in auto ofa oscm oucm; do
 done
 check no-verbs software_does_not_link_verbs
 check_uses prefix "$prefix/bin" "$prefix/lib"
+check libfabric serves_libfabric "$prefix/bin"
+check without-libfabric installs_without_libfabric
 check edited-dat.conf keeps_an_edited_dat_conf
 check dangling-dat.conf keeps_a_dangling_dat_conf
 check flags honours_flags
 check destdir stages_another_layout
 check_uses layout "$elsewhere/tools/bin" "$elsewhere/lib64"
+check layout-libfabric serves_libfabric "$elsewhere/tools/bin"
 check without-rdma-core builds_without_rdma_core
 summary

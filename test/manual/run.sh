@@ -42,7 +42,7 @@ every_call_has_a_page() {
 	local name page
 
 	ctags -x --language-force=c --kinds-c=pfd --_xformat=%N "$top"/include/dat2/*.h |
-		grep -E '^dats?_' | sort -u >calls || die "found no call"
+		grep -E '^(dats?|nudapl)_' | sort -u >calls || die "found no call"
 	while read -r name; do
 		page=$(man -M "$man" -w 3 "$name") || die "no page: $name"
 		grep -qE "^(\.SS|#define) $name\b" "$page" || die "not described: $name"
@@ -65,7 +65,7 @@ references_have_pages() {
 	local name section
 
 	sed 's/\\f[BIR]//g; s/\\-/-/g; s/^\.BR \([^ ]*\) /\1/' "$man"/man?/* |
-		grep -oE '\b(nudapl|dat)[-a-z_.]*\([1-8]\)' | sort -u | tr '()' '  ' >references ||
+		grep -oE '\b(nudapl|dat|fi_dat)[-a-z_.]*\([1-8]\)' | sort -u | tr '()' '  ' >references ||
 		die "found no reference"
 	while read -r name section; do
 		[[ -e $man/man$section/$name.$section ]] || die "no page: $name($section)"
@@ -98,7 +98,7 @@ settings_agree() {
 
 # A name such as dat_evd_wait or DAPL_WR_MAX is in the source. Debian's own are on one page.
 names_exist() {
-	cat "$top"/{include/dat*,include/dapl{,/kit},base,dat,dapl_common/*,kit,providers/*}/*.[ch] "$top"/tools/datcheck/*.h |
+	cat "$top"/{include/dat*,include/dapl{,/kit},base,dat,dapl_common/*,kit,ofi,providers/*}/*.[ch] "$top"/tools/datcheck/*.h |
 		grep -oE '\w+' | sort -u >source
 	sed '/DAPL_NETWORK_/d' "$docs"/*.md | grep -oE '`(dats?|dapl|DAT|DAPL|NUDAPL)_\w*[^_*`]`' |
 		tr -d '`' | sort -u | all_in source "not in the source"
@@ -134,7 +134,7 @@ first_program_runs() {
 messages_exist() {
 	local message
 
-	cat "$top"/{base,dat,dapl_common/*,kit,providers/*}/*.c | sed -zE 's/"\s*\n\s*"//g' |
+	cat "$top"/{base,dat,dapl_common/*,kit,ofi,providers/*,tools/datrun}/*.c | sed -zE 's/"\s*\n\s*"//g' |
 		grep -oE '"([^"\\]|\\.)*"' | sed 's/\\"/"/g' >literals
 	sed '/^## Without a message/,$d' "$docs/troubleshooting.md" | cut -s -d '|' -f 2 |
 		grep -oE '`[^`]+`' | tr -d '`' >messages || die "found no message"

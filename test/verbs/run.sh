@@ -53,7 +53,7 @@ when_overtaken() {
 }
 
 soak_and_pairs() {
-	in_guest 1 soak cards
+	in_guest 1 soak cards mpi
 	with_loss
 	in_a_storm
 	when_overtaken
@@ -61,7 +61,7 @@ soak_and_pairs() {
 
 if find_device; then
 	echo "using $device port $port ($netdev, $address)"
-	tally "" "$here/groups.sh" "$build" "$debian" device direct soak stress
+	tally "" "$here/groups.sh" "$build" "$debian" device direct soak mpi stress
 	in_guest 2 yama cards faults
 	with_loss
 	in_a_storm

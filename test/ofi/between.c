@@ -1,0 +1,35 @@
+/* The provider's calls of these come here first, because the program exports them. */
+#include <dlfcn.h>
+
+#include "test/ofi/ends.h"
+
+#define NEXT(function) ((__typeof__(function) *)dlsym(RTLD_NEXT, #function))
+
+atomic_int evds_with_a_cno;
+const char *denied_attribute;
+DAT_SEG_LENGTH rdma_limit;
+
+DAT_RETURN dat_evd_modify_cno(DAT_EVD_HANDLE evd, DAT_CNO_HANDLE cno)
+{
+	evds_with_a_cno += (cno != NULL) - (query_evd(evd).cno_handle != NULL);
+	return NEXT(dat_evd_modify_cno)(evd, cno);
+}
+
+DAT_RETURN dat_ia_query(DAT_IA_HANDLE ia, DAT_EVD_HANDLE *async_evd, DAT_IA_ATTR_MASK ia_mask,
+			DAT_IA_ATTR *ia_attr, DAT_PROVIDER_ATTR_MASK provider_mask,
+			DAT_PROVIDER_ATTR *provider_attr)
+{
+	static DAT_NAMED_ATTR denial = { .value = "FALSE" };
+	const DAT_RETURN status =
+		NEXT(dat_ia_query)(ia, async_evd, ia_mask, ia_attr, provider_mask, provider_attr);
+
+	if (!status && ia_attr && rdma_limit)
+		ia_attr->max_rdma_size = rdma_limit;
+	/* The others are still found among the provider's attributes. */
+	if (!status && ia_attr && denied_attribute) {
+		denial.name = denied_attribute;
+		ia_attr->transport_attr = &denial;
+		ia_attr->num_transport_attr = 1;
+	}
+	return status;
+}
