@@ -1,4 +1,5 @@
-$(call test_library,libcarried.so,test/mpi/carried.c $(TOOL_COMMON) $(LIBDAT),-ldl)
+$(call test_library,libcarried.so,test/mpi/carried.c $(TOOL_COMMON) $(LIBDAT),\
+	$$(call runpath,/../lib) -ldl)
 
 # Built here for Open MPI, where it is installed. The scripts compile them for MPICH.
 MPI_PROGRAMS := test/mpi/traffic.c bench/mpi/speed.c

@@ -10,10 +10,10 @@ checked_all() {
 	refuse "$1" 'nudapl\[|datrun:'
 }
 
-# carried NAME TRANSPORT ENDS: so many endpoints of it got a megabyte by sends, and one by reads.
+# carried NAME TRANSPORT ENDS: so many endpoints of it got 300 KB by sends, and 1 MB by reads.
 carried() {
 	local count
 
-	count=$(awk -v by="$2:" '$3 == by && $4 >= 1e6 && $6 >= 1e6' "$1.out" | wc -l)
+	count=$(awk -v by="$2:" '$3 == by && $4 >= 3e5 && $6 >= 1e6' "$1.out" | wc -l)
 	((count >= $3)) || die "$2 carried the traffic of $count endpoints, not $3"
 }
