@@ -110,7 +110,7 @@ typedef int (*DAT_PROVIDER_DISCOVER_FUNC)(const char *wanted, DAT_ADAPTER_FOUND_
  * DOC: nudapl_more - a request that another follows at once
  *
  * Add this flag to those of a post to say that the next post to the endpoint follows at once. tcp
- * then sends up to 64 KiB of such requests in one system call, if the consumer has been polling. It
+ * then sends about 48 KiB of such requests in one system call, if the consumer has been polling. It
  * is only a hint: if no post follows, the request goes at the next poll, or within a millisecond.
  *
  * An adapter that has NUDAPL_ATTR_DEQUEUE_MANY takes the flag, and most have no use for it.

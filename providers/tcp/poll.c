@@ -22,8 +22,8 @@
 #define BURST_REQUESTS 64
 #define BURST_LENGTH 4096
 #define LONG_BURST 8
-/* Beyond this, a system call costs less than what the receiver could do meanwhile. */
-#define ANNOUNCED_LENGTH (64 * 1024)
+/* So much goes in one call. The receiver then works on it while the rest is being sent. */
+#define ANNOUNCED_LENGTH (48 * 1024)
 
 static bool send_deferred(struct lane *lane)
 {
