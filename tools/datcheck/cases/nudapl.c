@@ -86,7 +86,7 @@ CASE_IF(refused_write_with_the_delivery_flag_does_not_succeed, HAS_DELIVERY)
 	CHECK(is_blank(slot(server, 0), SLOT));
 }
 
-/* The two extensions came together, so an adapter that has the other one knows of this. */
+/* An adapter that has the one call knows of the flags too. */
 CASE_IF(delivery_flag_is_refused_only_where_it_is_disclaimed, HAS_DEQUEUE_MANY)
 {
 	connect_pair();
@@ -95,6 +95,22 @@ CASE_IF(delivery_flag_is_refused_only_where_it_is_disclaimed, HAS_DEQUEUE_MANY)
 	else
 		FAILS(post_delivered_write(0, remote_slot(server, 0, SMALL)),
 		      DAT_MODEL_NOT_SUPPORTED);
+}
+
+CASE_IF(request_that_announces_more_goes_although_none_follows, HAS_DEQUEUE_MANY)
+{
+	connect_pair();
+	for (size_t count = 1; count <= 3; count++) {
+		DAT_EVENT event;
+
+		post_recvs(server, count);
+		for (int poll = 0; poll < 1000; poll++)
+			GIVES(dat_evd_dequeue(client->request_evd, &event), DAT_QUEUE_EMPTY);
+		for (size_t n = 0; n < count; n++)
+			OK(post_send(client, n, SMALL, NUDAPL_COMPLETION_MORE_FLAG));
+		expect_recvs(server, count);
+		expect_sends(client, count);
+	}
 }
 
 CASE_IF(dequeue_many_takes_the_oldest_events_that_fit, HAS_DEQUEUE_MANY)
