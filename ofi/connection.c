@@ -30,6 +30,7 @@ static int connect_locked(struct ep *ep, const void *data, size_t size)
 		return error_of(status);
 	}
 	ep->state = EP_CONNECTING;
+	ep->called_at = now();
 	return 0;
 }
 
@@ -135,6 +136,31 @@ static void end_attempt(struct ep *ep, DAT_EVENT_NUMBER number,
 			     data->private_data, size);
 }
 
+/* On FI_SHUTDOWN rxm drops the messages that it has only some segments of. So that has to wait. */
+static void hold_end(struct ep *ep, struct cq *cq)
+{
+	list_append(&cq->ending, &ep->ending_node);
+	ep->end_number = ++cq->ends_held;
+}
+
+void connection_release_ends(struct cq *cq, uint64_t count)
+{
+	struct fabric *fabric = cq->domain->fabric;
+
+	pthread_mutex_lock(&fabric->lock);
+	list_for_each (node, &cq->ending) {
+		struct ep *ep = container_of(node, struct ep, ending_node);
+
+		if (ep->end_number > count)
+			break;
+		list_remove(node);
+		eq_add_event(ep->eq, FI_SHUTDOWN, &ep->fid.fid, NULL, NULL, 0);
+	}
+	if (count > cq->ends_released)
+		cq->ends_released = count;
+	pthread_mutex_unlock(&fabric->lock);
+}
+
 static void end_connection(struct ep *ep, DAT_EVENT_NUMBER number)
 {
 	if (number == DAT_CONNECTION_EVENT_BROKEN)
@@ -142,7 +168,10 @@ static void end_connection(struct ep *ep, DAT_EVENT_NUMBER number)
 			 "reached, or a transfer has failed",
 			 ep->domain->fabric->adapter->name, address_text(&ep->peer).text);
 	ep->state = EP_ENDED;
-	eq_add_event(ep->eq, FI_SHUTDOWN, &ep->fid.fid, NULL, NULL, 0);
+	if (ep->protocol == PROTOCOL_PLAIN && ep->rx.cq)
+		hold_end(ep, ep->rx.cq);
+	else
+		eq_add_event(ep->eq, FI_SHUTDOWN, &ep->fid.fid, NULL, NULL, 0);
 }
 
 void connection_event(const DAT_EVENT *event)

@@ -197,16 +197,35 @@ static ALWAYS_INLINE ssize_t read_locked(struct cq *cq, void *buffer, size_t roo
 	return (ssize_t)count;
 }
 
+/* Returns how many of its endpoints' ends have no completion before them that is still unread. */
+static COLD uint64_t count_passed_ends(struct cq *cq, uint64_t ends)
+{
+	if (cq->ends_marked == load_relaxed(&cq->ends_released)) {
+		while (collect_batch(cq))
+			continue;
+		cq->ends_marked = ends;
+		cq->mark = cq->tail;
+	}
+	return cq->tail - cq->mark >= length_of(cq) ? cq->ends_marked : 0;
+}
+
 static ssize_t cq_read(struct fid_cq *fid, void *buffer, size_t room)
 {
 	struct cq *cq = (struct cq *)fid;
+	/* Pairs with hold_end(): their completions are in the EVD by now. */
+	const uint64_t ends = load_acquire(&cq->ends_held);
+	uint64_t passed = 0;
 
 	guard_enter(&cq->guard);
 	if (unlikely(cq->wait.armed))
 		waitable_count_read(&cq->wait);
+	if (unlikely(ends > load_relaxed(&cq->ends_released)))
+		passed = count_passed_ends(cq, ends);
 
 	const ssize_t result = read_locked(cq, buffer, room);
 	leave(cq);
+	if (unlikely(passed))
+		connection_release_ends(cq, passed);
 	return result;
 }
 
@@ -261,7 +280,7 @@ static int prepare_sleep(struct cq *cq)
 	guard_enter(&cq->guard);
 
 	int error = waitable_arm(&cq->wait);
-	if (!error && has_entry(cq)) {
+	if (!error && (has_entry(cq) || cq->ends_held != cq->ends_released)) {
 		error = -FI_EAGAIN;
 	} else if (!error && cq->signalled) {
 		cq->signalled = false;
@@ -380,6 +399,10 @@ int cq_open(struct fid_domain *fid, struct fi_cq_attr *attr, struct fid_cq **out
 	struct fabric *fabric = domain->fabric;
 	const size_t length = MIN(MIN(MAX(attr->size, EVD_LENGTH_MIN), EVD_LENGTH_MAX),
 				  fabric->adapter->evd_length);
+	const bool is_bare = domain->protocol == PROTOCOL_HEADED;
+	const bool waits = attr->wait_obj != FI_WAIT_NONE;
+	/* rxm holds a lock around every call on a CQ, apart from its own thread's fi_trywait. */
+	const bool shared = domain->threads_share_cqs && (is_bare || waits);
 	struct waitable wait;
 	const int error = waitable_init(&wait, fabric->ia, attr->wait_obj);
 
@@ -398,14 +421,14 @@ int cq_open(struct fid_domain *fid, struct fi_cq_attr *attr, struct fid_cq **out
 	}
 	cq->fid = (struct fid_cq){ { FI_CLASS_CQ, context, &fid_ops }, &ops };
 	/* Whatever the program has promised, it signals a sleeper from another thread. */
-	guard_init(&cq->guard, domain->threads_share_cqs || (domain->protocol == PROTOCOL_HEADED &&
-							     attr->wait_obj != FI_WAIT_NONE));
+	guard_init(&cq->guard, shared || (is_bare && waits));
 	cq->domain = domain;
 	cq->protocol = domain->protocol;
 	cq->format = attr->format;
 	cq->wait = wait;
 	cq->wait.evd = cq->evd;
-	pool_init(&cq->pool, domain, domain->threads_share_cqs);
+	pool_init(&cq->pool, domain, shared);
+	list_init(&cq->ending);
 	list_init(&cq->closed);
 	domain->users++;
 	*out = &cq->fid;

@@ -163,11 +163,8 @@ int domain_open(struct fid_fabric *fid, struct fi_info *info, struct fid_domain 
 	domain->fid = (struct fid_domain){ { FI_CLASS_DOMAIN, context, &fid_ops }, &ops, &mr_ops };
 	domain->fabric = fabric;
 	domain->protocol = info_protocol(info);
-	/* Each of rxm's endpoints has its own CQ and shared context, and uses them under its lock.
-	 */
-	domain->threads_share_cqs = domain->protocol != PROTOCOL_PLAIN &&
-				    attr->threading != FI_THREAD_DOMAIN &&
-				    attr->threading != FI_THREAD_COMPLETION;
+	domain->threads_share_cqs =
+		attr->threading != FI_THREAD_DOMAIN && attr->threading != FI_THREAD_COMPLETION;
 	fabric->users++;
 	*out = &domain->fid;
 	return 0;

@@ -182,9 +182,13 @@ static void release_handle(struct ep *ep)
 		dat_ep_free(ep->handle);
 		eq_forget(ep->eq, &ep->fid.fid);
 	}
+	list_remove(&ep->ending_node);
 	ep->handle = DAT_HANDLE_NULL;
 	pthread_mutex_unlock(&fabric->lock);
 	ep_collect(ep);
+	/* DAT cannot flush an endpoint that has never tried to connect. */
+	if (ep->state == EP_IDLE && ep->protocol == PROTOCOL_HEADED && ep->rx.cq)
+		pool_reclaim(&ep->rx.cq->pool, ep);
 }
 
 void ep_collect(const struct ep *ep)
@@ -284,6 +288,7 @@ int ep_open(struct fid_domain *fid, struct fi_info *info, struct fid_ep **out, v
 				   .msg = &message_ops,
 				   .rma = &rma_ops };
 	ep->domain = (struct domain *)fid;
+	list_init(&ep->ending_node);
 
 	const int error = configure(ep, info);
 	if (error) {

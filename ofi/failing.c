@@ -57,7 +57,7 @@ void failing_note(struct ep *ep, DAT_EVENT_NUMBER cause)
 		if (!failing)
 			return;
 		failing->peer = ep->peer;
-		failing->since = time;
+		failing->since = ep->called_at;
 		list_append(&fabric->failings, &failing->node);
 	}
 	failing->cause = cause;
@@ -96,7 +96,9 @@ int failing_verdict(struct ep *ep)
 	const uint64_t limit = (uint64_t)setting_number(SETTING_FI_CONNECT_TIMEOUT);
 	/* On a device, a living rank that is slow to accept looks unreachable too. */
 	if (failing->last - failing->since < limit * SECOND || (adapter->is_device && !refused))
-		return time - failing->last < RETRY_PAUSE ? -FI_EAGAIN : 0;
+		/* rxm closes the endpoint then, and would lose the receives that it has of its own.
+		 */
+		return ep->srx && time - failing->last < RETRY_PAUSE ? -FI_EAGAIN : 0;
 	if (!failing->given_up)
 		log_error("%s: libfabric gives up on %s after %" PRIu64
 			  " s (FI_DAT_CONNECT_TIMEOUT): %s",

@@ -127,7 +127,7 @@ struct op {
 	};
 	uint64_t flags; /* of its completion */
 	struct pool *pool;
-	struct ep *ep; /* NULL for a receive of a shared context */
+	struct ep *_Atomic ep; /* NULL while it is free, and for a receive of a shared context */
 	struct bounce *bounce;
 	DAT_LMR_CONTEXT key;
 	enum report report;
@@ -162,6 +162,12 @@ struct cq {
 	bool emptied; /* a read has found nothing since the last of `closed` was added */
 	struct waitable wait;
 	struct pool pool;
+	/* Endpoints whose FI_SHUTDOWN waits until this has been read. Under the fabric's lock. */
+	struct list ending;
+	_Atomic uint64_t ends_held, ends_released; /* so far */
+	/* Under the guard: so many ends come after no more than the ring's first `mark` entries. */
+	uint64_t ends_marked;
+	size_t mark;
 	struct list closed; /* endpoints that rxm may still post to */
 	atomic_uint users;
 };
@@ -223,7 +229,9 @@ struct ep {
 	enum ep_state state;
 	struct request *request;
 	union address address, peer;
-	struct list closed_node;
+	uint64_t called_at;
+	uint64_t end_number; /* among its CQ's `ends_held` */
+	struct list ending_node, closed_node;
 };
 
 static inline DAT_LMR_TRIPLET segment_of(const void *bytes, size_t size, DAT_LMR_CONTEXT key)
@@ -326,6 +334,8 @@ void pool_init(struct pool *pool, struct domain *domain, bool shared);
 void pool_close(struct pool *pool);
 /* For a pool that has nothing free. `cq`, if there is one, may have something to give back. */
 struct op *pool_take_slowly(struct pool *pool, struct cq *cq);
+/* Frees the endpoint's operations, for which no event will come. */
+void pool_reclaim(struct pool *pool, const struct ep *ep);
 /* Gives the operation a registered buffer of this size, and describes that. */
 void *op_bounce(struct op *op, size_t size, DAT_LMR_TRIPLET *segment);
 void op_end_bounce(struct op *op);
@@ -348,6 +358,14 @@ static inline struct op *pool_take(struct pool *pool, struct cq *cq)
 	return likely(op) ? op : pool_take_slowly(pool, cq);
 }
 
+/* With the pool's guard. */
+static inline void pool_push(struct pool *pool, struct op *op)
+{
+	store_relaxed(&op->ep, NULL);
+	op->next = pool->free;
+	pool->free = op;
+}
+
 static inline void op_free(struct op *op)
 {
 	struct pool *pool = op->pool;
@@ -355,8 +373,7 @@ static inline void op_free(struct op *op)
 	if (unlikely(op->bounce))
 		op_end_bounce(op);
 	guard_enter(&pool->guard);
-	op->next = pool->free;
-	pool->free = op;
+	pool_push(pool, op);
 	guard_leave(&pool->guard);
 }
 
@@ -383,6 +400,8 @@ int endpoint_option(const struct fabric *fabric, int level, int name, void *valu
 extern struct fi_ops_cm connection_ops;
 /* With the fabric's lock. */
 void connection_event(const DAT_EVENT *event);
+/* All that came before the ends of so many endpoints has been read from the CQ. */
+void connection_release_ends(struct cq *cq, uint64_t count);
 /* Returns 0, or a negative error that it has logged. */
 int connection_check_data(const struct fabric *fabric, size_t size);
 

@@ -69,6 +69,20 @@ struct op *pool_take_slowly(struct pool *pool, struct cq *cq)
 	return op ? op : add_block(pool);
 }
 
+void pool_reclaim(struct pool *pool, const struct ep *ep)
+{
+	guard_enter(&pool->guard);
+	list_for_each (node, &pool->blocks) {
+		struct op *ops = container_of(node, struct block, node)->ops;
+
+		for (struct op *op = ops; op < ops + BLOCK_OPS; op++) {
+			if (load_relaxed(&op->ep) == ep)
+				pool_push(pool, op);
+		}
+	}
+	guard_leave(&pool->guard);
+}
+
 void *op_bounce(struct op *op, size_t size, DAT_LMR_TRIPLET *segment)
 {
 	struct bounce *bounce = heap_array(NULL, 1, sizeof(*bounce) + size);

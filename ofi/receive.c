@@ -30,7 +30,7 @@ static ALWAYS_INLINE ssize_t post(struct ep *ep, struct srx *srx, struct vector 
 		if (!op)
 			return -FI_ENOMEM;
 		op->context = context;
-		op->ep = ep;
+		store_relaxed(&op->ep, ep);
 		op->report = ep && ep->rx.selective && !(flags & FI_COMPLETION) ? REPORT_FAILURE
 										: REPORT_ALWAYS;
 		segments[0] = segment_of(&op->header, sizeof(op->header), op->key);

@@ -194,7 +194,7 @@ static ALWAYS_INLINE ssize_t transmit(struct fid_ep *fid, const struct transfer 
 		return -FI_ENOMEM;
 	op->context = transfer->context;
 	op->flags = transfer->kind;
-	op->ep = ep;
+	store_relaxed(&op->ep, ep);
 	op->report = report_of(ep, transfer->flags);
 
 	const size_t size = vector_size(transfer->vector);

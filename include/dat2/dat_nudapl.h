@@ -97,6 +97,7 @@ typedef int (*DAT_PROVIDER_DISCOVER_FUNC)(const char *wanted, DAT_ADAPTER_FOUND_
  * Add this flag to those of a post, and a write completes only when it has been placed. A send
  * completes only when the peer's adapter has all of it, which may be before there is a receive for
  * it. On tcp that takes a round trip, and counts as one of the endpoint's outstanding RDMA reads.
+ * Like a read, it may be flushed if the peer disconnects as soon as it has seen the data.
  * Where NUDAPL_ATTR_REMOTE_ERRORS is true, every request is like that and the flag costs nothing.
  *
  * In an endpoint's recv_completion_flags it keeps the sends of a peer that has left until receives

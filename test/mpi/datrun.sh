@@ -86,6 +86,16 @@ passes_signals_on() {
 	finish job 7
 }
 
+# script(1) gives it a terminal, which hangs up when that is killed.
+passes_a_hang_up_on() {
+	echo 'trap "echo >hung-up; exit" HUP; echo >ready; for _ in $(seq 1200); do sleep 0.05; done' >job.sh
+	start terminal script -qc "exec ${datrun@Q} sh job.sh" /dev/null
+	await terminal test -e ready
+	kill -KILL "$(child_of "${started[terminal]}")"
+	finish terminal 137
+	run hung-up 0 sh -c 'until test -e hung-up; do sleep 0.05; done'
+}
+
 check sets sets_what_is_unset
 check leaves leaves_what_the_user_has_set
 check hears hears_of_a_connection
@@ -93,4 +103,5 @@ check other-file spoils_no_other_file
 check streams passes_the_streams_on
 check status ends_as_the_job_does
 check signals passes_signals_on
+check hang-up passes_a_hang_up_on
 summary

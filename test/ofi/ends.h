@@ -88,7 +88,7 @@ void close_end(struct end *end);
 
 /* ---- between.c: what the provider asks of DAT, and is told. */
 
-extern atomic_int evds_with_a_cno;
+extern atomic_int evds_with_a_cno, registrations;
 /* If set, adapters say that this named attribute is false. */
 extern const char *denied_attribute;
 /* If set, they say that this is their longest RDMA operation. */

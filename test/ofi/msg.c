@@ -299,6 +299,40 @@ CASE(rxm_gets_its_buffers_back_and_may_post_to_what_it_has_closed)
 	close_end(callee);
 }
 
+CASE(rxm_hears_of_the_end_only_after_the_last_message)
+{
+	struct fi_eq_cm_entry entry;
+	uint32_t event;
+
+	connect_ends(AS_RXM);
+	post_receive(callee, callee->ep, 0);
+	FINE(fi_send(caller->ep, filled(0, SMALL), SMALL, caller->desc, 0, caller));
+	close_end(caller);
+	EQUAL(fi_eq_sread(callee->eq, &event, &entry, sizeof(entry), 100, 0), -FI_EAGAIN);
+	expect_message(0, SMALL);
+	EVENTUALLY(fi_cq_read(callee->cq, NULL, 0) == -FI_EAGAIN &&
+		   fi_eq_read(callee->eq, &event, &entry, sizeof(entry), 0) > 0);
+	EQUAL(event, FI_SHUTDOWN);
+	close_end(callee);
+}
+
+CASE(endpoints_that_never_connect_leave_no_memory_behind)
+{
+	open_ends(0);
+	for (int round = 0; round < 10; round++) {
+		const int before = registrations;
+
+		open_ep(caller, caller->info, 0, NULL);
+		for (size_t n = 0; n < 100; n++)
+			post_receive(caller, caller->ep, n);
+		FINE(fi_close(&caller->ep->fid));
+		CHECK(round == 0 || registrations == before);
+	}
+	caller->ep = NULL;
+	close_end(caller);
+	close_end(callee);
+}
+
 static bool is_readable(int fd, int milliseconds)
 {
 	return poll(&(struct pollfd){ .fd = fd, .events = POLLIN }, 1, milliseconds) == 1;

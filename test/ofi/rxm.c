@@ -221,6 +221,23 @@ CASE(two_that_call_each_other_at_once_connect_in_silence)
 	CHECK(!logged("nudapl"));
 }
 
+static void stream_both_ways(void)
+{
+	for (size_t n = 0; n < 3000; n++) {
+		inject_message(n, SMALL);
+		receive_message(n, SMALL);
+	}
+	meet();
+}
+
+CASE(thread_of_rxm_and_the_program_share_a_queue)
+{
+	FINE(setenv("FI_OFI_RXM_DATA_AUTO_PROGRESS", "1", 1));
+	connect_rdm_peer(stream_both_ways);
+	stream_both_ways();
+	end_rdm_peer();
+}
+
 static void receive_the_large_one(void)
 {
 	receive_message(7, LARGE);

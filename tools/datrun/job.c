@@ -122,8 +122,11 @@ static bool serve_signal(int fd, pid_t job, int *status)
 		return false;
 	if (signal.ssi_signo == SIGCHLD)
 		return waitpid(job, status, WNOHANG) == job;
-	/* The terminal's has reached the job too, and mpirun takes a second one badly. */
-	if (signal.ssi_code != SI_KERNEL)
+	/*
+	 * The terminal's has reached the job too, and mpirun takes a second one badly. Only a
+	 * hang-up goes to a session's leader alone.
+	 */
+	if (signal.ssi_code != SI_KERNEL || (signal.ssi_signo == SIGHUP && getsid(0) == getpid()))
 		kill(job, (int)signal.ssi_signo);
 	return false;
 }
