@@ -8,5 +8,7 @@ build=$(realpath "${1:?usage: $0 BUILD_DIR ADAPTER [DATCHECK_OPTION]...}")
 	exit 1
 }
 unset "${!FI_@}"
+# The cases have freed memory spoilt, which glibc does not do for what its threads cache.
+export GLIBC_TUNABLES=glibc.malloc.tcache_count=0
 [[ -z ${LIBFABRIC-} ]] || export LD_PRELOAD=$LIBFABRIC
 FI_PROVIDER_PATH=$build/lib/libfabric FI_PROVIDER=dat exec "$build/test/oficheck" "${@:2}"
