@@ -13,6 +13,7 @@
 #define RMA_TARGET (FI_REMOTE_READ | FI_REMOTE_WRITE)
 #define RMA_MODIFIERS (FI_READ | FI_WRITE | RMA_TARGET)
 #define REACH (FI_LOCAL_COMM | FI_REMOTE_COMM)
+#define ALL_CAPS (FI_MSG | FI_RMA | MESSAGE_MODIFIERS | RMA_MODIFIERS)
 #define TX_CAPS (FI_MSG | FI_RMA | FI_SEND | FI_READ | FI_WRITE)
 #define RX_CAPS (FI_MSG | FI_RMA | FI_RECV | RMA_TARGET)
 
@@ -92,8 +93,7 @@ static const char *choose_caps(const struct query *query, const struct adapter *
 	const uint64_t reach = reaches_others ? REACH : FI_LOCAL_COMM;
 	uint64_t caps = query->hints.caps;
 
-	if ((caps | query->tx.caps | query->rx.caps | query->domain.caps) &
-	    ~(TX_CAPS | RX_CAPS | reach))
+	if ((caps | query->tx.caps | query->rx.caps | query->domain.caps) & ~(ALL_CAPS | reach))
 		return "capabilities";
 	if (!(caps & (FI_MSG | FI_RMA)))
 		caps |= FI_MSG | FI_RMA;

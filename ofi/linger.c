@@ -94,13 +94,13 @@ static void wait_for_requests(const struct ep *ep)
 static void flush(const struct ep *ep)
 {
 	const uint64_t start = now();
-	struct status status = status_of(ep);
+	const struct status status = status_of(ep);
 
 	if (status.request_idle && (ep->srx || status.recv_idle))
 		return;
 	if (dat_ep_disconnect(ep->handle, DAT_CLOSE_ABRUPT_FLAG) != DAT_SUCCESS)
 		return;
-	while ((status = status_of(ep)).state != DAT_EP_STATE_DISCONNECTED)
+	while (status_of(ep).state != DAT_EP_STATE_DISCONNECTED)
 		nap(now() - start);
 }
 

@@ -191,6 +191,7 @@ CASE(full_queue_says_to_try_again_and_clears_by_itself)
 
 	const size_t depth = caller->info->tx_attr->size;
 	const size_t count = caller->info->rx_attr->size;
+	CHECK(count > 0);
 	for (size_t n = 0; n < count; n++)
 		post_receive(callee, callee->ep, n);
 	EQUAL(fi_recv(callee->ep, callee->bytes, 1, callee->desc, 0, NULL), -FI_EAGAIN);
