@@ -1,6 +1,9 @@
 /* Under rxm: where libfabric's model and DAT's differ in ways that its own tests do not notice. */
 #define GROUP "rxm"
 #include <stdlib.h>
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/lsan_interface.h>
+#endif
 
 #include "test/ofi/ends.h"
 
@@ -190,11 +193,18 @@ static void offer_a_large_message(void)
 CASE(closing_with_a_large_message_unread_harms_nothing)
 {
 	connect_rdm_peer(offer_a_large_message);
+#ifdef __SANITIZE_ADDRESS__
+	/* For the region that rxm forgets. */
+	__lsan_disable();
+#endif
 	POST(fi_trecv(own->ep, own->bytes, LARGE, NULL, FI_ADDR_UNSPEC, 0, 0, own));
 	meet();
 	meet();
 	nap(MOMENT);
 	close_in_mid_message();
+#ifdef __SANITIZE_ADDRESS__
+	__lsan_enable();
+#endif
 	meet();
 	end_rdm_peer();
 }

@@ -5,8 +5,10 @@
 # shellcheck source=test/mpi/lib.sh
 . "$top/test/mpi/lib.sh"
 
+# A guest has no name, and Open MPI insists on one.
 open_mpi_on_cma() {
-	TEST_TIMEOUT=600 run job 0 "$build/bin/datrun" -d "ofa-v2-$netdev" mpirun.openmpi --oversubscribe \
+	TEST_TIMEOUT=600 run job 0 unshare --uts sh -c 'hostname localhost && exec "$@"' sh \
+		"$build/bin/datrun" -d "ofa-v2-$netdev" mpirun.openmpi --oversubscribe \
 		--mca mpi_yield_when_idle 1 -n 2 env LD_PRELOAD="$build/test/libcarried.so" "$build/test/traffic"
 	checked_all job 2
 	carried job CMA 2
