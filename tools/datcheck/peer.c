@@ -9,6 +9,7 @@
 #include "tools/datcheck/fixture.h"
 
 static pid_t peer;
+static bool frozen;
 static int channel = -1;
 
 void use_channel(int socket)
@@ -93,6 +94,7 @@ static int await_peer(int options)
 	EQUAL(waitpid(peer, &status, options), peer);
 	if (!WIFSTOPPED(status)) {
 		peer = 0;
+		frozen = false;
 		close(channel);
 	}
 	return status;
@@ -110,18 +112,22 @@ void freeze_peer(void)
 
 	const int status = await_peer(WUNTRACED);
 	CHECK(WIFSTOPPED(status));
+	frozen = true;
 }
 
 void thaw_peer(void)
 {
 	CHECK(peer > 0 && kill(peer, SIGCONT) == 0);
+	frozen = false;
 }
 
 void finish_peer(void)
 {
 	if (!peer)
 		return;
-	kill(peer, SIGCONT);
+	/* To a peer that is exiting, it would cancel the stop for which a leak checker waits. */
+	if (frozen)
+		kill(peer, SIGCONT);
 	shutdown(channel, SHUT_WR);
 	EQUAL(await_peer(0), EXIT_SUCCESS);
 }
