@@ -36,6 +36,7 @@ shift $((OPTIND - 1))
 [[ $host ]] || own_network "$0" "${arguments[@]}"
 : "${host:=127.0.0.1}"
 configure_sides "$(realpath "$1")" "$(realpath "$2")" "$3" "${settings[@]}"
+settle_debians_sides "$(realpath "$1")"
 
 # An address other than loopback may belong to an emulated guest, which is slow and small.
 # Elsewhere a test must last a millisecond, or dapltest prints no statistics. A power of two keeps

@@ -32,6 +32,18 @@ configure_sides() {
 	sanitizer=$(ldd "$1/lib/libdat2.so.2" | awk '/lib[at]san/ { print $3 }')
 }
 
+# settle_debians_sides BUILD_DIR: see test/verbs/settle.c. Our providers have to do without.
+settle_debians_sides() {
+	local role library
+
+	[[ ${GUEST_DEVICE-} ]] || return 0
+	for role in server client; do
+		[[ ${side[$role.provider]} != "$1/lib" ]] || continue
+		library=$(realpath -e "$1/test/libsettle.so") || exit
+		side[$role.preload]="$library ${side[$role.preload]}"
+	done
+}
+
 # server_listens_on PORT
 server_listens_on() {
 	local network=${side[server.network]:-/proc/self/ns/net}

@@ -57,6 +57,7 @@ converse() {
 
 	mapfile -t settings < <(stack server "$2" && stack client "$3")
 	configure_sides "$build" "$debian" "$1" "${settings[@]}" "${@:4}"
+	settle_debians_sides "$build"
 	# shellcheck disable=SC2034 # for `launch`
 	programs=$build/test
 	TSAN_OPTIONS=${tsan_options[$2]} launch server server interop "$1" --filter interop.server_end

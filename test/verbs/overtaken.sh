@@ -19,6 +19,7 @@ find_device || die "no active RDMA port has an IPv4 address"
 write_confs
 mapfile -t settings < <(stack server debian && stack client ours)
 configure_sides "$build" "$debian" scm "${settings[@]}"
+settle_debians_sides "$build"
 export DAPL_SCM_NETDEV=$netdev
 
 server() {
