@@ -1,5 +1,4 @@
-/* Finding out what the adapters can do. libfabric asks often, and an open is slow, so it is kept.
- */
+/* What the adapters can do. libfabric asks often, and an open is slow, so the answer is kept. */
 #include "ofi/adapter.h"
 
 #include <pthread.h>
@@ -41,13 +40,6 @@ static const char *find_objection(const DAT_IA_ATTR *ia, const DAT_PROVIDER_ATTR
 	return NULL;
 }
 
-static size_t named_size(const DAT_IA_ATTR *ia, const DAT_PROVIDER_ATTR *provider, const char *name)
-{
-	const char *text = tool_attr(ia, provider, name);
-
-	return text ? strtoul(text, NULL, 10) : (size_t)provider->max_private_data_size;
-}
-
 static void note_limits(struct adapter *adapter, const DAT_IA_ATTR *ia,
 			const DAT_PROVIDER_ATTR *provider)
 {
@@ -56,8 +48,9 @@ static void note_limits(struct adapter *adapter, const DAT_IA_ATTR *ia,
 		MIN(ia->max_iov_segments_per_dto - 1,
 		    MIN(ia->max_iov_segments_per_rdma_read, ia->max_iov_segments_per_rdma_write));
 	const DAT_COUNT reads = MIN(ia->max_rdma_read_per_ep_in, ia->max_rdma_read_per_ep_out);
-	const size_t accept_data = named_size(ia, provider, NUDAPL_ATTR_MAX_ACCEPT_DATA);
-	const size_t reject_data = named_size(ia, provider, NUDAPL_ATTR_MAX_REJECT_DATA);
+	const long data = provider->max_private_data_size;
+	const long accept_data = tool_attr_number(ia, provider, NUDAPL_ATTR_MAX_ACCEPT_DATA, data);
+	const long reject_data = tool_attr_number(ia, provider, NUDAPL_ATTR_MAX_REJECT_DATA, data);
 
 	address_take(&adapter->address, ia->ia_address_ptr);
 	address_set_port(&adapter->address, 0);
@@ -74,8 +67,7 @@ static void note_limits(struct adapter *adapter, const DAT_IA_ATTR *ia,
 	adapter->eps = (size_t)ia->max_eps;
 	adapter->evds = (size_t)ia->max_evds;
 	adapter->lmrs = (size_t)ia->max_lmrs;
-	adapter->max_cm_data =
-		MIN((size_t)provider->max_private_data_size, MIN(accept_data, reject_data));
+	adapter->max_cm_data = (size_t)MIN(data, MIN(accept_data, reject_data));
 }
 
 static void probe(struct adapter *adapter)
@@ -130,22 +122,6 @@ const struct adapter *adapter_find(const char *name, enum log_level level)
 	return adapter && !adapter->objection ? adapter : NULL;
 }
 
-/* The registry's entries, which the caller frees. */
-static DAT_PROVIDER_INFO *list_registry(DAT_COUNT *count)
-{
-	*count = 0;
-	dat_registry_list_providers(0, count, NULL);
-
-	DAT_PROVIDER_INFO *entries = heap_array(NULL, (size_t)*count + 1, sizeof(*entries));
-	DAT_PROVIDER_INFO **places = heap_array(NULL, (size_t)*count + 1, sizeof(void *));
-	for (DAT_COUNT i = 0; entries && places && i < *count; i++)
-		places[i] = &entries[i];
-	if (!entries || !places || dat_registry_list_providers(*count, count, places))
-		*count = 0;
-	free(places);
-	return entries;
-}
-
 /* An MPI takes the first. Across hosts, one with a loopback address would leave it hanging. */
 enum rank {
 	RANK_AUTO,
@@ -173,7 +149,7 @@ static bool is_repeated(const DAT_PROVIDER_INFO *entries, DAT_COUNT index)
 void adapters_each(bool (*visit)(const struct adapter *adapter, void *context), void *context)
 {
 	DAT_COUNT count;
-	DAT_PROVIDER_INFO *entries = list_registry(&count);
+	DAT_PROVIDER_INFO *entries = tool_adapters(&count);
 	bool going_on = true;
 
 	for (enum rank rank = RANK_AUTO; rank < RANK_COUNT; rank++) {

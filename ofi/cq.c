@@ -145,6 +145,12 @@ static ALWAYS_INLINE bool collect_batch(struct cq *cq)
 	return count == BATCH;
 }
 
+static void collect_all(struct cq *cq)
+{
+	while (collect_batch(cq))
+		continue;
+}
+
 static ALWAYS_INLINE bool has_entry(struct cq *cq)
 {
 	while (!length_of(cq) && collect_batch(cq))
@@ -161,8 +167,7 @@ static ALWAYS_INLINE void leave(struct cq *cq)
 void cq_collect(struct cq *cq)
 {
 	guard_enter(&cq->guard);
-	while (collect_batch(cq))
-		continue;
+	collect_all(cq);
 	leave(cq);
 }
 
@@ -201,8 +206,7 @@ static ALWAYS_INLINE ssize_t read_locked(struct cq *cq, void *buffer, size_t roo
 static COLD uint64_t count_passed_ends(struct cq *cq, uint64_t ends)
 {
 	if (cq->ends_marked == load_relaxed(&cq->ends_released)) {
-		while (collect_batch(cq))
-			continue;
+		collect_all(cq);
 		cq->ends_marked = ends;
 		cq->mark = cq->tail;
 	}

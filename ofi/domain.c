@@ -116,16 +116,9 @@ static int domain_close(struct fid *fid)
 static int domain_bind(struct fid *fid, struct fid *other, uint64_t flags)
 {
 	struct domain *domain = (struct domain *)fid;
-	struct eq *eq = (struct eq *)other;
 
-	if (other->fclass != FI_CLASS_EQ || eq->fabric != domain->fabric || domain->eq)
-		return -FI_EINVAL;
-	/* Such as registering in the background. */
-	if (flags)
-		return -FI_ENOSYS;
-	domain->eq = eq;
-	eq->users++;
-	return 0;
+	/* A flag asks for something like registering in the background. */
+	return flags ? -FI_ENOSYS : eq_bind((struct eq *)other, domain->fabric, &domain->eq);
 }
 
 int domain_open(struct fid_fabric *fid, struct fi_info *info, struct fid_domain **out,

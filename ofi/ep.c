@@ -28,15 +28,6 @@ static int bind_cq(struct ep *ep, struct cq *cq, uint64_t flags)
 	return 0;
 }
 
-static int bind_eq(struct ep *ep, struct eq *eq)
-{
-	if (eq->fabric != ep->domain->fabric || ep->eq)
-		return -FI_EINVAL;
-	ep->eq = eq;
-	eq->users++;
-	return 0;
-}
-
 static int bind_srx(struct ep *ep, struct srx *srx)
 {
 	if (srx->domain != ep->domain || ep->srx)
@@ -56,7 +47,7 @@ static int ep_bind(struct fid *fid, struct fid *other, uint64_t flags)
 	case FI_CLASS_CQ:
 		return bind_cq(ep, (struct cq *)other, flags);
 	case FI_CLASS_EQ:
-		return bind_eq(ep, (struct eq *)other);
+		return eq_bind((struct eq *)other, ep->domain->fabric, &ep->eq);
 	case FI_CLASS_SRX_CTX:
 		return bind_srx(ep, (struct srx *)other);
 	case FI_CLASS_STX_CTX:
@@ -117,7 +108,7 @@ int ep_enable(struct ep *ep)
 
 	if (ep->handle)
 		return 0;
-	if (!ep->eq && (!ep->domain->eq || bind_eq(ep, ep->domain->eq)))
+	if (!ep->eq && (!ep->domain->eq || eq_bind(ep->domain->eq, fabric, &ep->eq)))
 		return -FI_ENOEQ;
 	if ((!ep->tx.cq && (ep->caps & (FI_SEND | FI_READ | FI_WRITE))) ||
 	    (!ep->rx.cq && (ep->srx || (ep->caps & FI_RECV))))

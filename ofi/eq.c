@@ -63,7 +63,8 @@ void eq_add_error(struct eq *eq, struct fid *fid, int error, DAT_EVENT_NUMBER ca
 		entry->error = error;
 }
 
-void eq_collect(struct eq *eq)
+/* Turns the EVD's events into entries. */
+static void collect(struct eq *eq)
 {
 	DAT_EVENT event;
 
@@ -89,7 +90,7 @@ static void drop(struct eq *eq, struct entry *entry)
 
 void eq_forget(struct eq *eq, const struct fid *fid)
 {
-	eq_collect(eq);
+	collect(eq);
 	list_for_each (node, &eq->entries) {
 		struct entry *entry = container_of(node, struct entry, node);
 
@@ -102,7 +103,7 @@ void eq_forget(struct eq *eq, const struct fid *fid)
 static struct entry *first_entry(struct eq *eq)
 {
 	if (list_empty(&eq->entries))
-		eq_collect(eq);
+		collect(eq);
 	return list_empty(&eq->entries) ? NULL : container_of(eq->entries.next, struct entry, node);
 }
 
@@ -267,6 +268,15 @@ static int eq_control(struct fid *fid, int command, void *argument)
 	const int error = waitable_control(&eq->wait, command, argument);
 	pthread_mutex_unlock(&eq->fabric->lock);
 	return error;
+}
+
+int eq_bind(struct eq *eq, const struct fabric *fabric, struct eq **bound)
+{
+	if (eq->fid.fid.fclass != FI_CLASS_EQ || eq->fabric != fabric || *bound)
+		return -FI_EINVAL;
+	*bound = eq;
+	eq->users++;
+	return 0;
 }
 
 /* With no endpoint left, it holds only what the program has written. */

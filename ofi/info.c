@@ -36,6 +36,12 @@
 /* Up to its header's size, rxm copies what is injected and lets the program inject 16 KiB. */
 #define LAYERED_INJECT_SIZE 0
 
+/* The call's node and service, in one family. Looking a name up can take seconds. */
+struct lookup {
+	bool done, found;
+	union address address;
+};
+
 struct query {
 	uint32_t version;
 	const char *node, *service;
@@ -49,6 +55,7 @@ struct query {
 	struct fi_domain_attr domain;
 	struct fi_fabric_attr fabric;
 
+	struct lookup ipv4, ipv6;
 	struct fi_info **end; /* of the answer */
 	int error;
 };
@@ -192,8 +199,6 @@ static const char *choose_endpoint(const struct query *query, const struct adapt
 	/* Without a shared context rxm takes 2 MiB for each peer. */
 	attr->rx_ctx_cnt =
 		adapter->has_srq && (shares || is_layered(query)) ? FI_SHARED_CONTEXT : 1;
-	if (asked->type && asked->type != FI_EP_MSG)
-		return "the type of endpoint";
 	if ((asked->protocol && asked->protocol != attr->protocol) || asked->protocol_version > 1)
 		return "the protocol";
 	if (asked->max_msg_size > attr->max_msg_size || asked->max_order_war_size ||
@@ -247,15 +252,27 @@ static const char *choose_receive(const struct query *query, const struct adapte
 	return NULL;
 }
 
+static bool look_up(struct query *query, int family, union address *end)
+{
+	struct lookup *lookup = family == AF_INET ? &query->ipv4 : &query->ipv6;
+
+	if (!lookup->done)
+		lookup->found = address_resolve(&lookup->address, family, query->node,
+						query->service, query->flags) == 0;
+	lookup->done = true;
+	*end = lookup->address;
+	return lookup->found;
+}
+
 /* One end, from the call's node and service, or else from the hints. Its family stays 0 if none. */
-static bool find_end(const struct query *query, int family, bool is_source, union address *end)
+static bool find_end(struct query *query, int family, bool is_source, union address *end)
 {
 	const void *hinted = is_source ? query->hints.src_addr : query->hints.dest_addr;
 	const size_t size = is_source ? query->hints.src_addrlen : query->hints.dest_addrlen;
 
 	*end = (union address){ 0 };
 	if ((query->node || query->service) && is_source == !!(query->flags & FI_SOURCE))
-		return address_resolve(end, family, query->node, query->service, query->flags) == 0;
+		return look_up(query, family, end);
 	return !hinted || (address_take_sized(end, hinted, size) && end->any.sa_family == family);
 }
 

@@ -305,12 +305,12 @@ static inline void waitable_update(struct waitable *wait, bool holds)
 		waitable_toggle(wait);
 }
 
-/* eq.c. Those that take a struct eq need the fabric's lock, apart from eq_trywait. */
+/* eq.c. Those that take a struct eq need the fabric's lock, apart from the first two. */
 
 int eq_open(struct fid_fabric *fabric, struct fi_eq_attr *attr, struct fid_eq **out, void *context);
 int eq_trywait(struct eq *eq);
-/* Turns the EVD's events into entries. */
-void eq_collect(struct eq *eq);
+/* Makes it the one queue, `*bound`, of an object of this fabric. */
+int eq_bind(struct eq *eq, const struct fabric *fabric, struct eq **bound);
 /* `info`, which may be NULL, belongs to the entry if this succeeds. */
 bool eq_add_event(struct eq *eq, uint32_t event, struct fid *fid, struct fi_info *info,
 		  const void *data, size_t size);

@@ -97,13 +97,14 @@ static int reject(struct fid_pep *fid, struct fid *handle, const void *data, siz
 	return error;
 }
 
-static int listen_locked(struct pep *pep, struct eq *eq)
+static int listen_locked(struct pep *pep)
 {
 	DAT_IA_HANDLE ia = pep->fabric->ia;
+	DAT_EVD_HANDLE evd = pep->eq->evd;
 	DAT_CONN_QUAL port = address_port(&pep->address);
 	const DAT_RETURN status =
-		port ? dat_psp_create(ia, port, eq->evd, DAT_PSP_CONSUMER_FLAG, &pep->psp)
-		     : dat_psp_create_any(ia, &port, eq->evd, DAT_PSP_CONSUMER_FLAG, &pep->psp);
+		port ? dat_psp_create(ia, port, evd, DAT_PSP_CONSUMER_FLAG, &pep->psp)
+		     : dat_psp_create_any(ia, &port, evd, DAT_PSP_CONSUMER_FLAG, &pep->psp);
 
 	if (status) {
 		pep->psp = DAT_HANDLE_NULL;
@@ -124,7 +125,7 @@ static int start_listening(struct fid_pep *fid)
 		return -FI_EOPBADSTATE;
 	pthread_mutex_lock(&pep->fabric->lock);
 
-	const int error = listen_locked(pep, pep->eq);
+	const int error = listen_locked(pep);
 	pthread_mutex_unlock(&pep->fabric->lock);
 	return error;
 }
@@ -173,14 +174,9 @@ static int pep_getopt(struct fid *fid, int level, int name, void *value, size_t 
 static int pep_bind(struct fid *fid, struct fid *other, uint64_t flags)
 {
 	struct pep *pep = (struct pep *)fid;
-	struct eq *eq = (struct eq *)other;
 
 	(void)flags;
-	if (other->fclass != FI_CLASS_EQ || eq->fabric != pep->fabric || pep->eq)
-		return -FI_EINVAL;
-	pep->eq = eq;
-	eq->users++;
-	return 0;
+	return eq_bind((struct eq *)other, pep->fabric, &pep->eq);
 }
 
 /* The backlog is the EVD's length, which is more than any that is asked for. */

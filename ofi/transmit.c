@@ -106,7 +106,7 @@ static ALWAYS_INLINE DAT_RMR_TRIPLET remote_of(const struct transfer *transfer, 
 static COLD DAT_RETURN submit_in_pieces(const struct ep *ep, const struct transfer *transfer,
 					size_t size, struct op *op)
 {
-	const size_t limit = ep->domain->fabric->adapter->max_rdma;
+	const size_t limit = ep->max_rdma;
 	const struct vector vector = transfer->vector;
 	DAT_BOOLEAN recv_idle;
 	DAT_BOOLEAN idle = DAT_FALSE;

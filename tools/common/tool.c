@@ -2,6 +2,7 @@
 
 #include <netdb.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include <dat2/dat_ib_extensions.h>
@@ -61,6 +62,26 @@ static const struct name dto_status_names[] = {
 	{ 0, NULL },
 };
 
+DAT_PROVIDER_INFO *tool_adapters(DAT_COUNT *count)
+{
+	/* With no room the call gives the count, and an error that says only that. */
+	*count = 0;
+	dat_registry_list_providers(0, count, NULL);
+
+	DAT_PROVIDER_INFO *entries = calloc((size_t)*count + 1, sizeof(*entries));
+	DAT_PROVIDER_INFO **pointers = calloc((size_t)*count + 1, sizeof(DAT_PROVIDER_INFO *));
+	for (DAT_COUNT i = 0; entries && pointers && i < *count; i++)
+		pointers[i] = &entries[i];
+	if (!entries || !pointers ||
+	    (*count && dat_registry_list_providers(*count, count, pointers) != DAT_SUCCESS)) {
+		free(entries);
+		entries = NULL;
+		*count = 0;
+	}
+	free(pointers);
+	return entries;
+}
+
 static const char *find_attr(const DAT_NAMED_ATTR *attrs, DAT_COUNT count, const char *name)
 {
 	for (DAT_COUNT i = 0; i < count; i++) {
@@ -98,6 +119,14 @@ bool tool_attr_true(const DAT_IA_ATTR *ia, const DAT_PROVIDER_ATTR *provider, co
 	const char *value = tool_attr(ia, provider, name);
 
 	return value && strcmp(value, "TRUE") == 0;
+}
+
+long tool_attr_number(const DAT_IA_ATTR *ia, const DAT_PROVIDER_ATTR *provider, const char *name,
+		      long if_absent)
+{
+	const char *value = tool_attr(ia, provider, name);
+
+	return value ? strtol(value, NULL, 10) : if_absent;
 }
 
 struct tool_text tool_status(DAT_RETURN status)

@@ -1,4 +1,4 @@
-/* What the tools share: an adapter's named attributes, and DAT's values as text. */
+/* What the tools share: the adapters, their named attributes, and DAT's values as text. */
 #ifndef TOOLS_COMMON_TOOL_H
 #define TOOLS_COMMON_TOOL_H
 
@@ -12,6 +12,9 @@ struct tool_text {
 	char text[128];
 };
 
+/* The registry's entries, for the caller to free; NULL and a count of 0 if it cannot list them. */
+DAT_PROVIDER_INFO *tool_adapters(DAT_COUNT *count);
+
 /* The value of a transport, vendor or provider attribute; NULL if the adapter has none so named. */
 const char *tool_attr(const DAT_IA_ATTR *ia, const DAT_PROVIDER_ATTR *provider, const char *name);
 
@@ -20,6 +23,9 @@ const char *tool_transport(DAT_EP_HANDLE ep);
 
 /* Whether the attribute is there and is "TRUE". */
 bool tool_attr_true(const DAT_IA_ATTR *ia, const DAT_PROVIDER_ATTR *provider, const char *name);
+
+long tool_attr_number(const DAT_IA_ATTR *ia, const DAT_PROVIDER_ATTR *provider, const char *name,
+		      long if_absent);
 
 /* "DAT_INVALID_STATE", with the subtype in brackets if there is one. */
 struct tool_text tool_status(DAT_RETURN status);

@@ -91,9 +91,7 @@ static void read_features(void)
 
 static long named_number(const char *name, long if_absent)
 {
-	const char *text = tool_attr(&ia, &provider, name);
-
-	return text ? strtol(text, NULL, 10) : if_absent;
+	return tool_attr_number(&ia, &provider, name, if_absent);
 }
 
 static DAT_COUNT private_data_limit(const char *name)

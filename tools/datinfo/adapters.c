@@ -176,26 +176,6 @@ static bool describe(json_object *adapters, char *name)
 	return status == DAT_SUCCESS;
 }
 
-/* The registry's entries, for the caller to free; NULL if it cannot list them. */
-static DAT_PROVIDER_INFO *list_adapters(DAT_COUNT *count)
-{
-	/* With no room the call gives the count, and an error that says only that. */
-	*count = 0;
-	dat_registry_list_providers(0, count, NULL);
-
-	DAT_PROVIDER_INFO *entries = calloc((size_t)*count + 1, sizeof(*entries));
-	DAT_PROVIDER_INFO **pointers = calloc((size_t)*count + 1, sizeof(DAT_PROVIDER_INFO *));
-	for (DAT_COUNT i = 0; entries && pointers && i < *count; i++)
-		pointers[i] = &entries[i];
-	if (!entries || !pointers ||
-	    (*count && dat_registry_list_providers(*count, count, pointers) != DAT_SUCCESS)) {
-		free(entries);
-		entries = NULL;
-	}
-	free(pointers);
-	return entries;
-}
-
 bool describe_adapters(json_object *root, char *const *names)
 {
 	bool all_opened = true;
@@ -206,7 +186,7 @@ bool describe_adapters(json_object *root, char *const *names)
 	unsetenv(settings[SETTING_DBG_TYPE].name);
 
 	const struct capture capture = begin_capture();
-	DAT_PROVIDER_INFO *entries = list_adapters(&count);
+	DAT_PROVIDER_INFO *entries = tool_adapters(&count);
 	put_child(root, "messages", end_capture(&capture));
 	if (!entries) {
 		warnx("cannot list the adapters");
