@@ -305,7 +305,7 @@ static inline void waitable_update(struct waitable *wait, bool holds)
 		waitable_toggle(wait);
 }
 
-/* eq.c. Those that take a struct eq need the fabric's lock, apart from the first two. */
+/* eq.c. Those that take a struct eq need the fabric's lock, apart from eq_trywait and eq_bind. */
 
 int eq_open(struct fid_fabric *fabric, struct fi_eq_attr *attr, struct fid_eq **out, void *context);
 int eq_trywait(struct eq *eq);

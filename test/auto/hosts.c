@@ -8,7 +8,6 @@
  * A socket stays in the namespace where it was made, so a thread enters an adapter's before each
  * call that makes one.
  */
-#include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <sched.h>
@@ -22,9 +21,10 @@
 
 #include <dat2/udat.h>
 
+#include "test/next.h"
+
 #define HOSTS_MAX 4
 #define OPENS_REMEMBERED 256
-#define NEXT(function) ((__typeof__(function) *)dlsym(RTLD_NEXT, #function))
 
 static int hosts[HOSTS_MAX], tally = -1;
 static unsigned int host_count, hide_every;

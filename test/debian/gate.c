@@ -3,14 +3,13 @@
  * address away before it listens, and dtestcm's server needs every connection to start before any
  * ends. Each variable names a file.
  */
-#include <dlfcn.h>
 #include <fcntl.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include <dat2/udat.h>
 
-#define NEXT(function) ((__typeof__(&(function)))dlsym(RTLD_NEXT, #function))
+#include "test/next.h"
 
 static void await_file(const char *variable)
 {

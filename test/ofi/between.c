@@ -1,9 +1,6 @@
 /* The provider's calls of these come here first, because the program exports them. */
-#include <dlfcn.h>
-
+#include "test/next.h"
 #include "test/ofi/ends.h"
-
-#define NEXT(function) ((__typeof__(function) *)dlsym(RTLD_NEXT, #function))
 
 atomic_int evds_with_a_cno, registrations;
 const char *denied_attribute;

@@ -1,8 +1,8 @@
 /* The real functions are called by their other names, or found behind these. */
 #undef _FILE_OFFSET_BITS
 #include "test/stress/spoiler.h"
+#include "test/next.h"
 
-#include <dlfcn.h>
 #include <errno.h>
 #include <link.h>
 #include <malloc.h>
@@ -77,7 +77,6 @@ static bool fails(enum resource resource, void *caller)
 }
 
 #define FAILS(resource) fails(RESOURCE_##resource, __builtin_return_address(0))
-#define NEXT(function) ((__typeof__(&(function)))dlsym(RTLD_NEXT, #function))
 
 /* Changes one of the block's places from `from` to `to`. Returns whether there was one. */
 static bool swap_place(const void *bytes, void *from, void *to)

@@ -3,14 +3,13 @@
  * CORRUPT_POST counts a process's posts of more than one byte, from 0. In a send or write, one bit
  * of byte CORRUPT_BYTE is flipped. A read is cut short, so that it ends before that byte.
  */
-#include <dlfcn.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdlib.h>
 
 #include <dat2/udat.h>
 
-#define NEXT(function) ((__typeof__(&(function)))dlsym(RTLD_NEXT, #function))
+#include "test/next.h"
 
 static uint32_t number(const char *name)
 {

@@ -2,11 +2,10 @@
  * A preload that lets Debian's ucm reach peers on its own RoCE port. That provider addresses by LID
  * alone, which Ethernet refuses, so each of its paths gets a routing header to the port's GID 0.
  */
-#include <dlfcn.h>
 #include <infiniband/verbs.h>
 #include <stdlib.h>
 
-#define REAL(function) ((__typeof__(&(function)))dlsym(RTLD_NEXT, #function))
+#include "test/next.h"
 
 static void add_header(struct ibv_context *context, struct ibv_ah_attr *path)
 {
@@ -21,12 +20,12 @@ static void add_header(struct ibv_context *context, struct ibv_ah_attr *path)
 struct ibv_ah *ibv_create_ah(struct ibv_pd *pd, struct ibv_ah_attr *attr)
 {
 	add_header(pd->context, attr);
-	return REAL(ibv_create_ah)(pd, attr);
+	return NEXT(ibv_create_ah)(pd, attr);
 }
 
 int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask)
 {
 	if (attr_mask & IBV_QP_AV)
 		add_header(qp->context, &attr->ah_attr);
-	return REAL(ibv_modify_qp)(qp, attr, attr_mask);
+	return NEXT(ibv_modify_qp)(qp, attr, attr_mask);
 }

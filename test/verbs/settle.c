@@ -5,7 +5,6 @@
  * else goes on. So that thread runs first. Acknowledgements that are still on their way get no
  * help.
  */
-#include <dlfcn.h>
 #include <infiniband/verbs.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -13,7 +12,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#define REAL(function) ((__typeof__(&(function)))dlsym(RTLD_NEXT, #function))
+#include "test/next.h"
 
 #define KERNEL_THREADS "/proc/2/task/2/children"
 
@@ -52,5 +51,5 @@ int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask)
 {
 	if ((attr_mask & IBV_QP_STATE) && attr->qp_state == IBV_QPS_ERR && qp->state != IBV_QPS_ERR)
 		await_kernel_threads();
-	return REAL(ibv_modify_qp)(qp, attr, attr_mask);
+	return NEXT(ibv_modify_qp)(qp, attr, attr_mask);
 }

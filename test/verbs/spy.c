@@ -3,8 +3,8 @@
  * never held over a call into librdmacm, which calls us with a lock of its own.
  */
 #include "test/verbs/spy.h"
+#include "test/next.h"
 
-#include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
@@ -12,8 +12,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
-
-#define REAL(function) ((__typeof__(&(function)))dlsym(RTLD_NEXT, #function))
 
 struct held {
 	struct held *next;
@@ -57,7 +55,7 @@ void spy_inject(struct rdma_cm_id *id, enum rdma_cm_event_type type, int status)
 	carrier = spare;
 	injection = (struct rdma_cm_event){ .id = id, .event = type, .status = status };
 	pthread_mutex_unlock(&lock);
-	require(!REAL(rdma_resolve_addr)(spare, address, address, 1000), "cannot inject an event");
+	require(!NEXT(rdma_resolve_addr)(spare, address, address, 1000), "cannot inject an event");
 	pthread_mutex_unlock(&injecting);
 }
 
@@ -79,7 +77,7 @@ static int read_really(struct rdma_event_channel *channel, struct rdma_cm_event 
 {
 	pthread_mutex_lock(&injecting);
 
-	const int result = REAL(rdma_get_cm_event)(channel, event);
+	const int result = NEXT(rdma_get_cm_event)(channel, event);
 
 	pthread_mutex_unlock(&injecting);
 	return result;
@@ -105,7 +103,7 @@ int rdma_get_cm_event(struct rdma_event_channel *channel, struct rdma_cm_event *
 	spy.events++;
 	pthread_mutex_unlock(&lock);
 	if (*event != real) {
-		REAL(rdma_ack_cm_event)(real);
+		NEXT(rdma_ack_cm_event)(real);
 		rdma_destroy_id(id);
 	}
 	return 0;
@@ -126,7 +124,7 @@ int rdma_ack_cm_event(struct rdma_cm_event *event)
 	spy.acks++;
 	pthread_mutex_unlock(&lock);
 
-	const int result = event == &record->injected ? 0 : REAL(rdma_ack_cm_event)(event);
+	const int result = event == &record->injected ? 0 : NEXT(rdma_ack_cm_event)(event);
 
 	free(record);
 	return result;
@@ -154,7 +152,7 @@ void rdma_destroy_event_channel(struct rdma_event_channel *channel)
 		require(record->channel != channel, "an event was never acknowledged");
 	pthread_mutex_unlock(&lock);
 	leave_trace();
-	REAL(rdma_destroy_event_channel)(channel);
+	NEXT(rdma_destroy_event_channel)(channel);
 }
 
 static bool times_out(struct spy_resolution *resolution, int timeout_ms)
@@ -168,7 +166,7 @@ int rdma_resolve_addr(struct rdma_cm_id *id, struct sockaddr *src_addr, struct s
 		      int timeout_ms)
 {
 	if (!times_out(&spy.address, timeout_ms))
-		return REAL(rdma_resolve_addr)(id, src_addr, dst_addr, timeout_ms);
+		return NEXT(rdma_resolve_addr)(id, src_addr, dst_addr, timeout_ms);
 	/* A real attempt leaves the id bound. */
 	if (!id->verbs && rdma_bind_addr(id, src_addr))
 		return -1;
@@ -182,14 +180,14 @@ int rdma_resolve_route(struct rdma_cm_id *id, int timeout_ms)
 	spy.route_tos = id == tos_id ? tos : -1;
 	pthread_mutex_unlock(&lock);
 	if (!times_out(&spy.route, timeout_ms))
-		return REAL(rdma_resolve_route)(id, timeout_ms);
+		return NEXT(rdma_resolve_route)(id, timeout_ms);
 	spy_inject(id, RDMA_CM_EVENT_ROUTE_ERROR, -ETIMEDOUT);
 	return 0;
 }
 
 int rdma_set_option(struct rdma_cm_id *id, int level, int optname, void *optval, size_t optlen)
 {
-	const int result = REAL(rdma_set_option)(id, level, optname, optval, optlen);
+	const int result = NEXT(rdma_set_option)(id, level, optname, optval, optlen);
 
 	if (!result && level == RDMA_OPTION_ID && optname == RDMA_OPTION_ID_TOS) {
 		pthread_mutex_lock(&lock);
@@ -203,17 +201,17 @@ int rdma_set_option(struct rdma_cm_id *id, int level, int optname, void *optval,
 int rdma_listen(struct rdma_cm_id *id, int backlog)
 {
 	spy.listening = id;
-	return REAL(rdma_listen)(id, backlog);
+	return NEXT(rdma_listen)(id, backlog);
 }
 
 int rdma_connect(struct rdma_cm_id *id, struct rdma_conn_param *conn_param)
 {
 	spy.connecting = id;
-	return REAL(rdma_connect)(id, conn_param);
+	return NEXT(rdma_connect)(id, conn_param);
 }
 
 int rdma_accept(struct rdma_cm_id *id, struct rdma_conn_param *conn_param)
 {
 	spy.accepting = id;
-	return REAL(rdma_accept)(id, conn_param);
+	return NEXT(rdma_accept)(id, conn_param);
 }

@@ -25,8 +25,8 @@ DAT_RETURN dat_ia_query(DAT_IA_HANDLE ia, DAT_EVD_HANDLE *async_evd, DAT_IA_ATTR
 			DAT_IA_ATTR *ia_attr, DAT_PROVIDER_ATTR_MASK provider_mask,
 			DAT_PROVIDER_ATTR *provider_attr)
 {
-	const DAT_RETURN status = REAL_LATEST(dat_ia_query)(ia, async_evd, ia_mask, ia_attr,
-							    provider_mask, provider_attr);
+	const DAT_RETURN status =
+		NEXT(dat_ia_query)(ia, async_evd, ia_mask, ia_attr, provider_mask, provider_attr);
 
 	if (status || !provider_mask)
 		return status;

@@ -81,8 +81,8 @@ uint8_t gid_index_shown(const struct model *model, uint8_t real_index)
 
 static bool real_entry(const struct model *model, uint32_t index, struct ibv_gid_entry *entry)
 {
-	return index < REAL_GIDS && REAL_LATEST(_ibv_query_gid_ex)(model->context, 1, index, entry,
-								   0, sizeof(*entry)) == 0;
+	return index < REAL_GIDS &&
+	       NEXT(_ibv_query_gid_ex)(model->context, 1, index, entry, 0, sizeof(*entry)) == 0;
 }
 
 /* As in Linux, each address has an entry for each version, with version 1 first. */
@@ -135,8 +135,7 @@ ssize_t _ibv_query_gid_table(struct ibv_context *context, struct ibv_gid_entry *
 	uint32_t unused;
 
 	if (!model)
-		return REAL_LATEST(_ibv_query_gid_table)(context, entries, max_entries, flags,
-							 entry_size);
+		return NEXT(_ibv_query_gid_table)(context, entries, max_entries, flags, entry_size);
 	for (uint32_t index = 0; index < max_entries; index++)
 		count += look_up(model, index, &entries[count], &unused);
 	return (ssize_t)count;

@@ -29,7 +29,7 @@ static void translate(struct ibv_ah_attr *path)
 
 int rdma_init_qp_attr(struct rdma_cm_id *id, struct ibv_qp_attr *qp_attr, int *qp_attr_mask)
 {
-	const int result = REAL_LATEST(rdma_init_qp_attr)(id, qp_attr, qp_attr_mask);
+	const int result = NEXT(rdma_init_qp_attr)(id, qp_attr, qp_attr_mask);
 
 	/* librdmacm's own QPs are on a device that is not modelled. */
 	if (!result && is_modelled(id) && !id->qp && (*qp_attr_mask & IBV_QP_AV))
@@ -39,7 +39,7 @@ int rdma_init_qp_attr(struct rdma_cm_id *id, struct ibv_qp_attr *qp_attr, int *q
 
 int rdma_get_cm_event(struct rdma_event_channel *channel, struct rdma_cm_event **event)
 {
-	const int result = REAL_LATEST(rdma_get_cm_event)(channel, event);
+	const int result = NEXT(rdma_get_cm_event)(channel, event);
 	const struct model port = usual_port();
 
 	if (!result && is_infiniband(&port) && (*event)->id->ps == RDMA_PS_UDP &&
@@ -58,7 +58,7 @@ int rdma_bind_addr(struct rdma_cm_id *id, struct sockaddr *addr)
 		return -1;
 	}
 
-	const int result = REAL_LATEST(rdma_bind_addr)(id, addr);
+	const int result = NEXT(rdma_bind_addr)(id, addr);
 	/* The kernel takes it from IPoIB's broadcast address. */
 	if (!result && is_modelled(id))
 		id->route.addr.addr.ibaddr.pkey = 0xffff;
@@ -69,14 +69,14 @@ int rdma_connect(struct rdma_cm_id *id, struct rdma_conn_param *conn_param)
 {
 	if (id->ps == RDMA_PS_TCP)
 		model_may_hold(CALL_CONNECT);
-	return REAL_LATEST(rdma_connect)(id, conn_param);
+	return NEXT(rdma_connect)(id, conn_param);
 }
 
 int rdma_accept(struct rdma_cm_id *id, struct rdma_conn_param *conn_param)
 {
 	if (id->ps == RDMA_PS_TCP)
 		model_may_hold(CALL_ACCEPT);
-	return REAL_LATEST(rdma_accept)(id, conn_param);
+	return NEXT(rdma_accept)(id, conn_param);
 }
 
 static struct rdma_cm_id *_Atomic unready, *_Atomic notified;
@@ -84,7 +84,7 @@ static struct rdma_cm_id *_Atomic unready, *_Atomic notified;
 int rdma_establish(struct rdma_cm_id *id)
 {
 	if (!card.delays_ready)
-		return REAL_LATEST(rdma_establish)(id);
+		return NEXT(rdma_establish)(id);
 	unready = id;
 	return 0;
 }
@@ -99,7 +99,7 @@ void card_send_ready(void)
 int rdma_notify(struct rdma_cm_id *id, enum ibv_event_type event)
 {
 	notified = id;
-	return REAL_LATEST(rdma_notify)(id, event);
+	return NEXT(rdma_notify)(id, event);
 }
 
 /* Linux loses this race only now and then. */
@@ -108,5 +108,5 @@ int rdma_disconnect(struct rdma_cm_id *id)
 	if (id == notified)
 		model_crash(
 			"a disconnect overtakes rdma_notify, so rdma_destroy_id takes a minute");
-	return REAL_LATEST(rdma_disconnect)(id);
+	return NEXT(rdma_disconnect)(id);
 }

@@ -8,9 +8,9 @@
 #include <dapl/kit/list.h>
 
 #include "test/cards/model/card.h"
+#include "test/next.h"
 
 #define REAL(function) ((__typeof__(&(function)))dlvsym(RTLD_NEXT, #function, "IBVERBS_1.1"))
-#define REAL_LATEST(function) ((__typeof__(&(function)))dlsym(RTLD_NEXT, #function))
 
 #define QP_NUMBERS (1U << 20)
 #define EVENTS_MAX 64
