@@ -4,6 +4,7 @@
 
 #include "test/cards/model/card.h"
 #include "test/verbs/probe.h"
+#include "test/verbs/workers.h"
 
 static DAT_IA_ATTR limits_of(const struct side *side)
 {
@@ -87,6 +88,7 @@ CASE(suppressed_success_is_not_flushed_by_a_break)
 	EVENTUALLY(slot_holds(server, 0, SMALL));
 	/* Its acknowledgement is ahead of this message. */
 	exchange(server, client, 1);
+	await_kernel_threads();
 	post_recvs(client, 1);
 	OK(dat_ep_set_watermark(client->ep, DAT_WATERMARK_INFINITE, 0));
 	expect_connection(client, DAT_CONNECTION_EVENT_BROKEN);
