@@ -1,64 +1,109 @@
 #include <dapl/kit/log.h>
 
 #include <errno.h>
+#include <inttypes.h>
 #include <pthread.h>
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
-#include <sys/syscall.h>
+#include <sys/utsname.h>
+#include <time.h>
 #include <unistd.h>
 
+#include <dapl/kit/compiler.h>
 #include <dapl/kit/limit.h>
 #include <dapl/kit/settings.h>
 
+#include "base/log_file.h"
+
 #define MESSAGE_MAX 900
+#define STAMP_MAX 128
+#define LINE_SIZE (64 + STAMP_MAX + 4 * MESSAGE_MAX)
+
+/* A limited message is logged this often in a period. */
+#define LINES_PER_PERIOD 10
+#define PERIOD_SECONDS 5
 
 static const char *const level_names[] = { "none", "error", "warn", "info", "debug" };
 static enum log_level threshold = LOG_LEVEL_WARN;
 static pthread_once_t threshold_once = PTHREAD_ONCE_INIT;
 
-/* Stderr may be a pipe that nobody reads, or a file that has reached ulimit -f. */
-static void write_without_signals(const char *line, size_t size)
+/* The time in UTC and the host. */
+struct stamp {
+	struct utsname host;
+	char text[STAMP_MAX];
+};
+
+static void stamp_now(struct stamp *stamp)
 {
-	sigset_t signals;
-	sigset_t before;
-	sigset_t pending;
+	struct timespec now;
+	struct tm date;
 
-	sigemptyset(&signals);
-	sigaddset(&signals, SIGPIPE);
-	sigaddset(&signals, SIGXFSZ);
-	pthread_sigmask(SIG_BLOCK, &signals, &before);
-	sigpending(&pending);
-	if (syscall(SYS_write, STDERR_FILENO, line, size) < 0 &&
-	    (errno == EPIPE || errno == EFBIG)) {
-		const int raised = errno == EPIPE ? SIGPIPE : SIGXFSZ;
-		int cancel_state;
+	uname(&stamp->host);
+	clock_gettime(CLOCK_REALTIME, &now);
 
-		sigdelset(&signals, raised == SIGPIPE ? SIGXFSZ : SIGPIPE);
-		pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
-		if (!sigismember(&pending, raised))
-			sigtimedwait(&signals, NULL, &(struct timespec){ 0 });
-		pthread_setcancelstate(cancel_state, NULL);
-	}
-	pthread_sigmask(SIG_SETMASK, &before, NULL);
+	const size_t used = strftime(stamp->text, sizeof(stamp->text), "%Y-%m-%dT%H:%M:%S",
+				     gmtime_r(&now.tv_sec, &date));
+	snprintf(stamp->text + used, sizeof(stamp->text) - used, ".%06ldZ %s", now.tv_nsec / 1000,
+		 stamp->host.nodename);
 }
 
-/* One write per line, so that the lines of several ranks do not mix. */
-static void emit(enum log_level level, const char *message)
+/* Returns the end of what it wrote. */
+static char *add_message(char *to, enum log_level level, const char *message)
 {
-	char line[64 + 4 * MESSAGE_MAX];
-	size_t used = (size_t)sprintf(line, "nudapl[%d] %s: ", (int)getpid(), level_names[level]);
-
+	to += sprintf(to, "nudapl[%d] %s: ", (int)getpid(), level_names[level]);
 	for (const unsigned char *c = (const unsigned char *)message; *c; c++) {
 		if (*c < ' ' || *c == 0x7f)
-			used += (size_t)sprintf(line + used, "\\x%02x", *c);
+			to += sprintf(to, "\\x%02x", *c);
 		else
-			line[used++] = (char)*c;
+			*to++ = (char)*c;
 	}
-	line[used++] = '\n';
-	write_without_signals(line, used);
+	return to;
+}
+
+/* The stamp comes last, because scripts know these lines by their beginning. */
+static void emit_to_stderr(enum log_level level, const char *message)
+{
+	char line[LINE_SIZE];
+	struct stamp stamp;
+	char *end = add_message(line, level, message);
+
+	stamp_now(&stamp);
+	end += sprintf(end, " [%s]\n", stamp.text);
+	log_write(STDERR_FILENO, line, (size_t)(end - line));
+}
+
+/* The stamp comes first, so that sorting merges a job's files. */
+static NOINLINE bool emit_to_file(const char *pattern, enum log_level level, const char *message)
+{
+	char line[LINE_SIZE];
+	struct stamp stamp;
+
+	stamp_now(&stamp);
+
+	char *end = add_message(line + sprintf(line, "%s ", stamp.text), level, message);
+	*end++ = '\n';
+	return log_append(pattern, stamp.host.nodename, line, (size_t)(end - line));
+}
+
+static void emit(enum log_level level, const char *message)
+{
+	static atomic_flag complained = ATOMIC_FLAG_INIT;
+	const char *pattern = setting_text(SETTING_LOG_FILE);
+
+	if (pattern && emit_to_file(pattern, level, message))
+		return;
+	if (pattern && !atomic_flag_test_and_set(&complained)) {
+		char complaint[MESSAGE_MAX];
+
+		snprintf(complaint, sizeof(complaint),
+			 "cannot write to the file of NUDAPL_LOG_FILE=%.500s, so its lines come "
+			 "here: %m",
+			 pattern);
+		emit_to_stderr(LOG_LEVEL_WARN, complaint);
+	}
+	emit_to_stderr(level, message);
 }
 
 static void read_threshold(void)
@@ -87,14 +132,21 @@ static bool ends_in_errno(const char *format)
 	return last && strcmp(last, "%m") == 0;
 }
 
+bool log_wants(enum log_level level)
+{
+	const int saved_errno = errno;
+
+	pthread_once(&threshold_once, read_threshold);
+	errno = saved_errno;
+	return level > LOG_LEVEL_NONE && level <= threshold;
+}
+
 void log_vprint(enum log_level level, const char *format, va_list args)
 {
 	const int saved_errno = errno;
 	char message[MESSAGE_MAX];
 
-	pthread_once(&threshold_once, read_threshold);
-	if (level > LOG_LEVEL_NONE && level <= threshold) {
-		errno = saved_errno;
+	if (log_wants(level)) {
 		vsnprintf(message, sizeof(message), format, args);
 
 		const size_t used = strlen(message);
@@ -114,10 +166,48 @@ void log_print(enum log_level level, const char *format, ...)
 	va_end(args);
 }
 
+/* Returns how many have come in this period. One that begins is told of those left out before. */
+static uint32_t count_in_period(struct log_limit *limit, uint32_t *left_out)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+
+	uint32_t end = limit->period_end;
+	if ((uint32_t)now.tv_sec >= end &&
+	    atomic_compare_exchange_strong(&limit->period_end, &end,
+					   (uint32_t)now.tv_sec + PERIOD_SECONDS)) {
+		const uint32_t count = atomic_exchange(&limit->count, 0);
+
+		*left_out = count > LINES_PER_PERIOD ? count - LINES_PER_PERIOD : 0;
+	}
+	return ++limit->count;
+}
+
+void log_print_limited(struct log_limit *limit, enum log_level level, const char *format, ...)
+{
+	uint32_t left_out = 0;
+	const uint32_t count = log_wants(LOG_LEVEL_INFO) ? 0 : count_in_period(limit, &left_out);
+	va_list args;
+
+	if (left_out)
+		log_print(level, "left out %" PRIu32 " messages like the next", left_out);
+	if (count == LINES_PER_PERIOD + 1)
+		log_print(level,
+			  "leaving out more messages like the last for up to %d s; "
+			  "NUDAPL_LOG=info shows all",
+			  PERIOD_SECONDS);
+	if (count > LINES_PER_PERIOD)
+		return;
+	va_start(args, format);
+	log_vprint(level, format, args);
+	va_end(args);
+}
+
 void log_announce(const char *message)
 {
 	char cut[MESSAGE_MAX];
 
 	snprintf(cut, sizeof(cut), "%s", message);
-	emit(LOG_LEVEL_INFO, cut);
+	emit_to_stderr(LOG_LEVEL_INFO, cut);
 }

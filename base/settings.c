@@ -19,9 +19,11 @@
 const struct setting settings[SETTING_COUNT] = {
 	[SETTING_DAT_OVERRIDE] =
 		TEXT("DAT_OVERRIDE", "registry", "file to read instead of dat.conf"),
-	[SETTING_LOG] =
-		TEXT("NUDAPL_LOG", "all",
-		     "what is logged to stderr: none, error, warn (the default), info or debug"),
+	[SETTING_LOG] = TEXT("NUDAPL_LOG", "all",
+			     "what is logged: none, error, warn (the default), info or debug"),
+	[SETTING_LOG_FILE] =
+		TEXT("NUDAPL_LOG_FILE", "all",
+		     "sends the log to a file for each process; %h is the host and %p the process"),
 	[SETTING_DBG_TYPE] = NUMBER("DAPL_DBG_TYPE", "all", -1, 0, UINT32_MAX,
 				    "0 silences the log, unless NUDAPL_LOG is set"),
 	[SETTING_WR_MAX] = NUMBER("DAPL_WR_MAX", "all", 0, 1, INT32_MAX,

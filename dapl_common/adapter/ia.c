@@ -21,6 +21,12 @@ void dapl_async_report(struct dapl_ia *pub, struct dapl_ep *ep, DAT_EVENT_NUMBER
 	evd_post_async(ia, number, ep ? ep_of(ep) : ia_consumer_handle(ia), reason);
 }
 
+static void break_with_adapter(struct ep *ep)
+{
+	dapl_connection_cause(&ep->pub, "the adapter has failed");
+	connection_break(ep);
+}
+
 static void give_up(struct task *task)
 {
 	struct ia *ia = container_of(task, struct ia, failure);
@@ -35,7 +41,7 @@ static void give_up(struct task *task)
 	evd_post_async(ia, DAT_ASYNC_ERROR_IA_CATASTROPHIC, ia_consumer_handle(ia),
 		       DAT_IA_CATASTROPHIC_ERROR);
 	list_for_each (node, &ia->objects[DAT_HANDLE_TYPE_EP])
-		connection_break(container_of(node, struct ep, object.node));
+		break_with_adapter(container_of(node, struct ep, object.node));
 }
 
 void dapl_ia_failed(struct dapl_ia *pub)

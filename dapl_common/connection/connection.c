@@ -5,7 +5,7 @@
 #include <dapl/kit/heap.h>
 #include <dapl/kit/log.h>
 
-#include "dapl_common/connection/connection.h"
+#include "dapl_common/connection/journal.h"
 #include "dapl_common/object/calls.h"
 
 /* How long a disconnect waits for the peer to agree. */
@@ -77,6 +77,7 @@ static void count_established(struct task *task)
 
 	lane_hold(ep->object.lane);
 	ep->object.ia->counters[ep->active ? DCNT_IA_CM_ACTIVE_EST : DCNT_IA_CM_PASSIVE_EST]++;
+	journal_established(ep);
 	tell_established(ep);
 }
 
@@ -89,6 +90,7 @@ static void establish(struct ep *ep)
 	mark_connection();
 	ep->untold = true;
 	ep->pub.established = true;
+	*ep->cause = '\0'; /* of a transport that was passed over */
 	if (runtime_controls(runtime) || (evd && evd->object.lane == ep->object.lane))
 		tell_established(ep);
 	task_queue(runtime, &ep->established);
@@ -103,10 +105,12 @@ bool connection_input(struct ep *ep, enum input input)
 	if (!step.next || step.next == ep->phase)
 		return step.next;
 	ep->phase = step.next;
+	ep->phase_since = dapl_now();
 	ep_review_fast_posts(ep);
 	dapl_timer_stop(ep->pub.ia, &ep->timer);
 	if (step.next == PHASE_ENDING) {
 		ep->outcome = step.event;
+		ep->ended_by = input;
 		task_queue(&ep->object.ia->runtime, &ep->ending);
 	} else if (step.event) {
 		establish(ep);
@@ -114,6 +118,9 @@ bool connection_input(struct ep *ep, enum input input)
 		ep->pub.established = false;
 		ep->leaving = false;
 		ep->parting_until = 0;
+		ep->peer_failed = false;
+		*ep->cause = '\0';
+		ep->pub.peer_process = 0;
 		ep->active = false;
 		ep->remote_address = (union dapl_address){ 0 };
 		ep->remote_port = 0;
@@ -127,18 +134,19 @@ void connection_break(struct ep *ep)
 	lane_hold(ep->object.lane);
 	/* The peer's goodbye may overtake the failure that caused it. */
 	if (ep->phase == PHASE_ENDING && ep->outcome == DAT_CONNECTION_EVENT_DISCONNECTED &&
-	    !ep->leaving)
+	    !ep->leaving) {
 		ep->outcome = DAT_CONNECTION_EVENT_BROKEN;
+		ep->ended_by = INPUT_FAILED;
+	}
 	connection_input(ep, INPUT_FAILED);
 }
 
-static bool begin_parting(struct ep *ep, bool peer_failed)
+static bool begin_parting(struct ep *ep)
 {
 	if ((ep->phase != PHASE_CONNECTED && ep->phase != PHASE_DRAINING) ||
 	    !ep_ops(ep)->traits.reports_late || !queue_length(&ep->pub.requests))
 		return false;
 	ep->parting_until = dapl_now() + PARTING_TIME;
-	ep->peer_failed = peer_failed;
 	ep->drain_interval = DRAIN_INTERVAL_MIN;
 	dapl_timer_start(ep->pub.ia, &ep->timer, dapl_now());
 	return true;
@@ -157,7 +165,8 @@ void dapl_connection_report(struct dapl_ep *pub, enum dapl_report report,
 		ep->private_data_size = MIN(data->size, DAPL_PRIVATE_DATA_MAX);
 		memcpy(ep->private_data, data->bytes, ep->private_data_size);
 	}
-	if ((report == DAPL_CLOSED || peer_failed) && begin_parting(ep, peer_failed))
+	ep->peer_failed |= peer_failed;
+	if ((report == DAPL_CLOSED || peer_failed) && begin_parting(ep))
 		return;
 	if (report == DAPL_FAILED || peer_failed)
 		connection_break(ep);
@@ -194,6 +203,7 @@ static void finish(struct task *task)
 	connection_input(ep, INPUT_FINISHED);
 	/* An end overtakes no start that has been seen, or that closing brought to light. */
 	tasks_run_early(&ep->object.ia->runtime);
+	journal_ended(ep);
 	post_event(ep, ep->outcome);
 	if (ep->pub.srq)
 		evd_post_async(ep->object.ia, DAT_ASYNC_ERROR_EP_BROKEN, ep, DAT_EP_OTHER_ERROR);
@@ -313,6 +323,7 @@ static DAT_RETURN start(struct ia *ia, struct ep *ep, const struct sockaddr *add
 	ep->remote_port = qual;
 	connection_input(ep, INPUT_CONNECT);
 	ep->active = true;
+	journal_begun(ep);
 	status = ep_ops(ep)->connect(&ep->pub, &to, qual, data);
 	if (status) {
 		connection_input(ep, INPUT_RETRACT);

@@ -53,9 +53,9 @@ void choice_free(struct ep *ep);
 
 DAT_RETURN datagram_connect(struct ep *ep, const union dapl_address *to, DAT_CONN_QUAL qual,
 			    DAT_TIMEOUT timeout, struct dapl_private_data data);
-/* `theirs` came with the request. On failure the request is as it was. */
-DAT_RETURN datagram_accept(struct ep *ep, void *request, struct dapl_private_data theirs,
-			   struct dapl_private_data data);
+/* On failure the request is as it was. */
+DAT_RETURN datagram_accept(struct ep *ep, void *request, const struct dapl_caller *caller,
+			   DAT_CONN_QUAL qual, struct dapl_private_data data);
 /* Ends the pending connects and accepts with an event each. Their data stays until the close. */
 void datagram_give_up(struct ep *ep);
 void datagram_close(struct ep *ep);

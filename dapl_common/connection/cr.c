@@ -2,6 +2,7 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "dapl_common/connection/journal.h"
 #include "dapl_common/connection/sp.h"
 #include "dapl_common/object/calls.h"
 
@@ -18,28 +19,32 @@ static bool find_endpoint(struct ia *ia, struct sp *sp, struct cr *cr)
 	return true;
 }
 
-static bool offer(struct ia *ia, struct sp *sp, struct transport *transport, void *request,
-		  const struct dapl_caller *caller)
+/* Returns NULL, or the log's line about its refusal. */
+static const char *offer(struct ia *ia, struct sp *sp, struct transport *transport, void *request,
+			 const struct dapl_caller *caller)
 {
+	static const char no_memory[] = "refused a request: it lacks the memory or an endpoint";
+
 	if (sp->spent)
-		return false;
+		return "refused a request: the reserved service point has had its one";
 	lane_hold(sp->evd->object.lane);
 	if (sp->evd->count >= sp->evd->pub.length) {
 		ia->counters[DCNT_IA_CM_ERR_REQ_FULLQ]++;
 		evd_report_overflow(sp->evd);
-		return false;
+		return "refused a request: the service point's EVD is full";
 	}
 
 	struct cr *cr = object_new(ia, DAT_HANDLE_TYPE_CR, sizeof(*cr));
 	if (!cr)
-		return false;
+		return no_memory;
 	if (!find_endpoint(ia, sp, cr)) {
 		object_free(&cr->object);
-		return false;
+		return no_memory;
 	}
 	cr->transport = transport;
 	cr->request = request;
 	cr->qual = sp->qual;
+	cr->since = dapl_now();
 	cr->caller = *caller;
 	cr->caller.data.bytes = cr->private_data;
 	cr->caller.data.size = MIN(caller->data.size, sizeof(cr->private_data));
@@ -61,7 +66,7 @@ static bool offer(struct ia *ia, struct sp *sp, struct transport *transport, voi
 			     &(DAT_IB_EXTENSION_EVENT_DATA){ .type = DAT_IB_UD_CONNECT_REQUEST });
 	evd_post(sp->evd, &event);
 	ia->counters[DCNT_IA_SP_CR]++;
-	return true;
+	return NULL;
 }
 
 bool dapl_request_arrived(struct dapl_sp *pub, void *request, const struct dapl_caller *caller)
@@ -69,9 +74,13 @@ bool dapl_request_arrived(struct dapl_sp *pub, void *request, const struct dapl_
 	const struct listening *listening = container_of(pub, struct listening, pub);
 	struct sp *sp = listening->sp;
 	struct ia *ia = sp->object.ia;
+	struct transport *transport = &ia->runtime.transports[listening - sp->on];
+	const char *refusal = offer(ia, sp, transport, request, caller);
 
 	ia->counters[DCNT_IA_CM_REQ_RX]++;
-	return offer(ia, sp, &ia->runtime.transports[listening - sp->on], request, caller);
+	journal_request(refusal ? LOG_LEVEL_INFO : LOG_LEVEL_DEBUG, transport, caller, sp->qual,
+			refusal ? refusal : "a request has come");
+	return !refusal;
 }
 
 /* Frees a request whose own endpoint, if it has one, was not the one accepted. */
@@ -89,6 +98,8 @@ void cr_refuse(struct cr *cr)
 {
 	struct ia *ia = cr->object.ia;
 
+	journal_request(LOG_LEVEL_INFO, cr->transport, &cr->caller, cr->qual,
+			"refused a request: this program freed its service point or adapter");
 	cr->transport->ops.reject(&cr->transport->pub, cr->request, NULL);
 	ia->counters[DCNT_IA_CM_ERR_REJ_TX]++;
 	discard(cr);
@@ -126,11 +137,12 @@ static DAT_RETURN check_acceptor(const struct cr *cr, struct ep *ep)
 static DAT_RETURN accept_on(struct ep *ep, const struct cr *cr, struct dapl_private_data data)
 {
 	if (ep->pub.datagram)
-		return datagram_accept(ep, cr->request, cr->caller.data, data);
+		return datagram_accept(ep, cr->request, &cr->caller, cr->qual, data);
 	connection_input(ep, INPUT_ACCEPT);
 	ep->remote_address = cr->caller.address;
 	ep->remote_port = cr->caller.port;
 	ep->pub.local_port = cr->qual;
+	journal_begun(ep);
 	ep_ops(ep)->accept(&ep->pub, cr->request, data);
 	return DAT_SUCCESS;
 }
@@ -171,6 +183,8 @@ DAT_RETURN cr_reject(DAT_CR_HANDLE handle, DAT_COUNT size, DAT_PVOID bytes)
 		check_private_data(size, bytes, ia->info.max_reject_data, "a reject");
 	if (status)
 		return leave(ia, status);
+	journal_request(LOG_LEVEL_INFO, cr->transport, &cr->caller, cr->qual,
+			"rejected a request: this program said so");
 	cr->transport->ops.reject(&cr->transport->pub, cr->request,
 				  &(struct dapl_private_data){ bytes, (size_t)size });
 	ia->counters[DCNT_IA_SP_CR_REJECTED]++;
@@ -190,7 +204,7 @@ DAT_RETURN cr_handoff(DAT_CR_HANDLE handle, DAT_CONN_QUAL qual)
 	struct sp *sp = sp_find(ia, qual);
 	if (!sp || sp->spent)
 		return leave(ia, BAD_ARGUMENT(2));
-	if (!offer(ia, sp, cr->transport, cr->request, &cr->caller))
+	if (offer(ia, sp, cr->transport, cr->request, &cr->caller))
 		return leave(ia, DAPL_ERROR(DAT_INSUFFICIENT_RESOURCES, DAT_RESOURCE_TEVD));
 	discard(cr);
 	return leave(ia, DAT_SUCCESS);

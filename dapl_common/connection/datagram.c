@@ -4,7 +4,7 @@
 
 #include <dapl/kit/heap.h>
 
-#include "dapl_common/connection/connection.h"
+#include "dapl_common/connection/journal.h"
 
 /* Its event's context. It holds the private data until the consumer frees it or the endpoint. */
 struct resolution {
@@ -12,6 +12,8 @@ struct resolution {
 	struct ep *ep;
 	struct list node;
 	struct dapl_timer timer;
+	union dapl_address peer;
+	DAT_CONN_QUAL qual;
 	bool active, pending;
 	size_t size;
 	_Alignas(max_align_t) uint8_t data[];
@@ -41,6 +43,7 @@ void dapl_resolution_report(struct dapl_resolution *pub, enum dapl_report report
 						  .status = DAT_IB_OP_ERR,
 						  .context.as_ptr = resolution };
 
+	journal_resolution(ep, &resolution->peer, resolution->qual, resolution->active, report);
 	resolution->pending = false;
 	dapl_timer_stop(ep->pub.ia, &resolution->timer);
 	if (resolution->active && data)
@@ -77,7 +80,8 @@ static void timed_out(struct dapl_timer *timer)
 	give_up(container_of(timer, struct resolution, timer));
 }
 
-static struct resolution *resolution_new(struct ep *ep, bool active)
+static struct resolution *resolution_new(struct ep *ep, bool active, const union dapl_address *peer,
+					 DAT_CONN_QUAL qual)
 {
 	struct resolution *resolution = heap_zeroed(sizeof(*resolution) + data_room(ep));
 
@@ -85,6 +89,8 @@ static struct resolution *resolution_new(struct ep *ep, bool active)
 		return NULL;
 	resolution->ep = ep;
 	resolution->timer.expired = timed_out;
+	resolution->peer = *peer;
+	resolution->qual = qual;
 	resolution->active = active;
 	resolution->pending = true;
 	list_append(&ep->resolutions, &resolution->node);
@@ -115,7 +121,7 @@ DAT_RETURN datagram_connect(struct ep *ep, const union dapl_address *to, DAT_CON
 	if (status)
 		return status;
 
-	struct resolution *resolution = resolution_new(ep, true);
+	struct resolution *resolution = resolution_new(ep, true, to, qual);
 	if (!resolution)
 		return DAPL_NO_MEMORY;
 	status = ep_ops(ep)->connect(&ep->pub, to, qual, data);
@@ -134,15 +140,15 @@ DAT_RETURN datagram_connect(struct ep *ep, const union dapl_address *to, DAT_CON
 	return DAT_SUCCESS;
 }
 
-DAT_RETURN datagram_accept(struct ep *ep, void *request, struct dapl_private_data theirs,
-			   struct dapl_private_data data)
+DAT_RETURN datagram_accept(struct ep *ep, void *request, const struct dapl_caller *caller,
+			   DAT_CONN_QUAL qual, struct dapl_private_data data)
 {
-	struct resolution *resolution = resolution_new(ep, false);
+	struct resolution *resolution = resolution_new(ep, false, &caller->address, qual);
 
 	if (!resolution)
 		return DAPL_NO_MEMORY;
 	/* The event has nothing else to say which peer it is about. */
-	keep_data(resolution, &theirs);
+	keep_data(resolution, &caller->data);
 	connection_input(ep, INPUT_RESOLVE);
 	ep_ops(ep)->accept(&ep->pub, request, data);
 	ep->pub.resolving = NULL;

@@ -10,6 +10,7 @@
 
 #include <dapl/kit/heap.h>
 
+#include "dapl_common/connection/journal.h"
 #include "dapl_common/object/calls.h"
 
 #define MODIFIABLE                                                                                 \
@@ -313,6 +314,7 @@ void ep_destroy(struct ep *ep)
 
 	/* Whatever the provider still reports about the connection no longer applies. */
 	lane_hold(ep->object.lane);
+	journal_freed(ep);
 	ep->phase = PHASE_ENDING;
 	ep->freed = true;
 	ep_review_fast_posts(ep);

@@ -25,6 +25,7 @@ struct cr {
 	void *request; /* the transport's */
 	struct dapl_caller caller;
 	DAT_CONN_QUAL qual;
+	uint64_t since;
 	struct ep *ep; /* reserved or made for it */
 	_Alignas(max_align_t) uint8_t private_data[DAPL_PRIVATE_DATA_MAX];
 };

@@ -28,6 +28,8 @@ enum input {
 	INPUT_COUNT
 };
 
+_Static_assert(INPUT_COUNT <= UINT8_MAX, "an endpoint keeps one in a byte");
+
 struct step {
 	enum phase next;
 	DAT_EVENT_NUMBER event; /* or 0 */

@@ -127,6 +127,14 @@ void dapl_requests_done(struct dapl_ep *pub, uint32_t count)
 	complete_requests(ep_of(pub), count);
 }
 
+/* The work has completed, and nothing has been posted in its place yet. */
+static COLD void work_failed(struct ep *ep, const struct dapl_work *work,
+			     DAT_DTO_COMPLETION_STATUS status)
+{
+	cause_of_work(ep, work, status);
+	ep->tell(ep, NEWS_FAILURE);
+}
+
 void dapl_request_failed(struct dapl_ep *pub, DAT_DTO_COMPLETION_STATUS status)
 {
 	struct ep *ep = ep_of(pub);
@@ -136,7 +144,7 @@ void dapl_request_failed(struct dapl_ep *pub, DAT_DTO_COMPLETION_STATUS status)
 		rmr_bind_failed(ep->object.ia, rmr_of(work->window), work->remote_key);
 	complete_request(ep, status);
 	if (status != DAT_DTO_ERR_FLUSHED)
-		ep->tell(ep, NEWS_FAILURE);
+		work_failed(ep, work, status);
 }
 
 void ep_check_watermarks(struct ep *ep, uint32_t held)
@@ -146,8 +154,10 @@ void ep_check_watermarks(struct ep *ep, uint32_t held)
 		evd_post_async(ep->object.ia, DAT_ASYNC_ERROR_PROVIDER_INTERNAL_ERROR, ep,
 			       DAT_SRQ_SOFT_HIGH_WATERMARK_EVENT);
 	}
-	if (held > ep->hard_watermark && ep->phase == PHASE_CONNECTED)
+	if (held > ep->hard_watermark && ep->phase == PHASE_CONNECTED) {
+		dapl_connection_cause(&ep->pub, "it holds more receives than its hard watermark");
 		ep->tell(ep, NEWS_FAILURE);
+	}
 }
 
 /* It would otherwise show only now and then, as lost or garbled events. */
@@ -155,6 +165,7 @@ static COLD void refuse_unheld(struct ep *ep)
 {
 	log_error("%s: breaking a connection: its provider has a handler that lacks dapl_lane_hold",
 		  ep->pub.ia->name);
+	dapl_connection_cause(&ep->pub, "its provider has a fault");
 	ep->tell(ep, NEWS_FAILURE);
 }
 
@@ -219,7 +230,7 @@ void dapl_recv_done(struct dapl_ep *pub, struct dapl_work *work, const struct da
 	if (likely(!status))
 		ep_count(ep, counter, arrival->length);
 	else if (status != DAT_DTO_ERR_FLUSHED)
-		ep->tell(ep, NEWS_FAILURE);
+		work_failed(ep, work, status);
 }
 
 static NOINLINE void complete_receives(struct dapl_ep *pub, uint32_t count)

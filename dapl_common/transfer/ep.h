@@ -7,6 +7,7 @@
 #include "dapl_common/transfer/phase.h"
 
 #define NO_WATERMARK UINT32_MAX
+#define CAUSE_SIZE 160
 /* An adapter with either can complete a request on delivery. */
 #define DELIVERY_FEATURES (DAPL_FEATURE_DELIVERY | DAPL_FEATURE_REMOTE_ERRORS)
 
@@ -53,6 +54,9 @@ struct ep {
 	uint64_t parting_until; /* last acknowledgements are awaited from a closed peer; or 0 */
 	bool peer_failed;	/* and it is closed because it has failed */
 	DAT_EVENT_NUMBER outcome;
+	uint8_t ended_by; /* enum input */
+	uint64_t phase_since;
+	char cause[CAUSE_SIZE]; /* of its end, or "" while none is known */
 	struct task established, ending;
 	struct choice *choice; /* once it has connected on an adapter with several transports */
 	struct peer_wait peer_wait;
@@ -114,6 +118,13 @@ static inline size_t work_size(uint32_t max_segments)
 {
 	return sizeof(struct dapl_work) + max_segments * sizeof(struct dapl_segment);
 }
+
+/* cause.c */
+
+/* What a transfer of this kind is called. An "s" makes the plural. */
+const char *op_name(enum dapl_op op);
+/* Gives a completion's error as the cause of the connection's end. */
+void cause_of_work(struct ep *ep, const struct dapl_work *work, DAT_DTO_COMPLETION_STATUS status);
 
 /* complete.c */
 

@@ -27,6 +27,7 @@
 #include <stddef.h>
 #include <stdint.h>
 #include <string.h>
+#include <sys/types.h>
 
 #include <dat2/udat.h>
 
@@ -268,7 +269,8 @@ struct dapl_ep {
 	/* During `connect` and `accept` on a datagram endpoint. */
 	struct dapl_resolution *resolving;
 	struct dapl_lane *lane;
-	bool patient; /* sends that have arrived wait for receives without a time limit */
+	bool patient;	    /* sends that have arrived wait for receives without a time limit */
+	pid_t peer_process; /* the provider may set it, for a peer on this host */
 };
 
 /* What a receive got. */
@@ -373,6 +375,13 @@ enum dapl_report {
 
 void dapl_connection_report(struct dapl_ep *ep, enum dapl_report report,
 			    const struct dapl_private_data *data);
+
+/*
+ * Says why the connect fails or the connection ends, for the log and datstat. It comes before the
+ * report or the failed completion, and the first cause stands. Without one, those have to do.
+ */
+void dapl_connection_cause(struct dapl_ep *ep, const char *format, ...)
+	__attribute__((cold, format(printf, 2, 3)));
 
 /* Ends a resolution, once. `address` goes with DAPL_ESTABLISHED. */
 void dapl_resolution_report(struct dapl_resolution *resolution, enum dapl_report report,

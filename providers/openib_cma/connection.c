@@ -430,6 +430,13 @@ static bool start_disconnect(struct connection *connection)
 	return connection->role != ROLE_ENDED;
 }
 
+static void fail_for(struct connection *connection, const struct event *event)
+{
+	dapl_connection_cause(connection->ep, "the connection manager reports %s",
+			      rdma_event_str(event->type));
+	end(connection, DAPL_FAILED, NULL);
+}
+
 void connection_handle(const struct event *event)
 {
 	struct connection *connection = event->connection;
@@ -449,7 +456,7 @@ void connection_handle(const struct event *event)
 		else if (event->type == RDMA_CM_EVENT_DISCONNECTED)
 			end(connection, qp_verdict(qp_of(connection)), NULL);
 		else
-			end(connection, DAPL_FAILED, NULL);
+			fail_for(connection, event);
 		break;
 	case ROLE_LEAVING_EARLY:
 	case ROLE_DISCONNECTING:

@@ -18,7 +18,7 @@ static void qp_failed(struct device *device, const struct qp *qp, enum ibv_event
 	if (!qp->ep)
 		return;
 	dapl_lane_hold(qp->ep->lane);
-	log_warn("%s: a connection broke: %s", device->ia->name, ibv_event_type_str(type));
+	dapl_connection_cause(qp->ep, "%s", ibv_event_type_str(type));
 	dapl_count(device->ia, DCNT_IA_ASYNC_QP_ERROR);
 	/* An endpoint with an SRQ gets this event whenever its connection ends. */
 	if (!qp->ep->srq && !qp->closing)
@@ -44,8 +44,10 @@ COLD void cq_failed(struct cq *cq)
 	for (uint32_t i = 0; i <= cq->qps.mask; i++) {
 		const struct qp *qp = cq->qps.slots[i].value;
 
-		if (qp)
-			dapl_connection_report(qp->ep, DAPL_FAILED, NULL);
+		if (!qp)
+			continue;
+		dapl_connection_cause(qp->ep, "its completion queue has failed");
+		dapl_connection_report(qp->ep, DAPL_FAILED, NULL);
 	}
 }
 

@@ -37,11 +37,17 @@ static DAT_DTO_COMPLETION_STATUS status_of(enum ibv_wc_status status)
 /* A flush means that the QP has failed, except on iWARP, where every disconnect begins with one. */
 static COLD void note_failure(const struct qp *qp, const struct ibv_wc *wc)
 {
-	if (wc->status != IBV_WC_WR_FLUSH_ERR)
+	if (wc->status != IBV_WC_WR_FLUSH_ERR) {
 		log_info("%s: a transfer failed: %s (vendor code %#x)", qp->device->ia->name,
 			 ibv_wc_status_str(wc->status), wc->vendor_err);
-	else if (!qp->closing && !qp->device->iwarp)
+		dapl_connection_cause(qp->ep, "the device reports: %s%s",
+				      ibv_wc_status_str(wc->status),
+				      wc->status == IBV_WC_RETRY_EXC_ERR
+					      ? "; the peer has died or cannot be reached"
+					      : "");
+	} else if (!qp->closing && !qp->device->iwarp) {
 		dapl_connection_report(qp->ep, DAPL_FAILED, NULL);
+	}
 }
 
 /*

@@ -48,8 +48,11 @@ void fence_lift(struct qp *qp)
 
 		if (must_wait(qp, work))
 			return;
-		if (post_held(qp, work) != DAT_SUCCESS)
+		if (post_held(qp, work) != DAT_SUCCESS) {
+			dapl_connection_cause(
+				qp->ep, "the device refused a request that a fence had held back");
 			dapl_connection_report(qp->ep, DAPL_FAILED, NULL);
+		}
 		/* The connection is ending, and the rest is flushed. */
 		if (qp->posted == number)
 			return;

@@ -205,10 +205,14 @@ static enum dapl_report verdict(const struct connection *connection, uint32_t wo
 {
 	if (connection->peer.from.incarnation && word == WORD_BROKEN)
 		return DAPL_PEER_FAILED;
+	if (!connection->peer.from.incarnation)
+		return qp_verdict(connection->attempt.ep->provider);
+	if (word == WORD_GOODBYE)
+		return DAPL_CLOSED;
 	/* One of ours always says goodbye, unless it dies. */
-	if (connection->peer.from.incarnation)
-		return word == WORD_GOODBYE ? DAPL_CLOSED : DAPL_FAILED;
-	return qp_verdict(connection->attempt.ep->provider);
+	dapl_connection_cause(connection->attempt.ep,
+			      "the peer's process ended without disconnecting");
+	return DAPL_FAILED;
 }
 
 static void socket_ready(struct dapl_watch *watch, uint32_t events)

@@ -104,6 +104,7 @@ void link_meet(struct link *link, struct board *board, const struct shm_message 
 	link->out_bulk = segment->bulk[side];
 	link->in_bulk = segment->bulk[!side];
 	link->peer = peer;
+	link->ep->peer_process = peer->pid;
 	link->board = board;
 	board->users++;
 	link->peer_id = message->link_id;
@@ -185,9 +186,8 @@ void link_fail_oldest(struct link *link, DAT_DTO_COMPLETION_STATUS status)
 
 COLD void log_fault(const struct link *link)
 {
-	log_error("%s: breaking a connection: registered memory is not mapped with the rights that "
-		  "a transfer needs",
-		  link->ep->ia->name);
+	log_breaking(link->ep,
+		     "registered memory is not mapped with the rights that a transfer needs");
 }
 
 COLD void link_fault_oldest(struct link *link)
@@ -199,8 +199,7 @@ COLD void link_fault_oldest(struct link *link)
 COLD void link_corrupt(struct link *link)
 {
 	if (link->live)
-		log_error("%s: breaking a connection: the peer wrote nonsense to the ring",
-			  link->ep->ia->name);
+		log_breaking(link->ep, "the peer wrote nonsense to the ring");
 	link_fail(link, DAT_DTO_ERR_REMOTE_RESPONDER);
 }
 
@@ -212,6 +211,7 @@ static void peer_broke(struct link *link)
 		link_fail_oldest(link, refusal == DAT_DTO_ERR_REMOTE_ACCESS
 					       ? DAT_DTO_ERR_REMOTE_ACCESS
 					       : DAT_DTO_ERR_REMOTE_RESPONDER);
+	dapl_connection_cause(link->ep, "the peer broke it, and its log says why");
 	link_fail(link, DAT_DTO_SUCCESS);
 }
 
@@ -240,9 +240,13 @@ void link_peer_died(struct link *link)
 	/* What it left in the ring is delivered, and it may have said goodbye. */
 	for (int turns = 0; turns <= SHM_SLOTS && link->live && link_serve(link); turns++)
 		continue;
-	if (link->live || link->request)
-		report_end(link, load_acquire(&link->theirs->state) == SHM_OPEN ? DAPL_FAILED
-										: DAPL_CLOSED);
+	if (!link->live && !link->request)
+		return;
+
+	const bool said_goodbye = load_acquire(&link->theirs->state) != SHM_OPEN;
+	if (!said_goodbye)
+		dapl_connection_cause(link->ep, "the peer's process ended without disconnecting");
+	report_end(link, said_goodbye ? DAPL_CLOSED : DAPL_FAILED);
 }
 
 /* Takes no more, and has the peer begin no more accesses. */

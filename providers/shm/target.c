@@ -10,6 +10,13 @@ static COLD enum outcome refuse(struct link *link, DAT_DTO_COMPLETION_STATUS sta
 	return OUTCOME_STUCK;
 }
 
+static COLD enum outcome refuse_access(struct link *link, const char *what)
+{
+	dapl_connection_cause(link->ep, "refused the peer's %s: its key, range or right is wrong",
+			      what);
+	return refuse(link, DAT_DTO_ERR_REMOTE_ACCESS);
+}
+
 static COLD enum outcome nonsense(struct link *link)
 {
 	link_corrupt(link);
@@ -97,7 +104,7 @@ static ALWAYS_INLINE enum outcome take_send(struct link *link, const struct shm_
 	/* Before the data, which the consumer may be watching. */
 	if (unlikely(header->op == DAPL_OP_SEND_INVALIDATE) && !link->invalidated) {
 		if (!dapl_window_invalidate(link->ep, header->key))
-			return refuse(link, DAT_DTO_ERR_REMOTE_ACCESS);
+			return refuse_access(link, "send with invalidate");
 		link->invalidated = true;
 	}
 
@@ -125,7 +132,7 @@ static ALWAYS_INLINE enum outcome take_rdma(struct link *link, const struct shm_
 		range.address = (uintptr_t)dapl_remote_access(
 			link->ep, header->key, header_address(header), header->total, right);
 		if (unlikely(!range.address))
-			return refuse(link, DAT_DTO_ERR_REMOTE_ACCESS);
+			return refuse_access(link, header->op == DAPL_OP_READ ? "read" : "write");
 	}
 	if (header->op == DAPL_OP_WRITE_IMMEDIATE && (header->flags & SHM_LAST)) {
 		receive = dapl_recv_next(link->ep);
@@ -151,7 +158,7 @@ static NOINLINE enum outcome take_atomic(struct link *link, const struct shm_hea
 	uint64_t before = slot->compare;
 
 	if (!word)
-		return refuse(link, DAT_DTO_ERR_REMOTE_ACCESS);
+		return refuse_access(link, "atomic");
 	if (unlikely(link->shm->under_valgrind))
 		valgrind_mark_initialised((const void *)word, sizeof(*word));
 	if (header->op == DAPL_OP_FETCH_ADD)

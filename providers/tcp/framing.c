@@ -5,8 +5,6 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include <dapl/kit/log.h>
-
 #include "providers/tcp/crc32c.h"
 #include "providers/tcp/tcp.h"
 
@@ -198,14 +196,12 @@ static COLD void end_of_stream(struct link *link, int error)
 {
 	const struct input *input = &link->input;
 
-	errno = error;
-	if (error && error != EPIPE) {
-		log_print(error == ECONNRESET ? LOG_LEVEL_INFO : LOG_LEVEL_WARN,
-			  "%s: a connection broke: %m", link->ep->ia->name);
+	link_note_error(link, error);
+	/* An orderly end never cuts a frame. */
+	if (input->stage != STAGE_HEADER || input->filled) {
+		dapl_connection_cause(link->ep, "the peer's stream ended in the middle of a frame");
 		link->failed = true;
 	}
-	/* An orderly end never cuts a frame. */
-	link->failed |= input->stage != STAGE_HEADER || input->filled;
 	/* The peer's end is still open if only this call has failed. */
 	if (error && error != EPIPE)
 		link_fail(link, FAULT_LOCAL);

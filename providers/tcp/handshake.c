@@ -110,12 +110,13 @@ void accepts_check(struct tcp *tcp)
 
 void handshake_overdue(struct link *link)
 {
-	if (awaits_ready(link))
+	if (awaits_ready(link)) {
+		dapl_connection_cause(link->ep, "the caller did not confirm it in time");
 		link_break(link);
-	/* The listener may send only after a frame has come, and the consumer may be waiting for
-	 * it. */
-	else if (link->owes_first_frame && !link->outlet.handed)
+	} else if (link->owes_first_frame && !link->outlet.handed) {
+		/* The listener may send only after a frame has come, which may be awaited. */
 		link_send_control(link, OPCODE_WRITE, NULL, 0);
+	}
 }
 
 static void say_ready(struct link *link, uint16_t ord)
@@ -133,6 +134,12 @@ static void say_ready(struct link *link, uint16_t ord)
 	link_send_control(link, OPCODE_READ, read, sizeof(read));
 }
 
+static void cannot_use(const struct link *link, const char *why)
+{
+	log_error("%s: cannot use the listener: %s", link->ep->ia->name, why);
+	dapl_connection_cause(link->ep, "cannot use the listener: %s", why);
+}
+
 static void accepted(struct handshake *handshake, const struct mpa *reply)
 {
 	struct link *link = handshake->link;
@@ -142,7 +149,7 @@ static void accepted(struct handshake *handshake, const struct mpa *reply)
 	const int fd = handshake->watch.fd;
 
 	if (objection(reply)) {
-		log_error("%s: cannot use the listener: %s", ia->name, objection(reply));
+		cannot_use(link, objection(reply));
 		give_up(link, DAPL_FAILED, NULL);
 		return;
 	}
@@ -158,9 +165,9 @@ static void accepted(struct handshake *handshake, const struct mpa *reply)
 	}
 	if (!reads_fit ||
 	    (peer_to_peer && !(reply->ord & (MPA_ORD_READY_WRITE | MPA_ORD_READY_READ)))) {
-		log_error("%s: cannot use the listener: %s", ia->name,
-			  reads_fit ? "it takes none of the ready messages that were offered"
-				    : "it would send more reads at once than the adapter takes");
+		cannot_use(link,
+			   reads_fit ? "it takes none of the ready messages that were offered"
+				     : "it would send more reads at once than the adapter takes");
 		link_fail(link, reads_fit ? FAULT_NO_READY : FAULT_READ_DEPTH);
 		handshake_end(link);
 		return;
@@ -226,9 +233,11 @@ static void reply_ready(struct dapl_watch *watch, uint32_t events)
 	(void)events;
 	if (progress == MPA_PENDING || (progress == MPA_CLOSED && try_first_revision(handshake)))
 		return;
-	if (progress == MPA_GARBAGE)
+	if (progress == MPA_GARBAGE) {
 		log_warn("%s: whatever listens on that port does not speak iWARP",
 			 link->ep->ia->name);
+		dapl_connection_cause(link->ep, "the listener does not speak iWARP");
+	}
 	if (progress != MPA_COMPLETE)
 		give_up(link, DAPL_REFUSED, NULL);
 	else if (!(reply.flags & MPA_REJECT))

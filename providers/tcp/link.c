@@ -1,4 +1,5 @@
 /* A link's life, from the end of its handshake. An orderly end is a FIN each way. */
+#include <errno.h>
 #include <netinet/tcp.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
@@ -38,6 +39,7 @@ void link_watch(struct link *link)
 		link->watched = event.events;
 	} else if (link->live) {
 		log_error("%s: cannot watch a socket: %m", link->ep->ia->name);
+		dapl_connection_cause(link->ep, "cannot watch its socket: %m");
 		link->live = false;
 		dapl_connection_report(link->ep, DAPL_FAILED, NULL);
 	}
@@ -85,8 +87,9 @@ void tcp_watchdog(struct dapl_timer *timer)
 		    MIN(info.tcpi_last_ack_recv, info.tcpi_last_data_recv) < silence ||
 		    (!info.tcpi_unacked && info.tcpi_probes < 2))
 			continue;
-		log_warn("%s: a peer's host has not answered for %u ms", tcp->ia->name,
-			 info.tcpi_last_ack_recv);
+		log_limited(LOG_LEVEL_WARN, "%s: a peer's host has not answered for %u ms",
+			    tcp->ia->name, info.tcpi_last_ack_recv);
+		dapl_connection_cause(link->ep, "the peer's host has stopped answering");
 		dapl_lane_hold(link->ep->lane);
 		link->vanished = true;
 		link->failed = true;
@@ -224,6 +227,16 @@ static void report_end(struct link *link, enum dapl_report report)
 	dapl_connection_report(link->ep, report, NULL);
 }
 
+void link_note_error(struct link *link, int error)
+{
+	if (!error || error == EPIPE)
+		return;
+	link->failed = true;
+	errno = error;
+	dapl_connection_cause(link->ep, "%m%s",
+			      error == ECONNRESET ? ": its process has probably ended" : "");
+}
+
 void link_break(struct link *link)
 {
 	report_end(link, DAPL_FAILED);
@@ -243,9 +256,13 @@ static void check_backlog(struct link *link)
 		dapl_timer_start(link->tcp->ia, &link->timer, until);
 		return;
 	}
-	log_warn("%s: breaking a connection: its peer has left, and no receive has been posted for "
-		 "%u ms (NUDAPL_TCP_TIMEOUT_MS)",
-		 link->tcp->ia->name, link->tcp->timeout_ms);
+	log_limited(
+		LOG_LEVEL_WARN,
+		"%s: breaking a connection: its peer has left, and no receive has been posted for "
+		"%u ms (NUDAPL_TCP_TIMEOUT_MS)",
+		link->tcp->ia->name, link->tcp->timeout_ms);
+	dapl_connection_cause(link->ep,
+			      "the peer has left, and its sends found no receive in time");
 	link_break(link);
 }
 
@@ -325,9 +342,9 @@ void link_close(struct dapl_ep *ep)
 
 	handshake_end(link);
 	if (lost)
-		log_print(ep->broken ? LOG_LEVEL_WARN : LOG_LEVEL_INFO,
-			  "%s: a connection ends with sends that have found no receive: %zu",
-			  ep->ia->name, lost);
+		log_limited(ep->broken ? LOG_LEVEL_WARN : LOG_LEVEL_INFO,
+			    "%s: a connection ends with sends that have found no receive: %zu",
+			    ep->ia->name, lost);
 	rdmap_drop_backlog(link);
 	if (ep->broken)
 		link_fail(link, FAULT_LOCAL);

@@ -148,18 +148,22 @@ static bool responds_next(const struct link *link, const struct cursor *cursor)
 	return !in_request && cursor->response != link->responses_end;
 }
 
+static COLD void explain_send_error(const struct link *link, int error)
+{
+	errno = error;
+	if (error == EFAULT)
+		log_breaking(link->ep, "registered memory cannot be read");
+	else
+		log_breaking(link->ep, "cannot send: %m");
+}
+
 /* Breaks the link because of the message that is next, or under way. */
 static COLD bool cannot_send(struct link *link, int error)
 {
 	const struct response *response =
 		&link->responses[link->cursor.response & link->response_mask];
 
-	errno = error;
-	if (error == EFAULT)
-		log_error("%s: breaking a connection: registered memory cannot be read",
-			  link->ep->ia->name);
-	else
-		log_error("%s: breaking a connection: cannot send: %m", link->ep->ia->name);
+	explain_send_error(link, error);
 	if (responds_next(link, &link->cursor))
 		return error == EFAULT ? link_refuse_read(link, response, FAULT_RIGHTS)
 				       : link_fail(link, FAULT_LOCAL);
@@ -358,7 +362,7 @@ static bool note_error(struct link *link, int error)
 		return error == EAGAIN;
 	/* The connection is gone. The receiving side reads what is left, and reports it. */
 	link->shut = true;
-	link->failed |= error != EPIPE;
+	link_note_error(link, error);
 	shutdown(link->fd, SHUT_RD);
 	return true;
 }
@@ -475,7 +479,7 @@ void link_send_control(struct link *link, enum opcode opcode, const uint8_t *pay
 		note_error(link, (int)-sent);
 	if (!link->shut && outlet_spill(&link->outlet, &frame, 1) != 0) {
 		link->shut = true;
-		link->failed = true;
+		link_note_error(link, ENOMEM);
 		shutdown(link->fd, SHUT_RD);
 	}
 	link->blocked = !link->shut;
@@ -519,8 +523,7 @@ static void flush_spill(struct link *link)
 	if (!error) {
 		link_complete(link);
 	} else if (!note_error(link, error)) {
-		errno = error;
-		log_error("%s: breaking a connection: cannot send: %m", link->ep->ia->name);
+		explain_send_error(link, error);
 		link_fail(link, FAULT_LOCAL);
 	}
 }

@@ -156,8 +156,12 @@ static bool serve_ready(struct lane *lane)
 
 	if (unlikely(count < 0) && errno != EINTR) {
 		log_error("%s: cannot poll its sockets: %m", lane->pub->ia->name);
-		list_for_each (node, &lane->links)
-			link_break(container_of(node, struct link, lane_node));
+		list_for_each (node, &lane->links) {
+			struct link *link = container_of(node, struct link, lane_node);
+
+			dapl_connection_cause(link->ep, "its socket cannot be polled");
+			link_break(link);
+		}
 	}
 	if (count > 0)
 		note_busy(lane, events[0].data.ptr, count == 1);

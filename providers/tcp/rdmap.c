@@ -95,8 +95,7 @@ bool rdmap_locate(struct link *link, struct dapl_segment *range, struct span *sp
 
 static COLD bool unwritable(struct link *link, enum sink sink, const struct frame *frame)
 {
-	log_error("%s: breaking a connection: registered memory cannot be written",
-		  link->ep->ia->name);
+	log_breaking(link->ep, "registered memory cannot be written");
 	if (sink == SINK_REGION)
 		return link_refuse(link, frame, FAULT_TAGGED_KEY);
 	if (sink == SINK_READ)

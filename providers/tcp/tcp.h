@@ -203,6 +203,8 @@ void link_watch(struct link *link);
 void link_end(struct link *link, enum dapl_report report);
 /* Reports a failure without that wait. */
 void link_break(struct link *link);
+/* Takes a socket's errno, or 0. All but EPIPE mean that the end of the stream is a failure. */
+void link_note_error(struct link *link, int error);
 /* Follows rdmap_unpark on a link that is keeping. */
 void link_keep(struct link *link);
 /* With the adapter's lock: hands the socket of a link that has ended to orphan.c. */

@@ -6,6 +6,40 @@
 
 _Static_assert(TERMINATE_SIZE_MAX <= CONTROL_SIZE_MAX, "all of one that arrives is kept");
 
+static const char *fault_text(enum fault fault)
+{
+	switch (fault) {
+	case FAULT_LOCAL:
+		return "a failure at that end";
+	case FAULT_KEY:
+	case FAULT_TAGGED_KEY:
+		return "an access with an unknown key, or without the right";
+	case FAULT_RIGHTS:
+		return "an access without the right";
+	case FAULT_BOUNDS:
+	case FAULT_WRAP:
+	case FAULT_TAGGED_BOUNDS:
+	case FAULT_TAGGED_WRAP:
+		return "an access beyond its region";
+	case FAULT_SCOPE:
+	case FAULT_TAGGED_SCOPE:
+		return "an access with the key of another zone or endpoint";
+	case FAULT_CANNOT_INVALIDATE:
+		return "a key that cannot be invalidated";
+	case FAULT_NO_BUFFER:
+		return "a send without a receive, or too many reads at once";
+	case FAULT_TOO_LONG:
+		return "a send that is longer than its receive";
+	case FAULT_CRC:
+		return "a frame with a wrong CRC";
+	case FAULT_READ_DEPTH:
+	case FAULT_NO_READY:
+		return "terms of the handshake that cannot be met";
+	default:
+		return "a frame that breaks the protocol";
+	}
+}
+
 /* `header` is the refused frame's, and `request` its payload if it is a read. Each may be NULL. */
 static COLD bool terminate(struct link *link, enum fault fault, const uint8_t *header,
 			   const uint8_t *request)
@@ -16,6 +50,9 @@ static COLD bool terminate(struct link *link, enum fault fault, const uint8_t *h
 	if (!link->live)
 		return false;
 	log_info("%s: terminating a connection with code %#06x", link->ep->ia->name, fault);
+	if (fault != FAULT_LOCAL)
+		dapl_connection_cause(link->ep, "the peer sent %s (code %#06x)", fault_text(fault),
+				      fault);
 	put_16(payload, fault);
 	if (header) {
 		payload[TERMINATE_FLAGS] |= TERMINATE_HAS_LENGTH | TERMINATE_HAS_HEADER;
@@ -109,6 +146,8 @@ bool link_terminated(struct link *link)
 	const enum fault fault = get_16(payload);
 
 	log_info("%s: the peer terminated a connection with code %#06x", link->ep->ia->name, fault);
+	dapl_connection_cause(link->ep, "the peer ended it for %s (code %#06x)", fault_text(fault),
+			      fault);
 	if (!(payload[TERMINATE_FLAGS] & TERMINATE_HAS_HEADER)) {
 		/* It does not say which frame. Of this kind, only one code is a send's. */
 		if ((fault & FAULT_KIND_MASK) == FAULT_KEY && fault != FAULT_CANNOT_INVALIDATE)

@@ -1,8 +1,10 @@
-/* The log: one line on stderr per message. Whoever detects an error logs it, and nobody else. */
+/* The log: one line per message. Whoever detects an error logs it, and nobody else. */
 #ifndef DAPL_KIT_LOG_H
 #define DAPL_KIT_LOG_H
 
 #include <stdarg.h>
+#include <stdbool.h>
+#include <stdint.h>
 
 enum log_level {
 	LOG_LEVEL_NONE,
@@ -21,7 +23,32 @@ void log_vprint(enum log_level level, const char *format, va_list args)
 void log_print(enum log_level level, const char *format, ...)
 	__attribute__((cold, format(printf, 2, 3)));
 
-/* Writes a line at the level of information, whichever level has been chosen. */
+/* Whether such a message would be written, and so is worth putting together. */
+bool log_wants(enum log_level level);
+
+/* For what many peers can cause at once: a few lines in some seconds, unless the level is info. */
+struct log_limit {
+	_Atomic uint32_t period_end, count;
+};
+
+void log_print_limited(struct log_limit *limit, enum log_level level, const char *format, ...)
+	__attribute__((cold, format(printf, 3, 4)));
+
+/* Each place in the source has a limit of its own. */
+#define log_limited(...)                                                                           \
+	do {                                                                                       \
+		static struct log_limit limit_;                                                    \
+		log_print_limited(&limit_, __VA_ARGS__);                                           \
+	} while (0)
+
+/* For a provider: a fault at this end is an error, and the cause of the connection's end too. */
+#define log_breaking(ep, cause)                                                                    \
+	do {                                                                                       \
+		log_limited(LOG_LEVEL_ERROR, "%s: breaking a connection: " cause, (ep)->ia->name); \
+		dapl_connection_cause(ep, cause);                                                  \
+	} while (0)
+
+/* Writes a line to stderr at the level of information, whatever the settings say. */
 void log_announce(const char *message);
 
 #define log_error(...) log_print(LOG_LEVEL_ERROR, __VA_ARGS__)

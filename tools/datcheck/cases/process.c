@@ -169,6 +169,7 @@ CASE(running_out_of_descriptors_is_survived)
 	DAT_HANDLE made;
 
 	EQUAL(setenv("NUDAPL_LOG", "error", 1), 0);
+	EQUAL(unsetenv("NUDAPL_LOG_FILE"), 0);
 	capture_log();
 	open_pair();
 	EQUAL(getrlimit(RLIMIT_NOFILE, &usual), 0);
