@@ -2,7 +2,7 @@
 #
 #   make [BUILD=dir] [SANITIZE=address,undefined] [WERROR=1]
 
-VERSION := 0.1.0
+VERSION := $(shell sed -n 's/^.define NUDAPL_VERSION "\(.*\)"/\1/p' include/dat2/dat_nudapl.h)
 
 PREFIX ?= $(or $(prefix),/usr/local)
 bindir ?= $(PREFIX)/bin
@@ -21,7 +21,7 @@ include mk/rules.mk mk/probe.mk
 include $(wildcard base/build.mk dat/build.mk dapl_common/build.mk kit/build.mk)
 include $(wildcard providers/build.mk tools/*/build.mk ofi/build.mk examples/*/build.mk test/*/build.mk bench/*/build.mk)
 
-include mk/install.mk mk/pkgconfig.mk mk/manual.mk mk/check.mk mk/release.mk
+include mk/install.mk mk/pkgconfig.mk mk/cmake.mk mk/manual.mk mk/check.mk mk/release.mk
 
 clean:
 	rm -rf $(BUILD)

@@ -26,6 +26,7 @@ const struct setting settings[SETTING_COUNT] = {
 		     "sends the log to a file for each process; %h is the host and %p the process"),
 	[SETTING_DBG_TYPE] = NUMBER("DAPL_DBG_TYPE", "all", -1, 0, UINT32_MAX,
 				    "0 silences the log, unless NUDAPL_LOG is set"),
+	[SETTING_STAT] = NUMBER("NUDAPL_STAT", "all", 1, 0, 1, "0 hides this process from datstat"),
 	[SETTING_WR_MAX] = NUMBER("DAPL_WR_MAX", "all", 0, 1, INT32_MAX,
 				  "caps the queue depth that an adapter reports"),
 	[SETTING_SPIN_US] = NUMBER("NUDAPL_SPIN_US", "all", 30, 0, 1000000,

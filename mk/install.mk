@@ -1,7 +1,7 @@
 # make install and make uninstall. docs/install.md lists the variables.
 
 INSTALL ?= install
-HEADERS := $(wildcard include/*/*.h include/*/*/*.h)
+HEADERS := $(wildcard include/*/*.h include/*/*.hpp include/*/*/*.h)
 # An earlier build may have installed these, even if this one leaves them out.
 OPTIONAL_LIBRARIES := libdaplofa.so.2 libdaploscm.so.2 libdaploucm.so.2
 LINK_NAMES := libdat2.so:libdat2.so.2 libdat.so:libdat2.so.2 libdaplcommon.so:libdaplcommon.so.1

@@ -22,6 +22,7 @@ $(BUILD)/probes.mk: $(BUILD)/flags mk/probe.mk \
 	@$(call probe,MEMBARRIER,linux/membarrier.h,MEMBARRIER_CMD_PRIVATE_EXPEDITED)
 	@$(call probe,SCHED_ATTR,linux/sched/types.h,sizeof(struct sched_attr))
 	@$(call probe,VALGRIND,valgrind/memcheck.h,RUNNING_ON_VALGRIND)
+	@$(call probe,SDT,sys/sdt.h,({ STAP_PROBE(nudapl$(comma) probe); 0; }))
 	@rm -f $@.out
 	@if cmp -s $@.part $@ && [ $@ -nt $(BUILD)/flags ] && [ $@ -nt mk/probe.mk ]; then rm $@.part; else mv $@.part $@; fi
 
@@ -31,5 +32,5 @@ ifneq ($(MAKECMDGOALS),clean)
 -include $(BUILD)/probes.mk
 endif
 
-PROBED := $(foreach name,IBV_IS_FORK_INITIALIZED MEMFD_CREATE GETRANDOM MEMBARRIER SCHED_ATTR VALGRIND, \
+PROBED := $(foreach name,IBV_IS_FORK_INITIALIZED MEMFD_CREATE GETRANDOM MEMBARRIER SCHED_ATTR VALGRIND SDT, \
 	-DHAVE_$(name)=$(HAVE_$(name)))

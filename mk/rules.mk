@@ -6,7 +6,7 @@ BIN := $(BUILD)/bin
 WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes $(if $(WERROR),-Werror)
 SANITIZER := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all -fno-omit-frame-pointer)
 OUR_CPPFLAGS := -I. -Iinclude -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 \
-	-DNUDAPL_VERSION='"$(VERSION)"' -DNUDAPL_SYSCONFDIR='"$(sysconfdir)"'
+	-DNUDAPL_SYSCONFDIR='"$(sysconfdir)"'
 # $(call first_known,FLAGS): the first that the compiler takes, if any.
 first_known = $(firstword $(foreach flag,$(1),$(shell $(CC) -Werror $(flag) -c -x c /dev/null \
 	-o /dev/null 2>/dev/null && echo $(flag))))

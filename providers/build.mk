@@ -30,4 +30,5 @@ endif
 all: left-out
 left-out:
 	$(if $(filter 1,$(HAVE_VALGRIND)),,@echo "Left out: support for programs under valgrind. It needs valgrind's headers.")
+	$(if $(filter 1,$(HAVE_SDT)),,@echo 'Left out: the probes for tracers. They need sys/sdt.h (systemtap-sdt-dev on Debian).')
 	$(if $(LEFT_OUT),@echo 'Left out: $(LEFT_OUT)')

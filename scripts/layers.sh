@@ -3,7 +3,7 @@
 set -euo pipefail
 
 # From the top. docs/architecture.md says what each is for.
-layers=(adapter connection transfer memory event object runtime)
+layers=(adapter status connection transfer memory event object runtime)
 
 cd "${1:?usage: $0 DIRECTORY}"
 status=0

@@ -4,8 +4,8 @@ set -euo pipefail
 
 declare -A needs=(
 	[build]="gcc libc6-dev make libcunit1-dev libjson-c-dev libibverbs-dev librdmacm-dev lowdown
-		valgrind libfabric-dev"
-	[test]="g++ binutils universal-ctags jq iproute2 procps util-linux pkgconf
+		valgrind libfabric-dev systemtap-sdt-dev"
+	[test]="g++ binutils universal-ctags jq iproute2 procps util-linux pkgconf cmake gdb
 		clang libclang-rt-dev nftables tshark mandoc man-db spin libfabric-bin openmpi-bin libopenmpi-dev"
 	[guest]="qemu-system-x86 busybox-static kmod cpio xz-utils iproute2 ibverbs-providers"
 	[iwarp]="gcc-12 binutils libelf1"

@@ -6,7 +6,7 @@ set -u
 build=${1:?usage: $0 BUILD_DIR DEBIAN_ROOT [SUITE]...}
 debian=${2:?usage: $0 BUILD_DIR DEBIAN_ROOT [SUITE]...}
 shift 2
-all=(unit model registry ucm abi compat shm shm-ring tcp tcp-crc tcp-wire auto ofi mpi root user valgrind fuzz tools debian debian-tcp install api examples kit manual stress asan tsan verbs)
+all=(unit model registry ucm abi compat shm shm-ring tcp tcp-crc tcp-wire auto ofi mpi root user valgrind fuzz tools status debian debian-tcp install api examples kit manual stress asan tsan verbs)
 
 # behaviour BUILD_DIR ADAPTER: datcheck, with exactly the skips that test/skips/ADAPTER lists.
 behaviour() {
@@ -24,6 +24,7 @@ suite_ucm() { "$build/test/ucmcheck"; }
 suite_abi() { test/abi/run.sh "$build" "$debian"; }
 suite_compat() { test/compat/run.sh "$build"; }
 suite_tools() { test/tools/run.sh "$build" && test/tools/report.sh "$build"; }
+suite_status() { test/status/run.sh "$build"; }
 suite_debian() { test/debian/run.sh "$build" "$debian" shm; }
 suite_debian-tcp() { test/debian/run.sh "$build" "$debian" tcp; }
 suite_verbs() { test/verbs/run.sh "$build" "$debian"; }
@@ -56,6 +57,7 @@ sanitized() {
 
 	make -s -j"$(nproc)" BUILD="$build" SANITIZE="$2" all tests &&
 		suite_unit && suite_registry && suite_examples && suite_shm && suite_tcp && suite_auto && suite_ofi && suite_root &&
+		TEST_FILTER=cases suite_status &&
 		STRESS_CYCLES=200 STRESS_SECONDS=2 suite_stress
 }
 

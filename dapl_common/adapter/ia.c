@@ -10,6 +10,7 @@
 #include "dapl_common/event/cno.h"
 #include "dapl_common/object/calls.h"
 #include "dapl_common/runtime/waiter.h"
+#include "dapl_common/status/status.h"
 
 /* Under process_mutex. In a forked child it keeps the parent's reachable, for leak checkers. */
 static struct list open_adapters = { &open_adapters, &open_adapters };
@@ -156,6 +157,7 @@ static void bring_down(struct ia *ia)
 {
 	struct runtime *runtime = &ia->runtime;
 
+	status_close(ia);
 	errands_stop(runtime);
 	tasks_run(runtime);
 	while (runtime->lane_count)
@@ -197,8 +199,10 @@ static DAT_RETURN bring_up(struct ia *ia, DAT_COUNT async_length)
 		status = evd_new(ia, async_length, DAT_EVD_ASYNC_FLAG, &evd);
 	if (!status && ia_traits(ia)->runs_errands)
 		status = errands_start(&ia->runtime);
-	if (!status)
+	if (!status) {
+		status_open(ia);
 		status = reactor_start(&ia->runtime);
+	}
 	if (status && evd)
 		evd_destroy(evd);
 	if (status)

@@ -23,6 +23,7 @@ static void skip_new_key(struct dapl_ia *ia, const struct dapl_region *region) {
 static void skip_key(struct dapl_ia *ia, struct dapl_region *region, enum dapl_key_end why) {}
 static void skip_srq(struct dapl_ia *ia, struct dapl_srq *srq) {}
 static void skip_level(struct dapl_srq *srq, uint32_t level) {}
+static void skip_outlook(const struct dapl_ep *ep, struct dapl_outlook *outlook) {}
 static DAT_RETURN allow_ep(struct dapl_ep *ep) { return DAT_SUCCESS; }
 static DAT_RETURN allow_lane(struct dapl_lane *lane) { return DAT_SUCCESS; }
 static DAT_RETURN allow_pz(struct dapl_ia *ia, struct dapl_pz *pz) { return DAT_SUCCESS; }
@@ -52,7 +53,7 @@ const struct transport_ops default_ops = {
 	.region_open = allow_region, .region_close = skip_region, .region_closed = skip_lane,
 	.key_fits = any_key, .key_open = skip_new_key, .key_close = skip_key, .key_busy = no_key_busy,
 	.srq_open = allow_srq, .srq_close = skip_srq, .srq_post = allow_post,
-	.srq_resize = allow_size, .srq_watch = skip_level,
+	.srq_resize = allow_size, .srq_watch = skip_level, .inspect = skip_outlook,
 };
 /* clang-format on */
 #pragma GCC diagnostic pop
@@ -90,7 +91,7 @@ static bool take_software(struct transport_ops *ops, const struct dapl_software_
 	TAKE(ia_close); TAKE(exiting); TAKE(ep_open); TAKE(disconnect); TAKE(recv_ready);
 	TAKE(reaches); TAKE(lane_open); TAKE(lane_close); TAKE(ep_moved); TAKE(poll);
 	TAKE(set_polled); TAKE(arm); TAKE(woken); TAKE(key_fits); TAKE(key_open); TAKE(key_close);
-	TAKE(key_busy); TAKE(ep_busy); TAKE(finds); TAKE(flags);
+	TAKE(key_busy); TAKE(ep_busy); TAKE(finds); TAKE(flags); TAKE(inspect);
 	/* clang-format on */
 	if (table->lane_open && !table->woken)
 		return log_lacking(info, "woken"), false;
@@ -150,7 +151,7 @@ static bool take_device(struct transport_ops *ops, const struct dapl_device_tran
 	REQUIRE(pz_open); REQUIRE(pz_close); REQUIRE(region_open); REQUIRE(region_close);
 	TAKE(disconnect); TAKE(exiting); TAKE(region_closed); TAKE(key_close); TAKE(srq_open);
 	TAKE(srq_close); TAKE(srq_post); TAKE(srq_resize); TAKE(srq_watch); TAKE(abandon);
-	TAKE(address_free); TAKE(ep_stop); TAKE(poll_one); TAKE(post_refused);
+	TAKE(address_free); TAKE(ep_stop); TAKE(poll_one); TAKE(post_refused); TAKE(inspect);
 	/* clang-format on */
 	return true;
 }

@@ -7,6 +7,7 @@
 
 #include "dapl_common/connection/journal.h"
 #include "dapl_common/object/calls.h"
+#include "dapl_common/runtime/probe.h"
 
 /* How long a disconnect waits for the peer to agree. */
 #define GOODBYE_TIME DAPL_MILLISECONDS(500)
@@ -104,6 +105,8 @@ bool connection_input(struct ep *ep, enum input input)
 	const struct step step = state_step(ep->phase, input);
 	if (!step.next || step.next == ep->phase)
 		return step.next;
+	if (state_as_dat(step.next, true) != state_as_dat(ep->phase, true))
+		PROBE(state, ep, state_name(ep->phase), state_name(step.next));
 	ep->phase = step.next;
 	ep->phase_since = dapl_now();
 	ep_review_fast_posts(ep);
@@ -200,9 +203,11 @@ static void finish(struct task *task)
 	if (taken)
 		dapl_recv_done(&ep->pub, taken, &flushed);
 	ep_flush(ep);
+	age_forget(ep);
 	connection_input(ep, INPUT_FINISHED);
 	/* An end overtakes no start that has been seen, or that closing brought to light. */
 	tasks_run_early(&ep->object.ia->runtime);
+	ep->object.ia->broken_count += ep->outcome == DAT_CONNECTION_EVENT_BROKEN;
 	journal_ended(ep);
 	post_event(ep, ep->outcome);
 	if (ep->pub.srq)

@@ -9,8 +9,6 @@
 
 /* An endpoint with default attributes and nothing else, as a PSP makes for a request. */
 DAT_RETURN ep_new_unconfigured(struct ia *ia, struct ep **out);
-/* Follows a change of its phase or its watermarks. */
-void ep_review_fast_posts(struct ep *ep);
 /* Has that transport open its side, unless it has. */
 DAT_RETURN ep_open_transport(struct ep *ep, struct transport *transport);
 /* Stops the peer from touching its memory. Returns 0 once it has, else as ep_stop does. */

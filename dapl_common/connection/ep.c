@@ -214,18 +214,6 @@ static struct setup setup_exchange(struct ep *ep, const struct setup *setup)
 	return old;
 }
 
-void ep_review_fast_posts(struct ep *ep)
-{
-	const DAT_IA_ATTR *limits = &ep->object.ia->info.attr;
-	const bool connected = ep->phase == PHASE_CONNECTED && !ep->pub.datagram;
-	const bool watermarked = (ep->soft_watermark & ep->hard_watermark) != NO_WATERMARK;
-
-	ep->fast_requests = connected ? ep->pub.requests.depth : 0;
-	ep->fast_receives = connected && !watermarked ? ep->pub.receives.depth : 0;
-	ep->fast_length =
-		(uint32_t)MIN(MIN(limits->max_message_size, limits->max_rdma_size), UINT32_MAX);
-}
-
 static void withdraw_windows(struct ep *ep)
 {
 	while (!list_empty(&ep->windows))
@@ -316,6 +304,7 @@ void ep_destroy(struct ep *ep)
 	lane_hold(ep->object.lane);
 	journal_freed(ep);
 	ep->phase = PHASE_ENDING;
+	ep->phase_since = dapl_now();
 	ep->freed = true;
 	ep_review_fast_posts(ep);
 	datagram_close(ep);
@@ -327,6 +316,7 @@ void ep_destroy(struct ep *ep)
 	task_cancel(runtime, &ep->ending);
 	choice_free(ep);
 	dapl_timer_stop(ep->pub.ia, &ep->timer);
+	age_forget(ep);
 	ep_close_transport(ep);
 
 	struct setup old = setup_exchange(ep, &nothing);
@@ -352,6 +342,7 @@ static DAT_RETURN ep_new(struct ia *ia, const DAT_EP_PARAM *param, struct ep **o
 	lane_hold(ep->object.lane);
 	assign(ep, ia->runtime.transports);
 	connection_init(ep);
+	age_init(ep);
 	ep->hands_over_receives = ia_traits(ia)->takes_receives;
 	ep->soft_watermark = NO_WATERMARK;
 	ep->hard_watermark = NO_WATERMARK;

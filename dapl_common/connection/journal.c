@@ -4,6 +4,8 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "dapl_common/runtime/probe.h"
+
 /* The end of every line. */
 struct parties {
 	char text[192];
@@ -125,16 +127,17 @@ static const char *outcome_text(const struct ep *ep)
 void journal_ended(const struct ep *ep)
 {
 	const char *name = ep->pub.ia->name;
+	const char *cause = ep_cause(ep);
 
+	PROBE(end, ep, ep->outcome, cause);
 	if (ep->outcome == DAT_CONNECTION_EVENT_BROKEN && ep->pub.datagram)
 		log_limited(LOG_LEVEL_WARN, "%s: a datagram endpoint broke: %s; endpoint %p", name,
-			    ep_cause(ep), (const void *)ep);
+			    cause, (const void *)ep);
 	else if (ep->outcome == DAT_CONNECTION_EVENT_BROKEN)
-		log_limited(LOG_LEVEL_WARN, "%s: a connection broke: %s; %s", name, ep_cause(ep),
+		log_limited(LOG_LEVEL_WARN, "%s: a connection broke: %s; %s", name, cause,
 			    parties_of(ep).text);
 	else if (!ep->pub.datagram && log_wants(LOG_LEVEL_INFO))
-		log_info("%s: %s: %s; %s", name, outcome_text(ep), ep_cause(ep),
-			 parties_of(ep).text);
+		log_info("%s: %s: %s; %s", name, outcome_text(ep), cause, parties_of(ep).text);
 }
 
 void journal_freed(struct ep *ep)

@@ -32,6 +32,8 @@ struct ia {
 	struct task failure;
 	bool told_of_exit; /* under process_mutex */
 	uint64_t counters[DCNT_IA_ALL_COUNTERS];
+	uint64_t broken_count;	       /* of connections */
+	struct status_channel *status; /* NULL if datstat cannot ask; fixed once it is open */
 
 	/* memory/keys.h has the rules for these. */
 	pthread_mutex_t keys_mutex;

@@ -9,12 +9,22 @@
 
 #define SECOND UINT64_C(1000000000)
 
-uint64_t dapl_now(void)
+static inline uint64_t read_clock(clockid_t clock)
 {
 	struct timespec now;
 
-	clock_gettime(CLOCK_MONOTONIC, &now);
+	clock_gettime(clock, &now);
 	return (uint64_t)now.tv_sec * SECOND + (uint64_t)now.tv_nsec;
+}
+
+uint64_t dapl_now(void)
+{
+	return read_clock(CLOCK_MONOTONIC);
+}
+
+uint64_t coarse_now(void)
+{
+	return read_clock(CLOCK_MONOTONIC_COARSE);
 }
 
 struct timespec timespec_of(uint64_t nanoseconds)

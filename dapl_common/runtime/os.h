@@ -7,6 +7,8 @@
 #include <dapl/provider.h>
 
 struct timespec timespec_of(uint64_t nanoseconds);
+/* dapl_now() as it was up to a few milliseconds ago, for a fraction of its cost. */
+uint64_t coarse_now(void);
 void nap(uint64_t nanoseconds);
 
 void futex_wait(const void *futex, uint32_t value);

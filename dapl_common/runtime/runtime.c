@@ -78,17 +78,20 @@ void runtime_give_back(struct lane *lane)
 
 static void give_all_back(struct runtime *runtime)
 {
-	tasks_run(runtime);
 	while (!list_empty(&runtime->held))
 		runtime_give_back(container_of(runtime->held.next, struct lane, held_node));
 }
 
+void runtime_give_lanes_back(struct runtime *runtime)
+{
+	if (!runtime->one_lock)
+		give_all_back(runtime);
+}
+
 void runtime_settle(struct runtime *runtime)
 {
-	if (runtime->one_lock)
-		tasks_run(runtime);
-	else
-		give_all_back(runtime);
+	tasks_run(runtime);
+	runtime_give_lanes_back(runtime);
 }
 
 void runtime_unlock_only(struct runtime *runtime)
@@ -100,6 +103,7 @@ void runtime_unlock_only(struct runtime *runtime)
 
 void runtime_unlock(struct runtime *runtime)
 {
+	tasks_run(runtime);
 	give_all_back(runtime);
 	if (runtime->guards_fds)
 		dapl_fd_guard_end();

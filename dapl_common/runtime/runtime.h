@@ -96,6 +96,8 @@ static inline bool runtime_controls(const struct runtime *runtime)
 void lane_hold(struct lane *lane);
 /* Runs the tasks and gives back all lanes, between two jobs that have nothing in common. */
 void runtime_settle(struct runtime *runtime);
+/* The second half of that. */
+void runtime_give_lanes_back(struct runtime *runtime);
 void runtime_give_back(struct lane *lane);
 
 /* Tasks run in order, the early ones first. Queuing needs no lock, and twice is as once. */

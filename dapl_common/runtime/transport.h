@@ -38,6 +38,7 @@ struct transport_ops {
 	dapl_accept_op *accept;
 	dapl_reject_op *reject;
 	dapl_disconnect_op *disconnect;
+	dapl_inspect_op *inspect;
 	bool (*reaches)(struct dapl_ia *ia, const union dapl_address *to);
 	bool (*finds)(struct dapl_ia *ia, const union dapl_address *to, DAT_CONN_QUAL qual);
 	bool (*ep_busy)(struct dapl_ep *ep, pid_t *peer);

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "dapl_common/runtime/os.h"
+#include "dapl_common/runtime/probe.h"
 #include "dapl_common/runtime/runtime.h"
 
 #define POLLS_PER_CLOCK_READ 16
@@ -240,9 +241,11 @@ static void doze(struct waiter *waiter, uint64_t deadline, int cancel_state)
 
 	waiter->asleep = true;
 	lock_release(DAT_SUCCESS);
+	PROBE(sleep, waiter->object);
 	pthread_cleanup_push(cancelled, waiter);
 	sleep_cancellably(waiter, fd_count, deadline == DAPL_NEVER ? NULL : &time, cancel_state);
 	pthread_cleanup_pop(0);
+	PROBE(wake, waiter->object);
 	if (shared && waiter->fds[1].revents)
 		read_shared_descriptor(waiter);
 	lane_acquire(&waiter->lane);
@@ -298,6 +301,7 @@ void waiter_block(struct waiter *waiter, DAT_TIMEOUT timeout)
 	const uint64_t spin_limit = waiter->may_spin ? waiter->lane->runtime->spin_limit : 0;
 
 	waiter->runtime = waiter->lane->runtime;
+	waiter->since = start;
 	waiter->thread = this_thread;
 	waiter->outer = innermost;
 	innermost = waiter;

@@ -21,6 +21,7 @@ struct waiter {
 	DAT_RETURN status; /* of a wait that was aborted */
 
 	struct runtime *runtime;
+	uint64_t since;
 	const struct thread *thread;
 	struct waiter *outer; /* the wait that this thread's signal handler has interrupted */
 	bool joined;	      /* its lane's progress, as the leader or a follower */

@@ -3,6 +3,8 @@
 
 #include <dapl/kit/log.h>
 
+#include "dapl_common/runtime/os.h"
+
 static const struct {
 	int operation;	    /* DAT_DTOS or DAT_IB_DTOS */
 	int extension_type; /* DAT_IB_EXT_TYPE, for the latter */
@@ -169,6 +171,14 @@ static COLD void refuse_unheld(struct ep *ep)
 	ep->tell(ep, NEWS_FAILURE);
 }
 
+static NOINLINE struct dapl_work *starve(struct ep *ep)
+{
+	if (!ep->starved)
+		ep->starved_since = coarse_now();
+	ep->starved = true;
+	return NULL;
+}
+
 struct dapl_work *dapl_recv_next(struct dapl_ep *pub)
 {
 	struct ep *ep = ep_of(pub);
@@ -181,8 +191,7 @@ struct dapl_work *dapl_recv_next(struct dapl_ep *pub)
 		return dapl_queue_at(&pub->receives, pub->receives.head);
 	if (pub->srq)
 		return srq_take(srq_of(pub->srq), ep);
-	ep->starved = true;
-	return NULL;
+	return starve(ep);
 }
 
 /* The rarer things that a receive can get. Returns the counter for it. */

@@ -2,6 +2,7 @@
 #ifndef DAPL_COMMON_COMPLETE_H
 #define DAPL_COMMON_COMPLETE_H
 
+#include "dapl_common/runtime/probe.h"
 #include "dapl_common/transfer/ep.h"
 
 static ALWAYS_INLINE void describe(DAT_EVENT *event, struct ep *ep, const struct dapl_work *work,
@@ -16,6 +17,8 @@ static ALWAYS_INLINE void describe(DAT_EVENT *event, struct ep *ep, const struct
 	data->transfered_length = status ? 0 : length;
 	data->operation = (DAT_DTOS)operation;
 	data->rmr_context = 0;
+	PROBE(complete, ep, data->user_cookie.as_64, (int)work->op, data->transfered_length,
+	      status);
 }
 
 /* A send or a write whose completion is an ordinary event. */

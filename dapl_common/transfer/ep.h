@@ -18,6 +18,12 @@ enum ep_news {
 	NEWS_LATE_POST,	 /* the consumer has not waited for the end of an abrupt disconnect */
 };
 
+/* age.c's. All requests before number `tail` had been posted by `time`. */
+struct post_mark {
+	uint32_t tail;
+	uint64_t time;
+};
+
 struct ep {
 	struct object object;
 	struct dapl_ep pub;
@@ -28,6 +34,7 @@ struct ep {
 	bool hands_over_receives; /* to a device */
 	uint8_t request_flags, recv_flags; /* the completion flags that posts may use */
 	bool solicited_wait;
+	bool posts_timed; /* or they need not be */
 	/* The depths of its queues while posts need no look at its state, and otherwise 0. */
 	uint32_t fast_requests, fast_receives;
 	uint32_t other_request_flags; /* all but `request_flags` */
@@ -38,6 +45,9 @@ struct ep {
 	struct list starved_node;
 	struct list windows; /* bound for this connection only */
 	void (*tell)(struct ep *ep, enum ep_news news);
+	uint64_t starved_since;
+	struct post_mark older_mark, latest_mark;
+	struct dapl_timer age_timer;
 
 	/* The rest is connection/'s. */
 	DAT_EP_ATTR attr;
@@ -118,6 +128,19 @@ static inline size_t work_size(uint32_t max_segments)
 {
 	return sizeof(struct dapl_work) + max_segments * sizeof(struct dapl_segment);
 }
+
+/* Follows a change of its phase, its watermarks or `posts_timed`. */
+void ep_review_fast_posts(struct ep *ep);
+
+/* age.c */
+
+/* For a new endpoint, and for one whose connection is over. The second needs the adapter's lock. */
+void age_init(struct ep *ep);
+void age_forget(struct ep *ep);
+/* Follows a request that was posted while `posts_timed` was false. */
+void age_start_timing(struct ep *ep);
+/* How long that outstanding request has waited at least. */
+uint64_t age_of_request(const struct ep *ep, uint32_t number, uint64_t now);
 
 /* cause.c */
 

@@ -2,11 +2,12 @@
 
 /* clang-format off */
 #define NAMES(state, unconfigured, error) \
-	{ DAT_EP_STATE_##state, DAT_EP_STATE_##unconfigured, DAT_INVALID_STATE_EP_##error }
+	{ DAT_EP_STATE_##state, DAT_EP_STATE_##unconfigured, DAT_INVALID_STATE_EP_##error, #state }
 
 static const struct {
 	DAT_EP_STATE state, unconfigured;
 	DAT_RETURN_SUBTYPE error;
+	const char *text;
 } names[PHASE_COUNT] = {
 	[PHASE_IDLE] = NAMES(UNCONNECTED, UNCONFIGURED_UNCONNECTED, UNCONNECTED),
 	[PHASE_RESERVED] = NAMES(RESERVED, UNCONFIGURED_RESERVED, RESERVED),
@@ -26,6 +27,11 @@ static const struct {
 DAT_EP_STATE state_as_dat(enum phase phase, bool configured)
 {
 	return configured ? names[phase].state : names[phase].unconfigured;
+}
+
+const char *state_name(enum phase phase)
+{
+	return names[phase].text;
 }
 
 DAT_RETURN state_error(enum phase phase)

@@ -22,6 +22,8 @@ enum phase {
 };
 
 DAT_EP_STATE state_as_dat(enum phase phase, bool configured);
+/* That of a configured endpoint, without "DAT_EP_STATE_". */
+const char *state_name(enum phase phase);
 
 /* DAT_INVALID_STATE, with the subtype that names the phase. */
 DAT_RETURN state_error(enum phase phase);

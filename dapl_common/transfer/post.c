@@ -354,6 +354,7 @@ static ALWAYS_INLINE DAT_RETURN recv_locked(struct ep *ep, DAT_COUNT count,
 		status = ep_ops(ep)->post_recv(&ep->pub, work);
 	if (unlikely(status))
 		return status;
+	probe_post(ep, work);
 	queue->tail++;
 	ep_count(ep, DCNT_EP_POST_RECV, work->length);
 	if (unlikely(ep->phase == PHASE_ENDED))

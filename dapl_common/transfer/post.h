@@ -2,10 +2,14 @@
 #ifndef DAPL_COMMON_POST_H
 #define DAPL_COMMON_POST_H
 
+#include "dapl_common/runtime/probe.h"
 #include "dapl_common/transfer/ep.h"
 
 /* Those that every adapter takes. */
 #define POST_FLAGS (0x3fU | NUDAPL_COMPLETION_MORE_FLAG)
+
+/* `owner` is an endpoint or an SRQ. */
+#define probe_post(owner, work) PROBE(post, owner, (work)->cookie, (int)(work)->op, (work)->length)
 
 DAT_RETURN request_check_flags(const struct ep *ep, DAT_COMPLETION_FLAGS flags);
 DAT_RETURN request_make_way(struct ep *ep);
@@ -98,6 +102,7 @@ static ALWAYS_INLINE DAT_RETURN request_begin(struct ep *ep, enum dapl_op op, DA
 
 static ALWAYS_INLINE DAT_RETURN request_submit(struct ep *ep, struct dapl_work *work)
 {
+	probe_post(ep, work);
 	ep->pub.requests.tail++;
 	if (unlikely(ep->phase != PHASE_CONNECTED)) {
 		if (ep->phase == PHASE_ENDED)
@@ -108,6 +113,8 @@ static ALWAYS_INLINE DAT_RETURN request_submit(struct ep *ep, struct dapl_work *
 	DAT_RETURN status = ep_ops(ep)->post(&ep->pub, work);
 	if (unlikely(status) && (status = ep_ops(ep)->post_refused(&ep->pub, status)))
 		ep->pub.requests.tail--;
+	else if (unlikely(!ep->posts_timed))
+		age_start_timing(ep);
 	return status;
 }
 

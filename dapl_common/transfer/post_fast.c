@@ -4,8 +4,22 @@
  * out. Arguments go into the queue's next entry as early as they can, which keeps the rest in
  * registers.
  */
+#include <sys/param.h>
+
 #include "dapl_common/object/calls.h"
 #include "dapl_common/transfer/post.h"
+
+void ep_review_fast_posts(struct ep *ep)
+{
+	const DAT_IA_ATTR *limits = &ep->object.ia->info.attr;
+	const bool connected = ep->phase == PHASE_CONNECTED && !ep->pub.datagram;
+	const bool watermarked = (ep->soft_watermark & ep->hard_watermark) != NO_WATERMARK;
+
+	ep->fast_requests = connected && ep->posts_timed ? ep->pub.requests.depth : 0;
+	ep->fast_receives = connected && !watermarked ? ep->pub.receives.depth : 0;
+	ep->fast_length =
+		(uint32_t)MIN(MIN(limits->max_message_size, limits->max_rdma_size), UINT32_MAX);
+}
 
 static ALWAYS_INLINE struct dapl_work *begin(const struct dapl_queue *queue, enum dapl_op op,
 					     DAT_DTO_COOKIE cookie, DAT_COMPLETION_FLAGS flags)
@@ -36,6 +50,7 @@ static ALWAYS_INLINE bool describe(const struct ep *ep, struct dapl_work *work, 
 static ALWAYS_INLINE void append(struct ep *ep, struct dapl_queue *queue,
 				 const struct dapl_work *work, DAT_EP_COUNTERS counter)
 {
+	probe_post(ep, work);
 	ep_count(ep, counter, work->length);
 	queue->tail++;
 }

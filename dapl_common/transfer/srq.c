@@ -4,6 +4,7 @@
 #include <dapl/kit/heap.h>
 
 #include "dapl_common/object/calls.h"
+#include "dapl_common/runtime/os.h"
 #include "dapl_common/transfer/post.h"
 
 static struct dapl_work *work_of(struct list *entry)
@@ -71,8 +72,10 @@ struct dapl_work *srq_take(struct srq *srq, struct ep *ep)
 {
 	if (!ep->taken && srq->posted_count)
 		assign(srq, ep, work_of(srq->posted.next));
-	if (!ep->taken && !list_linked(&ep->starved_node))
+	if (!ep->taken && !list_linked(&ep->starved_node)) {
 		list_append(&srq->starved, &ep->starved_node);
+		ep->starved_since = coarse_now();
+	}
 	return ep->taken;
 }
 
@@ -140,6 +143,7 @@ static DAT_RETURN post_locked(struct ia *ia, struct srq *srq, DAT_COUNT count,
 		status = DEVICE_OPS(ia)->srq_post(&srq->pub, work);
 	if (status)
 		return status;
+	probe_post(srq, work);
 	list_append(&srq->posted, list_pop(&srq->spare));
 	if (unlikely(++srq->posted_count == srq->low_watermark))
 		watch_level(ia, srq);

@@ -104,6 +104,8 @@ struct dapl_device_transport {
 	void (*abandon)(struct dapl_ep *ep, struct dapl_resolution *resolution);
 	/* Frees an address handle, if it is the endpoint's. Any left go with ep_close. */
 	bool (*address_free)(struct dapl_ep *ep, const DAT_IB_ADDR_HANDLE *address);
+
+	dapl_inspect_op *inspect; /* for datstat */
 };
 
 #define DAPL_DEVICE_PROVIDER(table)                                                                \

@@ -330,6 +330,19 @@ typedef void dapl_disconnect_op(struct dapl_ep *ep);
 /* Data path: starts the newest request of a connected endpoint. An error takes the post back. */
 typedef DAT_RETURN dapl_post_op(struct dapl_ep *ep, struct dapl_work *work);
 
+/* What datstat shows of a connection. It comes zeroed. No text may reveal a key or any data. */
+struct dapl_outlook {
+	const char *path; /* one word for how data moves */
+	char detail[200]; /* why, or whatever else an operator wants to know */
+	/* Of the oldest requests, how many are done although no poll has reported them yet. */
+	uint32_t finished;
+	char wait[200]; /* what the next one waits for, such as "for the peer to post a receive" */
+	uint32_t arrived; /* messages that are known to wait for a receive here */
+};
+
+/* Describes an established connection, and changes nothing. */
+typedef void dapl_inspect_op(const struct dapl_ep *ep, struct dapl_outlook *outlook);
+
 /* Defines the two functions by which the registry loads a provider library. */
 #define DAPL_ENTRY_POINTS(add, remove)                                                             \
 	void dat_provider_init(const DAT_PROVIDER_INFO *info, const char *params);                 \

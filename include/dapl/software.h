@@ -107,6 +107,10 @@ struct dapl_software_transport {
 	 */
 	bool (*finds)(struct dapl_ia *ia, const union dapl_address *to, DAT_CONN_QUAL qual);
 	uint64_t flags; /* enum dapl_transport_flag */
+
+	/* ---- For datstat. */
+
+	dapl_inspect_op *inspect;
 };
 
 /*

@@ -50,6 +50,7 @@ static inline DAT_RETURN dat_1_2_cr_reject(DAT_CR_HANDLE cr)
 	DAT_1_2_13TH(__VA_ARGS__, dat_lmr_create, dat_1_2_lmr_create, 0)(__VA_ARGS__)
 #define dat_rmr_bind(...)                                                                          \
 	DAT_1_2_10TH(__VA_ARGS__, dat_rmr_bind, dat_rmr_bind, dat_1_2_rmr_bind, 0)(__VA_ARGS__)
+#undef dat_cr_reject
 #define dat_cr_reject(...)                                                                         \
 	DAT_1_2_4TH(__VA_ARGS__, dat_cr_reject, dat_cr_reject, dat_1_2_cr_reject, 0)(__VA_ARGS__)
 

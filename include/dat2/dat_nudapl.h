@@ -2,6 +2,33 @@
 #ifndef DAT_NUDAPL_H
 #define DAT_NUDAPL_H
 
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/**
+ * DOC: nudapl_release - which release of NuDAPL a program is built with, and runs on
+ *
+ * The macros describe the headers. Other implementations of DAT lack them, and so do releases
+ * before 0.2.0. Numbers can be compared, in the preprocessor too.
+ */
+
+#define NUDAPL_VERSION "0.2.0"
+#define NUDAPL_VERSION_MAJOR 0
+#define NUDAPL_VERSION_MINOR 2
+#define NUDAPL_VERSION_PATCH 0
+#define NUDAPL_MAKE_VERSION(major, minor, patch) ((major)*1000000L + (minor)*1000L + (patch))
+#define NUDAPL_VERSION_NUMBER                                                                      \
+	NUDAPL_MAKE_VERSION(NUDAPL_VERSION_MAJOR, NUDAPL_VERSION_MINOR, NUDAPL_VERSION_PATCH)
+
+/**
+ * nudapl_version - ask which release the loaded libdat2 is
+ *
+ * Returns its NUDAPL_VERSION_NUMBER, and sets *@text to its NUDAPL_VERSION unless @text is null. A
+ * program that calls this does not start with another libdat2; one that has to can use dlsym.
+ */
+long nudapl_version(const char **text);
+
 /**
  * DOC: dat_nudapl - NuDAPL's named attributes, and adapters that need no dat.conf
  *
@@ -67,10 +94,6 @@
  * ep_transport_specific and in ep_provider_specific. The text lasts until the adapter is closed.
  */
 #define NUDAPL_ATTR_TRANSPORT "NUDAPL_TRANSPORT"
-
-#ifdef __cplusplus
-extern "C" {
-#endif
 
 /*
  * A provider library may export dat_provider_discover to offer adapters that need no dat.conf

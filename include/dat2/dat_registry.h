@@ -72,6 +72,11 @@ DAT_RETURN dats_get_ia_handle(DAT_IA_HANDLE handle, DAT_IA_HANDLE *other);
 
 #ifdef __cplusplus
 }
+
+/* See dat_cxx.hpp. */
+#define dat_registry_providers_related(first, second, relationship)                                \
+	dat_registry_providers_related(::nudapl_cxx::name(first), ::nudapl_cxx::name(second),      \
+				       relationship)
 #endif
 
 #endif

@@ -794,6 +794,8 @@ DAT_RETURN dat_srq_free(DAT_SRQ_HANDLE srq);
 
 #ifdef __cplusplus
 }
+
+#include <dat2/dat_cxx.hpp>
 #endif
 
 #endif

@@ -323,6 +323,10 @@ void parting_begin(struct qp *qp, void (*goodbye)(struct dapl_ep *ep));
 void parting_hurry(struct qp *qp);
 uint64_t parting_pause(struct qp *qp);
 
+/* inspect.c */
+
+void openib_inspect(const struct dapl_ep *ep, struct dapl_outlook *outlook);
+
 /* fence.c */
 
 /* Whether the device has a read or an atomic outstanding. */
@@ -383,6 +387,6 @@ void openib_srq_watch(struct dapl_srq *srq, uint32_t level);
 	.region_close = openib_region_close, .key_close = openib_key_close,                        \
 	.srq_open = openib_srq_open, .srq_close = openib_srq_close, .srq_post = openib_srq_post,   \
 	.srq_resize = openib_srq_resize, .srq_watch = openib_srq_watch,                            \
-	.region_closed = openib_drain_lane
+	.region_closed = openib_drain_lane, .inspect = openib_inspect
 
 #endif

@@ -117,6 +117,7 @@ static bool cross_copy(struct link *link, bool to_peer, const struct iovec *loca
 			return false;
 		log_info("%s: all data for process %d takes the ring from now on: %m",
 			 link->ep->ia->name, (int)pid);
+		peer->obstacle = errno;
 		peer->reachable = false;
 	}
 	if (load_relaxed(&link->mine->can_reach))

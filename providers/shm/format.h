@@ -286,6 +286,7 @@ struct shm_job {
 struct shm_side {
 	APART _Atomic uint32_t acked;  /* records of the peer that it has dealt with */
 	APART _Atomic uint32_t taking; /* it may have begun a revocable record beyond those */
+	_Atomic uint32_t starved_at;   /* the stamp of the last record that found no receive */
 	APART _Atomic uint32_t state;
 	_Atomic uint32_t refusal;   /* of the next record, as the peer's completion status */
 	_Atomic uint32_t hot;	    /* it polls this link, and needs no bell */

@@ -45,7 +45,7 @@ static void process_ended(struct dapl_watch *watch, uint32_t events)
 	peer_check_life(container_of(watch, struct peer, process));
 }
 
-static bool probe(const struct peer *peer)
+static bool probe(struct peer *peer)
 {
 	uint64_t proof = 0;
 	const struct iovec local = { &proof, sizeof(proof) };
@@ -55,6 +55,7 @@ static bool probe(const struct peer *peer)
 		errno = ESRCH;
 	else if (process_vm_readv(peer->pid, &local, 1, &remote, 1, 0) == sizeof(proof))
 		return proof == peer->home->proof;
+	peer->obstacle = errno;
 	log_info("%s: all data for process %d takes the ring, because its memory is out of reach: "
 		 "%m%s",
 		 peer->shm->ia->name, (int)peer->pid, errno == EPERM ? tracing_advice() : "");

@@ -150,6 +150,7 @@ const struct dapl_software_transport dapl_shm_transport = {
 	.reaches = shm_reaches,
 	.finds = shm_finds,
 	.flags = DAPL_TRANSPORT_OPTIONAL,
+	.inspect = shm_inspect,
 };
 
 DAPL_SOFTWARE_PROVIDER(&dapl_shm_transport)

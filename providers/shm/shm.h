@@ -22,6 +22,7 @@ struct peer {
 	uid_t user;		/* likewise */
 	_Atomic pid_t pid;	/* 0 if it has none here, or is dead */
 	_Atomic bool reachable; /* by process_vm_writev */
+	_Atomic int obstacle;	/* the errno that has kept it from being that, or 0 */
 	bool dead;
 	struct dapl_watch life, process;
 	uint64_t identity;
@@ -460,6 +461,10 @@ void link_receive_hot(struct link *link, bool revocable);
 enum outcome large_serve(struct link *link, const struct shm_header *header, struct shm_slot *slot,
 			 struct span local);
 void large_help(struct link *link);
+
+/* inspect.c */
+
+void shm_inspect(const struct dapl_ep *ep, struct dapl_outlook *outlook);
 
 /* tracing.c: Yama, which lets only a process's ancestors into its memory. */
 

@@ -225,6 +225,8 @@ enum outcome link_receive(struct link *link, unsigned int limit)
 	}
 	if (outcome == OUTCOME_DONE || outcome == OUTCOME_STUCK)
 		link->stalled = outcome == OUTCOME_STUCK;
+	if (unlikely(outcome == OUTCOME_STUCK))
+		store_relaxed(&link->mine->starved_at, link->received + 1);
 	link_acknowledge(link);
 	/* Pairs with revoke_oldest(), which reads `acked` and the state next. */
 	if (taking)

@@ -117,6 +117,7 @@ const struct dapl_software_transport dapl_tcp_transport = {
 	.arm = tcp_arm,
 	.exiting = tcp_exiting,
 	.flags = DAPL_TRANSPORT_POLLS_SLOWLY,
+	.inspect = tcp_inspect,
 };
 
 DAPL_SOFTWARE_PROVIDER(&dapl_tcp_transport)

@@ -226,6 +226,10 @@ bool link_terminated(struct link *link);
 enum fault access_fault(const struct link *link, enum opcode opcode, uint32_t key, uint64_t address,
 			uint32_t length);
 
+/* inspect.c */
+
+void tcp_inspect(const struct dapl_ep *ep, struct dapl_outlook *outlook);
+
 /* orphan.c: sockets that outlive their link, so that closing them loses nothing that was sent. */
 
 void orphan_adopt(struct tcp *tcp, int fd, struct outlet outlet);

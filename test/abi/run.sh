@@ -81,14 +81,14 @@ check_exports() {
 	exports "$our_library" >"$work/exports"
 	missing=$(exports "$their_library" | comm -23 - "$work/exports")
 	[[ -z $missing ]] || fail "Debian's libdat2 exports, and ours does not: $missing"
-	tags "$ours" | awk '$1 == "prototype" { print $2 "@@DAT_2.0" }' | sort |
+	tags "$ours" | awk '$1 == "prototype" { print $2 ($2 ~ /^nudapl_/ ? "@@NUDAPL_0.2" : "@@DAT_2.0") }' | sort |
 		diff - "$work/exports" >&2 || fail "our headers (<) and our exports (>) differ"
 	[[ $(objdump -p "$our_library") =~ SONAME\ +libdat2\.so\.2$'\n' ]] || fail "wrong SONAME"
 	echo "abi: $(wc -l <"$work/exports") exports, Debian's $(exports "$their_library" | wc -l) among them"
 }
 
 check_languages() {
-	local header standard flags=(-Wall -Wextra -pedantic -Werror -fsyntax-only -I"$ours")
+	local header standard compiler flags=(-Wall -Wextra -pedantic -Werror -fsyntax-only -I"$ours")
 
 	mkdir "$work/alone"
 	for header in "$ours"/dat2/*.h; do
@@ -103,8 +103,12 @@ check_languages() {
 	for standard in c++11 c++20; do
 		"${cxx[@]}" -std=$standard "${flags[@]}" -x c++ "$work"/alone/*.c "$here/macros.c" ||
 			fail "the headers are not strict $standard"
+		for compiler in g++ clang++; do
+			$compiler -std=$standard "${flags[@]}" "$here/../install/literals.cpp" ||
+				fail "$compiler wants a cast in $standard"
+		done
 	done
-	echo "abi: each header compiles alone as C99, C11, C++11 and C++20"
+	echo "abi: each header compiles alone as C99, C11, C++11 and C++20, and C++ needs no cast"
 }
 
 check_files

@@ -36,7 +36,7 @@ exports() {
 builds_recorder() {
 	declared dat2 | awk '
 		BEGIN { print "#include \"test/api/record.h\"" }
-		$1 != "dat_extension_op" {
+		$1 ~ /^dat/ && $1 != "dat_extension_op" {
 			parameters = arguments = substr($0, length($1) + 2)
 			gsub(/\[[^]]*\]|\)$/, "", arguments)
 			gsub(/[^,]*[ *]/, "", arguments)
@@ -51,7 +51,7 @@ succeed() {
 	run datcheck 0 env LD_PRELOAD="$scratch/librecord.so" API_RECORD="$PWD/record" \
 		"$build/bin/datcheck" shm --filter "$1"
 	tr -s '\0' '\n' <record >succeeded
-	declared dat2 | all_in succeeded "never succeeded"
+	declared dat2 | grep ^dat | all_in succeeded "never succeeded"
 }
 
 # The cases of this group call the function, but only to see it fail.

@@ -10,8 +10,8 @@ as_user=()
 chmod 755 "$scratch"
 umask 022
 # The sources, where any user can read them.
-cp "$(dirname "${BASH_SOURCE[0]}")"/*.c "$scratch"
-chmod 644 "$scratch"/*.c
+cp "$(dirname "${BASH_SOURCE[0]}")"/*.{c,cpp,txt} "$scratch"
+chmod 644 "$scratch"/*.{c,cpp,txt}
 
 # with LIBDIR NAME COMMAND...: runs it as the user, who has set the paths that LIBDIR needs.
 with() {
@@ -51,8 +51,23 @@ consumer_runs() {
 	read -ra flags <pkg-config.out
 	with "$1" compiler "$2" -x "$3" -Wall -Wextra -Werror "$scratch/consumer.c" "${flags[@]}" -o consumer
 	with "$1" consumer env LD_DEBUG=libs ./consumer shm
-	expect consumer '^shm takes 256 bytes'
+	with "$1" version pkg-config --modversion dat2
+	expect consumer '^shm takes 256 bytes' "^built with $(<version.out), runs on $(<version.out)\$"
 	loaded consumer "$1" libdat2.so.2
+}
+
+# cmake_builds LIBDIR: the C consumer and the C++ one, which then run with no path set.
+cmake_builds() {
+	local prefix=()
+
+	[[ $1 == /usr/lib/* ]] || prefix=(-DCMAKE_PREFIX_PATH="$1/cmake")
+	with "$1" version pkg-config --modversion dat2
+	with "$1" cmake cmake -S "$scratch" -B . -DVERSION="$(<version.out)" "${prefix[@]}"
+	with "$1" compiler cmake --build .
+	run consumer 0 "${as_user[@]}" env LD_DEBUG=libs ./consumer shm
+	loaded consumer "$1" libdat2.so.2
+	run literals 0 "${as_user[@]}" ./literals
+	expect literals '^no cast was needed'
 }
 
 # old_source_runs LIBDIR: the consumer, with the header and the library name of DAT 1.2.
@@ -87,6 +102,7 @@ check_uses() {
 	check "$1-datperf" datperf_runs "$2" "$3"
 	check "$1-c" consumer_runs "$3" gcc c
 	check "$1-c++" consumer_runs "$3" g++ c++
+	check "$1-cmake" cmake_builds "$3"
 	check "$1-dat-1.2" old_source_runs "$3"
 	check "$1-dlopen" dlopen_works "$3"
 }

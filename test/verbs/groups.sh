@@ -35,19 +35,19 @@ datcheck=$build/bin/datcheck
 adapters=("ofa-v2-$netdev")
 ! has_direct_providers || adapters+=("ofa-v2-$device-$port"{s,u})
 # A dead peer is then noticed within 5 s, not 15.
-# shellcheck disable=SC2034 # for the groups
 hurried=(env NUDAPL_KEEPALIVE_MS=300 DAPL_ACK_TIMER=17)
 # Debian's providers have data races, which are not ours to report.
 declare -A tsan_options=([ours]=${TSAN_OPTIONS-} [debian]=report_bugs=0)
 debian_tools=("$top/test/debian/run.sh" -h "$address")
 
-# behaves ADAPTER SKIPS [TOOLS_OPTION...]: datcheck and Debian's tools. SKIPS holds on Soft-RoCE.
+# behaves ADAPTER SKIPS [TOOLS_OPTION...]: datcheck, datstat and Debian's tools. SKIPS holds on Soft-RoCE.
 behaves() {
 	if [[ $(<"/sys/class/infiniband/$device/node_desc") == rxe ]]; then
 		suite "datcheck-$1" "$top/test/behaviour.sh" "$datcheck" "$1" "$top/test/skips/$2"
 	else
 		suite "datcheck-$1" "$datcheck" "$1"
 	fi
+	suite "status-$1" "${hurried[@]}" "$build/test/statcheck" "$1"
 	suite "tools-$1" "${debian_tools[@]}" "${@:3}" "$build" "$debian" "$1"
 }
 

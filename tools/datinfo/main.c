@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 #include <dapl/kit/settings.h>
+#include <dat2/dat_nudapl.h>
 
 #include "tools/datinfo/datinfo.h"
 

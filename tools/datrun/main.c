@@ -8,6 +8,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <dat2/dat_nudapl.h>
+
 #include "tools/datrun/datrun.h"
 
 static const char usage[] =

@@ -1,0 +1,179 @@
+/* What datstat says of an adapter's objects and stalls, on any adapter. */
+#define GROUP "status"
+#include <inttypes.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "test/status/command.h"
+
+#define LARGE (8 * 1024 * 1024)
+
+CASE(objects_and_traffic_are_shown)
+{
+	connect_pair();
+	exchange(client, server, 0);
+	exchange(client, server, 1);
+	write_lands(client, server, 2, remote_slot(server, 2, SMALL));
+	post_recvs(server, 5);
+	OK(post_software(new_evd(server, 7, DAT_EVD_SOFTWARE_FLAG), 1));
+
+	struct waiter *waiter = wait_on_evd(server->recv_evd, 1);
+	look();
+	EQUAL(printed("^adapter %s at ", adapter->name), 2);
+	EQUAL(printed("registered: 64.0 KiB, regions 1, windows 0"), 2);
+	EQUAL(printed("PSP %p: qualifier %" PRIu64 ", EVD %p", server->psp, server->contact.qual,
+		      server->cr_evd),
+	      1);
+	EQUAL(printed("EVD .* \\(software\\): 1 of 7 events queued$"), 1);
+	EQUAL(printed("EVD %p \\(dto\\): 0 of .* a thread has waited for [0-9]+ s",
+		      server->recv_evd),
+	      1);
+	EQUAL(printed("endpoint %p: CONNECTED .*active, peer [0-9a-f].*qualifier %" PRIu64
+		      ", over %s",
+		      client->ep, server->contact.qual, tool_transport(client->ep)),
+	      1);
+	EQUAL(printed("endpoint %p: CONNECTED .*passive, .*qualifier %" PRIu64, server->ep,
+		      server->contact.qual),
+	      1);
+	EQUAL(printed("path: (direct|socket|device) \\(.+\\)"), 2);
+	EQUAL(printed("outstanding: 0 of .*, 5 of [0-9]+ receives"), 1);
+	EQUAL(printed("so far: sends 2 \\(200 B\\), receives 0 \\(0 B\\), writes 1 \\(100 B\\)$"),
+	      1);
+	EQUAL(printed("so far: sends 0 \\(0 B\\), receives 2 "), 1);
+	EQUAL(printed("STALLED"), 0);
+	cancel_waiter(waiter);
+
+	part(client, server);
+	CHECK(SHOWS("cause: this program disconnected"));
+	CHECK(printed("cause: the peer disconnected"));
+}
+
+/* The time runs from the post, and not from the first look. tcp's sends do not wait, but arrive. */
+CASE_IF(sends_without_a_receive_are_explained, HAS_SEND_WAITS)
+{
+	connect_pair();
+	exchange(client, server, 0);
+	post_sends(client, 3);
+	nap(3 * SECOND);
+	look();
+	if (!is_over(client, "TCP"))
+		CHECK(printed("^ +3 sends wait for the peer to post a receive.*, for "
+			      "([2-9]|[1-9][0-9]+) s$"));
+	if (is_over(client, "TCP") || is_over(client, "SHM"))
+		CHECK(printed("^ +3 messages of the peer wait for this program to post a receive, "
+			      "for ([2-9]|[1-9][0-9]+) s$"));
+	post_recvs(server, 3);
+	expect_recvs(server, 3);
+	expect_sends(client, 3);
+	CHECK(!SHOWS("STALLED"));
+
+	/* The earlier wait does not count against later requests. */
+	const uint64_t began = now();
+	OK(post_send(client, 0, SMALL, 0));
+	CHECK(!SHOWS("STALLED") || now() - began >= SECOND - MOMENT);
+}
+
+CASE_IF(empty_srq_is_explained, HAS_SRQ | HAS_SEND_WAITS)
+{
+	const DAT_EP_ATTR attributes = usual_attributes();
+
+	open_pair();
+
+	DAT_SRQ_HANDLE srq = new_srq(server, 4);
+	OK(dat_ep_free(server->ep));
+	OK(dat_ep_create_with_srq(server->ia, server->pz, server->recv_evd, server->request_evd,
+				  server->conn_evd, srq, &attributes, &server->ep));
+	join(client, server);
+	post_sends(client, 1);
+	if (is_over(client, "TCP") || is_over(client, "SHM"))
+		EVENTUALLY(SHOWS("1 message of the peer waits for this program to post a receive "
+				 "to its SRQ"));
+	CHECK(SHOWS("SRQ %p: 0 of [0-9]+ receives posted, endpoints 1", srq));
+}
+
+/* They stay in the queue until the program polls, and on a device until a later one is signalled.
+ */
+CASE_IF(requests_that_are_done_but_unreaped_are_no_stall, HAS_SUPPRESS)
+{
+	connect_pair();
+	post_recvs(server, 3);
+	OK(post_send(client, 0, SMALL, 0));
+	OK(post_send(client, 1, SMALL, DAT_COMPLETION_SUPPRESS_FLAG));
+	OK(post_send(client, 2, SMALL, DAT_COMPLETION_SUPPRESS_FLAG));
+	expect_recvs(server, 3);
+	nap(2 * SECOND + MOMENT);
+	CHECK(!SHOWS("STALLED"));
+	expect_done(client, 0, DAT_DTO_SEND, SMALL);
+	expect_empty(client->request_evd);
+}
+
+CASE(unanswered_request_is_explained_at_both_ends)
+{
+	open_pair();
+	OK(connect_with(client, server->contact, DAT_TIMEOUT_INFINITE, 0, NULL));
+
+	DAT_CR_HANDLE request = next_request(server).cr_handle;
+	EVENTUALLY(SHOWS("the request waits for this program to accept or reject it, for [1-9]"));
+	CHECK(SHOWS("the connect waits for the peer to be reached, and to accept or reject it"));
+	CHECK(printed("STALLED: request %p, peer .*qualifier %" PRIu64, request,
+		      server->contact.qual));
+}
+
+static void tell_process(void)
+{
+	const pid_t pid = getpid();
+
+	tell(&pid, sizeof(pid));
+}
+
+CASE_IF(stopped_peer_is_named_and_is_not_waited_for, HAS_SEND_WAITS)
+{
+	pid_t peer;
+
+	connect_to_peer(tell_process);
+	hear(&peer, sizeof(peer));
+	freeze_peer();
+
+	const struct region region = new_region(client, LARGE, DAT_MEM_PRIV_ALL_FLAG);
+	DAT_LMR_TRIPLET whole = local_part(&region, 0, LARGE);
+	for (size_t n = 0; n < 4; n++)
+		OK(dat_ep_post_send(client->ep, 1, &whole, cookie(n), 0));
+	OK(dat_ep_disconnect(client->ep, DAT_CLOSE_GRACEFUL_FLAG));
+	EVENTUALLY(SHOWS("sends wait for the peer to "));
+	EVENTUALLY(SHOWS("the graceful disconnect waits for the requests"));
+	if (is_over(client, "SHM"))
+		CHECK(printed("STALLED: .* process %d \\(stopped\\)", (int)peer));
+
+	/* It would wait for a day, and the case for far less. */
+	EQUAL(shell("$datstat --timeout 86400 %d", (int)peer), 0);
+	CHECK(printed("^adapter %s: the process is stopped", adapter->name));
+	thaw_peer();
+	EQUAL(shell("$datstat --timeout 20 %d", (int)peer), 0);
+	CHECK(printed("endpoint .*: CONNECTED"));
+	kill_peer();
+}
+
+CASE(no_key_and_no_data_is_shown)
+{
+	open_pair();
+	OK(connect_with(client, server->contact, WAIT_LIMIT, 6, "secret"));
+	accept_request(next_request(server).cr_handle, client, server);
+	memcpy(slot(client, 0), "secret", 6);
+
+	DAT_LMR_TRIPLET part = local_slot(client, 0, 6);
+	OK(post_recv(server, 0));
+	OK(dat_ep_post_send(client->ep, 1, &part, cookie(0), 0));
+	EQUAL(shell("$datstat --json $pid && for fd in /proc/$pid/fd/*; do "
+		    "case $(readlink $fd) in *nudapl-status*) tr -c '[:print:]' '\\n' <$fd; esac; "
+		    "done"),
+	      0);
+	EQUAL(printed("^Oendpoints$"), 2);
+	EQUAL(printed("secret|%p|%" PRIuPTR, (void *)server->memory.bytes,
+		      (uintptr_t)server->memory.bytes),
+	      0);
+	/* A device's keys are small numbers, which a report may have by chance. */
+	if (server->memory.remote_key > UINT16_MAX * 16)
+		EQUAL(printed("\\<(%u|(0x)?%x)\\>", server->memory.remote_key,
+			      server->memory.remote_key),
+		      0);
+}

@@ -1,0 +1,1 @@
+$(call tool,datstat,$(wildcard tools/datstat/*.c) $(TOOL_JSON),-ljson-c)
