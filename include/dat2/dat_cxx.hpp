@@ -26,12 +26,23 @@ inline void *data(const void *bytes)
 template <class Left, class Right> struct flags {
 };
 
+} /* namespace nudapl_cxx */
+
 #define NUDAPL_FLAGS_(left, right, result)                                                         \
+	namespace nudapl_cxx                                                                       \
+	{                                                                                          \
 	template <> struct flags<left, right> {                                                    \
 		typedef result type;                                                               \
-	};
-#define NUDAPL_OWN_FLAGS_(set) NUDAPL_FLAGS_(set, set, set)
+	};                                                                                         \
+	}
 #define NUDAPL_MORE_FLAGS_(set, more) NUDAPL_FLAGS_(set, more, set) NUDAPL_FLAGS_(more, set, set)
+/* This operator is no template, because gcc would prefer its built-in one and then refuse that. */
+#define NUDAPL_OWN_FLAGS_(set)                                                                     \
+	NUDAPL_FLAGS_(set, set, set)                                                               \
+	inline set &operator&=(set &flags, int mask)                                               \
+	{                                                                                          \
+		return flags = static_cast<set>(+flags & mask);                                    \
+	}
 
 /* clang-format off */
 NUDAPL_OWN_FLAGS_(DAT_MEM_PRIV_FLAGS)
@@ -52,8 +63,6 @@ NUDAPL_OWN_FLAGS_(DAT_RMR_PARAM_MASK)
 NUDAPL_OWN_FLAGS_(DAT_RSP_PARAM_MASK)
 NUDAPL_OWN_FLAGS_(DAT_SRQ_PARAM_MASK)
 /* clang-format on */
-
-} /* namespace nudapl_cxx */
 
 /* They are templates, so that a program's own operators come first. */
 #if __cplusplus >= 201103L
@@ -80,12 +89,6 @@ template <class Left, class Right>
 typename nudapl_cxx::flags<Left, Right>::type &operator|=(Left &left, Right right)
 {
 	return left = left | right;
-}
-
-template <class Set, class Mask>
-typename nudapl_cxx::flags<Set, Set>::type &operator&=(Set &set, Mask mask)
-{
-	return set = set & mask;
 }
 #endif
 }

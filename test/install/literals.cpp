@@ -56,6 +56,7 @@ int main()
 
 	rights |= DAT_MEM_PRIV_LOCAL_WRITE_FLAG | DAT_MEM_PRIV_REMOTE_READ_FLAG;
 	rights &= ~DAT_MEM_PRIV_REMOTE_READ_FLAG;
+	rights &= rights & ~DAT_MEM_PRIV_REMOTE_WRITE_FLAG;
 	region.for_va = memory;
 	TRY(dat_registry_providers_related("tcp", name.c_str(), &related));
 	TRY(dat_ia_open("shm", 8, &async_evd, &ia));
