@@ -193,6 +193,7 @@ handover_rows
 heading 'other patterns'
 pattern_rows shm 2000000
 pattern_rows tcp 200000
+"$here/watched.sh" "$build" || exit
 size_rows
 echo
 echo "Figures from runs that lost 2% or more to the hypervisor in each of $TRIES tries: $disturbed"

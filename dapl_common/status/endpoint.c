@@ -77,6 +77,16 @@ static void explain_requests(const struct ep *ep, const struct dapl_outlook *out
 		   *outlook->wait ? outlook->wait : "for the transport");
 }
 
+/* They are older than the last post. */
+static void explain_undelivered(const struct ep *ep, const struct dapl_outlook *outlook,
+				uint64_t now, FILE *out)
+{
+	if (outlook->undelivered && !queue_length(&ep->pub.requests))
+		item_stall(out, "requests", age_of_request(ep, ep->pub.requests.tail - 1, now),
+			   "%" PRIu64 " bytes of completed requests wait %s", outlook->undelivered,
+			   outlook->wait);
+}
+
 static void explain_arrivals(const struct ep *ep, uint32_t count, uint64_t now, FILE *out)
 {
 	char what[48] = "the peer's messages wait";
@@ -138,6 +148,7 @@ void endpoint_write(const struct ep *ep, FILE *out)
 	write_traffic(ep->counters, out);
 	if (carries) {
 		explain_requests(ep, &outlook, now, out);
+		explain_undelivered(ep, &outlook, now, out);
 		explain_arrivals(ep, outlook.arrived, now, out);
 	}
 	if (connection_wait(ep))

@@ -139,7 +139,7 @@ void age_init(struct ep *ep);
 void age_forget(struct ep *ep);
 /* Follows a request that was posted while `posts_timed` was false. */
 void age_start_timing(struct ep *ep);
-/* How long that outstanding request has waited at least. */
+/* How long ago at least that request was posted. It is outstanding, or the newest. */
 uint64_t age_of_request(const struct ep *ep, uint32_t number, uint64_t now);
 
 /* cause.c */

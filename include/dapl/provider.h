@@ -337,7 +337,8 @@ struct dapl_outlook {
 	/* Of the oldest requests, how many are done although no poll has reported them yet. */
 	uint32_t finished;
 	char wait[200]; /* what the next one waits for, such as "for the peer to post a receive" */
-	uint32_t arrived; /* messages that are known to wait for a receive here */
+	uint32_t arrived;     /* messages that are known to wait for a receive here */
+	uint64_t undelivered; /* bytes of completed requests that the peer lacks; `wait` says why */
 };
 
 /* Describes an established connection, and changes nothing. */

@@ -15,7 +15,7 @@ static const char *what_requests_wait_for(const struct qp *qp)
 	const struct dapl_queue *requests = &qp->ep->requests;
 
 	if (qp->ep->datagram)
-		return "for the device to send them";
+		return "for the device";
 	for (uint32_t number = requests->head; number != qp->posted && !qp->device->iwarp;
 	     number++) {
 		if (needs_receive(dapl_queue_at(requests, number)))

@@ -49,7 +49,7 @@ static const char *what_requests_wait_for(const struct link *link, uint32_t acke
 		return "for this program to poll, since the ring had no room";
 	if (load_relaxed(&link->theirs->starved_at) == acked + 1)
 		return "for the peer to post a receive";
-	return "for the peer to serve its ring";
+	return "for the peer's process to answer";
 }
 
 static uint32_t count_arrivals(const struct link *link)

@@ -1,5 +1,4 @@
 /* A link as datstat shows it, with what the kernel knows of its socket. */
-#include <inttypes.h>
 #include <netinet/tcp.h>
 #include <stdio.h>
 
@@ -14,26 +13,29 @@ static void describe_socket(const struct link *link, const struct tcp_info *info
 	const union dapl_address peer = socket_peer_address(link->fd);
 	const bool is_detour = link->tcp->has_others && address_same_host(&own, &peer);
 
+	outlook->undelivered = outlet_owed(&link->outlet, link->fd);
 	snprintf(outlook->detail, sizeof(outlook->detail),
-		 "port %u to %u, round trip %u us, %u segments resent, %" PRIu64
-		 " bytes of completed requests undelivered%s%s",
-		 address_port(&own), address_port(&peer), info->tcpi_rtt, info->tcpi_total_retrans,
-		 outlet_owed(&link->outlet, link->fd), link->crc ? ", with CRC" : "",
+		 "port %u to %u, round trip %u us, %u segments resent%s%s", address_port(&own),
+		 address_port(&peer), info->tcpi_rtt, info->tcpi_total_retrans,
+		 link->crc ? ", with CRC" : "",
 		 is_detour ? "; the peer is of another user or adapter, or lacks shared memory"
 			   : "");
 }
 
-static const char *what_requests_wait_for(const struct link *link, const struct tcp_info *info)
+static const char *what_requests_wait_for(const struct link *link, const struct tcp_info *info,
+					  bool undelivered)
 {
+	const bool is_held_up = link->blocked || undelivered;
+
 	if (link->leaving || link->shut)
 		return "for the connection to end";
 	if (link->opening == OPENING_FIRST_FRAME)
 		return "for the caller to send first, as its version of iWARP demands";
 	if (info->tcpi_retransmits || info->tcpi_probes > 1)
 		return "for the peer's host, which does not answer";
-	if (link->blocked && info->tcpi_unacked)
-		return "for the network to take what is before them";
-	if (link->blocked)
+	if (is_held_up && info->tcpi_unacked)
+		return "for room on the network";
+	if (is_held_up)
 		return "for the peer to post a receive or to run again, since it has stopped "
 		       "reading";
 	if (backlog_is_full(link))
@@ -53,7 +55,8 @@ void tcp_inspect(const struct dapl_ep *ep, struct dapl_outlook *outlook)
 		snprintf(outlook->detail, sizeof(outlook->detail), "the peer has left");
 	else
 		describe_socket(link, &info, outlook);
-	snprintf(outlook->wait, sizeof(outlook->wait), "%s", what_requests_wait_for(link, &info));
+	snprintf(outlook->wait, sizeof(outlook->wait), "%s",
+		 what_requests_wait_for(link, &info, outlook->undelivered));
 	list_for_each (node, &link->input.backlog)
 		outlook->arrived += container_of(node, struct parked, node)->frame.last;
 }

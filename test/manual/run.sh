@@ -93,7 +93,7 @@ settings_agree() {
 		(if .max == null then "text" elif .max >= 2147483647 then "\(.min) or more"
 			else "\(.min) to \(.max)" end) as $range |
 		" `\(.name)` | \(.scope) | \(.default // "unset") | \($range) "' >actual || return
-	grep '^| `' "$docs/settings.md" | cut -d '|' -f 2-5 | diff - actual || die "the settings differ"
+	sed '1,/^## Variables/d' "$docs/settings.md" | grep '^| `' | cut -d '|' -f 2-5 | diff - actual || die "the settings differ"
 }
 
 # A name such as dat_evd_wait or DAPL_WR_MAX is in the source. Debian's own are on one page.

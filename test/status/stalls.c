@@ -139,7 +139,8 @@ CASE_IF(stopped_peer_is_named_and_is_not_waited_for, HAS_SEND_WAITS)
 	for (size_t n = 0; n < 4; n++)
 		OK(dat_ep_post_send(client->ep, 1, &whole, cookie(n), 0));
 	OK(dat_ep_disconnect(client->ep, DAT_CLOSE_GRACEFUL_FLAG));
-	EVENTUALLY(SHOWS("sends wait for the peer to "));
+	EVENTUALLY(SHOWS("sends wait for the peer(%s)",
+			 is_over(client, "SHM") ? "'s process to answer" : " to post a receive"));
 	EVENTUALLY(SHOWS("the graceful disconnect waits for the requests"));
 	if (is_over(client, "SHM"))
 		CHECK(printed("STALLED: .* process %d \\(stopped\\)", (int)peer));
@@ -150,6 +151,44 @@ CASE_IF(stopped_peer_is_named_and_is_not_waited_for, HAS_SEND_WAITS)
 	thaw_peer();
 	EQUAL(shell("$datstat --timeout 20 %d", (int)peer), 0);
 	CHECK(printed("endpoint .*: CONNECTED"));
+	kill_peer();
+}
+
+static void shrink_window(void)
+{
+	for (int fd = 0; fd < 1024; fd++) {
+		int protocol = 0;
+
+		getsockopt(fd, SOL_SOCKET, SO_PROTOCOL, &protocol,
+			   &(socklen_t){ sizeof(protocol) });
+		if (protocol == IPPROTO_TCP)
+			EQUAL(setsockopt(fd, SOL_SOCKET, SO_RCVBUF, &(int){ 1 }, sizeof(int)), 0);
+	}
+}
+
+static void accept_with_small_window(void)
+{
+	shrink_window();
+	meet();
+	OK(dat_cr_accept(next_request(server).cr_handle, server->ep, 0, NULL));
+	expect_connection(server, DAT_CONNECTION_EVENT_ESTABLISHED);
+	meet();
+}
+
+/* Only on tcp does a request complete before the peer's host has it. */
+CASE_IF(completed_sends_that_are_undelivered_are_a_stall, HAS_SEND_WAITS)
+{
+	start_peer(accept_with_small_window);
+	meet();
+	start_connect(client, server->contact);
+	expect_connection(client, DAT_CONNECTION_EVENT_ESTABLISHED);
+	meet();
+	freeze_peer();
+	for (size_t n = 0; n < 16; n++)
+		OK(post_send(client, n, SLOT, 0));
+	EVENTUALLY(SHOWS("%s wait for the peer", is_over(client, "TCP")
+							 ? "[0-9]+ bytes of completed requests"
+							 : "16 sends"));
 	kill_peer();
 }
 
