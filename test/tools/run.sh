@@ -19,6 +19,14 @@ holds() {
 	jq -es "${@:3}" "length == 1 and (.[0] | $2)" "$1.out" >/dev/null || die "$1: not true: $2"
 }
 
+# on_terminal NAME COMMAND...: as `run` for a command that succeeds, with a terminal for its output.
+on_terminal() {
+	local command=("${@:2}")
+
+	run "$1" 0 env SHELL="$BASH" script --quiet --return --command "${command[*]@Q}" /dev/null
+	sed -i 's/\r$//' "$1.out"
+}
+
 # refuses STATUS PATTERN COMMAND...
 refuses() {
 	run tool "$1" "${@:3}"

@@ -35,7 +35,18 @@ static struct capture begin_capture(void)
 	return capture;
 }
 
-/* Returns the captured lines, without the process and level that our log starts them with. */
+/* Skips the time, host, process and level that our log starts a line with. */
+static const char *message_of(const char *line)
+{
+	const char *process = strstr(line, "nudapl[");
+	int length = 0;
+
+	if (process)
+		sscanf(process, "nudapl[%*[0-9]] %*[a-z]: %n", &length);
+	return length ? process + length : line;
+}
+
+/* Returns the captured messages. */
 static json_object *end_capture(const struct capture *capture)
 {
 	json_object *lines = json_object_new_array();
@@ -54,11 +65,8 @@ static json_object *end_capture(const struct capture *capture)
 		exit(EXIT_FAILURE);
 	}
 	while (getline(&line, &room, file) > 0) {
-		int prefix = 0;
-
 		line[strcspn(line, "\n")] = '\0';
-		sscanf(line, "nudapl[%*[0-9]] %*[a-z]: %n", &prefix);
-		json_object_array_add(lines, json_object_new_string(line + prefix));
+		json_object_array_add(lines, json_object_new_string(message_of(line)));
 	}
 	free(line);
 	fclose(file);
@@ -184,6 +192,7 @@ bool describe_adapters(json_object *root, char *const *names)
 	/* The reason why an adapter does not open is in the log, however the user has set it. */
 	setenv(settings[SETTING_LOG].name, "warn", 1);
 	unsetenv(settings[SETTING_DBG_TYPE].name);
+	unsetenv("NUDAPL_LOG_FILE");
 
 	const struct capture capture = begin_capture();
 	DAT_PROVIDER_INFO *entries = tool_adapters(&count);

@@ -10,6 +10,8 @@
  */
 bool describe_adapters(json_object *root, char *const *names);
 
+/* Everything; and one line for each adapter. */
 void print_text(json_object *root);
+void print_brief(json_object *root);
 
 #endif

@@ -4,6 +4,7 @@
 #include <getopt.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include <dapl/kit/settings.h>
 #include <dat2/dat_nudapl.h>
@@ -12,11 +13,16 @@
 
 #define EXIT_USAGE 2
 
-static const char usage[] = "usage: datinfo [--json] [ADAPTER...]\n"
-			    "Shows each adapter, or why it cannot be opened, and every setting.\n\n"
-			    "  -j, --json     print one JSON object\n"
-			    "  -h, --help     print this text\n"
-			    "      --version  print the version";
+static const char usage[] =
+	"usage: datinfo [--brief | --full | --json] [ADAPTER...]\n"
+	"Shows each adapter, or why it cannot be opened, and every setting.\n\n"
+	"  -b, --brief    one line for each adapter: the default on a terminal, if none is named\n"
+	"  -f, --full     limits, attributes and settings too: the default otherwise\n"
+	"  -j, --json     all that as one JSON object\n"
+	"  -h, --help     print this text\n"
+	"      --version  print the version";
+
+typedef void printer(json_object *root);
 
 static void put_number(json_object *object, const char *key, const struct setting *setting,
 		       int64_t value)
@@ -49,33 +55,41 @@ static json_object *describe_settings(void)
 	return array;
 }
 
-/* Returns whether JSON was asked for. */
-static bool parse_options(int argc, char **argv)
+static printer *printer_for(int option)
+{
+	if (option == 'j')
+		return print_json;
+	return option == 'b' ? print_brief : print_text;
+}
+
+static printer *parse_options(int argc, char **argv)
 {
 	static const struct option options[] = {
-		{ "json", no_argument, NULL, 'j' },
-		{ "help", no_argument, NULL, 'h' },
-		{ "version", no_argument, NULL, 'v' },
-		{ 0 },
+		{ "brief", no_argument, NULL, 'b' },   { "full", no_argument, NULL, 'f' },
+		{ "json", no_argument, NULL, 'j' },    { "help", no_argument, NULL, 'h' },
+		{ "version", no_argument, NULL, 'v' }, { 0 },
 	};
-	bool json = false;
-	int found;
+	int found, form = 0;
 
-	while ((found = getopt_long(argc, argv, "jh", options, NULL)) != -1) {
+	while ((found = getopt_long(argc, argv, "bfjh", options, NULL)) != -1) {
 		if (found == '?')
 			errx(EXIT_USAGE, "--help lists the options");
-		if (found != 'j') {
+		if (found == 'h' || found == 'v') {
 			puts(found == 'h' ? usage : "datinfo " NUDAPL_VERSION);
 			exit(EXIT_SUCCESS);
 		}
-		json = true;
+		if (form && form != found)
+			errx(EXIT_USAGE, "give only one of --brief, --full and --json");
+		form = found;
 	}
-	return json;
+	if (!form && optind == argc && isatty(STDOUT_FILENO))
+		return print_brief;
+	return printer_for(form);
 }
 
 int main(int argc, char **argv)
 {
-	const bool json = parse_options(argc, argv);
+	printer *const print = parse_options(argc, argv);
 	/* First, while the environment is still the user's. */
 	json_object *current_settings = describe_settings();
 	json_object *root = json_object_new_object();
@@ -83,7 +97,7 @@ int main(int argc, char **argv)
 	put_text(root, "version", NUDAPL_VERSION);
 	const bool all_opened = describe_adapters(root, argv + optind);
 	put_child(root, "settings", current_settings);
-	(json ? print_json : print_text)(root);
+	print(root);
 	json_object_put(root);
 	if (fflush(stdout) || ferror(stdout))
 		err(EXIT_FAILURE, "cannot write the report");

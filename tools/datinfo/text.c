@@ -1,5 +1,7 @@
 /* Prints the gathered object for people. */
 #include <stdio.h>
+#include <string.h>
+#include <sys/param.h>
 
 #include "tools/datinfo/datinfo.h"
 
@@ -70,14 +72,83 @@ static void print_each(json_object *root, const char *key, void (*print)(json_ob
 		print(json_object_array_get_idx(array, i));
 }
 
-void print_text(json_object *root)
+static void print_registry(json_object *root)
 {
 	if (json_object_array_length(json_object_object_get(root, "messages"))) {
 		puts("registry");
 		print_lines(root, "messages", "");
 		putchar('\n');
 	}
+}
+
+void print_text(json_object *root)
+{
+	print_registry(root);
 	print_each(root, "adapters", print_adapter);
 	puts("settings");
 	print_each(root, "settings", print_setting);
+}
+
+/* The length of the longest value that the adapters have for the key, or else of the key. */
+static int column_width(json_object *adapters, const char *key)
+{
+	size_t width = strlen(key);
+
+	for (size_t i = 0; i < json_object_array_length(adapters); i++) {
+		const char *value = text_of(json_object_array_get_idx(adapters, i), key);
+
+		width = MAX(width, value ? strlen(value) : 0);
+	}
+	return (int)width;
+}
+
+/* A provider starts its messages with the adapter's name, which the line has already. */
+static const char *without_name(const char *message, const char *name)
+{
+	const size_t length = strlen(name);
+
+	if (strncmp(message, name, length) == 0 && strncmp(message + length, ": ", 2) == 0)
+		return message + length + 2;
+	return message;
+}
+
+/* The log names the cause. The status only stands in where nothing was logged. */
+static void print_trouble(json_object *adapter)
+{
+	json_object *messages = json_object_object_get(adapter, "messages");
+	const size_t count = json_object_array_length(messages);
+	const char *failure = text_of(adapter, "error");
+
+	for (size_t i = 0; i < count; i++)
+		printf("%s%s", i ? "; " : "  ",
+		       without_name(json_object_get_string(json_object_array_get_idx(messages, i)),
+				    text_of(adapter, "name")));
+	if (failure && !count)
+		printf("  %s", failure);
+}
+
+void print_brief(json_object *root)
+{
+	json_object *adapters = json_object_object_get(root, "adapters");
+	const int name = column_width(adapters, "name"),
+		  provider = column_width(adapters, "provider"),
+		  device = column_width(adapters, "device");
+
+	printf("%-*s  %-8s  %-*s  %-*s  address\n", name, "name", "state", provider, "provider",
+	       device, "device");
+	for (size_t i = 0; i < json_object_array_length(adapters); i++) {
+		json_object *adapter = json_object_array_get_idx(adapters, i);
+		const bool usable = !text_of(adapter, "error");
+
+		printf("%-*s  %-8s", name, text_of(adapter, "name"),
+		       usable ? "usable" : "unusable");
+		if (usable)
+			printf("  %-*s  %-*s  %s", provider, text_of(adapter, "provider"), device,
+			       text_of(adapter, "device"), text_of(adapter, "address"));
+		print_trouble(adapter);
+		putchar('\n');
+	}
+	putchar('\n');
+	print_registry(root);
+	puts("For limits, attributes and settings: datinfo NAME, or datinfo --full");
 }
