@@ -7,7 +7,7 @@ DEBIAN := $(BUILD)/debian
 .PHONY: demo test test-iwarp test-cards check bench lint format tidy
 demo:
 	@scripts/packages.sh build
-	@$(SUBMAKE) all
+	+@$(if $(V),,examples/demo/quietly.sh) $(SUBMAKE) all
 	@examples/demo/run.sh $(BUILD)
 
 # Everything. `make test SUITES="unit shm"` picks from those in test/run.sh.
