@@ -4,13 +4,15 @@
 
 # The figures of each row agree with each other.
 consistent='def near(a; b): (a / b - 1 | fabs) < 0.001;
-	(if .measure == "latency" and (.operation | IN("send", "write")) then 2 else 1 end) as $legs |
+	(if .measure == "latency" and (.operation | IN("send", "write", "write-imm")) then 2 else 1 end) as $legs |
 	(if .duplex then 2 else 1 end) as $ways |
 	.measure as $measure | .results | length > 0 and all(
 		if $measure != "bandwidth" then
 			0 < .min_us and .min_us <= .typical_us and .typical_us <= .p99_us and
 			.p99_us <= .p99_9_us and .min_us <= .mean_us * 1.001 and
-			near(.mean_us * $legs * .iterations; .seconds * 1e6)
+			near(.mean_us * $legs * .iterations; .seconds * 1e6) and
+			($measure != "churn" or near(.connections_per_s * .seconds; .iterations) and
+				0 < .connect_us and .connect_us < .mean_us)
 		else
 			near(.messages_per_s * .seconds; .iterations * $ways) and
 			near(.mb_per_s * 1e6; .messages_per_s * .bytes)
@@ -25,11 +27,13 @@ measures() {
 
 # transfers OPERATION MEASURE OPTIONS...: with and without verification, and more than fit the queues.
 transfers() {
-	local options=(-o "$1" -m "$2" -s 1001 -n 50 --warmup 7 -w 8 "${@:3}") checked=57
+	local size=1001 checked=57
 
-	[[ $2 == bandwidth || $1 == read ]] || checked=$((2 * checked))
+	[[ $1 != @(fetch-add|compare-swap) ]] || size=8
+	local options=(-o "$1" -m "$2" -s "$size" -n 50 --warmup 7 -w 8 "${@:3}")
+	[[ $2 == bandwidth || $1 != @(send|write*) ]] || checked=$((2 * checked))
 	measures "[.operation, .measure, .verify, (.results[] | .bytes, .iterations, .verified)] ==
-		[\"$1\", \"$2\", false, 1001, 50, 0]" "${options[@]}"
+		[\"$1\", \"$2\", false, $size, 50, 0]" "${options[@]}"
 	measures ".verify and [.results[].verified] == [$checked]" "${options[@]}" --verify
 }
 
@@ -56,17 +60,41 @@ tables() {
 	expect bandwidth 'MB/s +messages/s +verified$' "^ +2048 +20($number){2} +22\$"
 }
 
+# spoiled POST PATTERN OPTIONS...: that post goes wrong, and the failure matches the pattern.
+spoiled() {
+	run datperf 1 "${preloaded[@]}" LD_PRELOAD="$build/test/corrupt.so" CORRUPT_POST="$1" \
+		"${loopback[@]}" -n 40 --warmup 2 -w 4 "${@:3}"
+	expect datperf "verification failed: $2"
+}
+
 # detects BYTE OPTIONS...
 detects() {
-	run datperf 1 env LD_PRELOAD="$build/test/corrupt.so" CORRUPT_POST=21 CORRUPT_BYTE="$1" \
-		ASAN_OPTIONS=verify_asan_link_order=0 \
-		"${loopback[@]}" -s 1001 -n 40 --warmup 2 -w 4 --verify "${@:2}"
-	expect datperf "verification failed: byte $1 of message 21 "
+	CORRUPT_BYTE=$1 spoiled 21 "byte $1 of message 21 " -s 1001 --verify "${@:2}"
+}
+
+# Each end may have so few descriptors that one lost in each cycle would end the run. An object that
+# was not freed would make the closing of the adapter fail.
+churn_leaks_nothing() {
+	ulimit -n 100
+	measures '.results[0].iterations == 200' -m churn -n 200
+}
+
+churn_table() {
+	run churn 0 "${loopback[@]}" -m churn -n 5
+	expect churn 'p99\.9\[us\] +connect\[us\] +connects/s$' '^ +8 +5( +[0-9.]+){7}$'
+}
+
+# An SRQ that has no room shows that all the connections' receives are asked of one.
+srq_is_shared() {
+	measures '.srq and .window == 16 and .results[0].verified == 1000' \
+		--srq -C 300 -m bandwidth -s 100 -n 1000 --warmup 0 --verify
+	refuses 1 'an SRQ of .* holds at most [0-9]+ receives, not 79200: lower --window' \
+		"${loopback[@]}" --srq -C 300 -w 128
 }
 
 within_one_process() {
 	run datperf 0 "$datperf" --self --adapter "$adapter" --json -T 2 -C 2 --idle 3 --own-evds \
-		--verify --iterations 100 --warmup 10
+		--verify --iterations 100 --warmup 10 "$@"
 	holds datperf '.threads == 2 and .results[0].verified == 220'
 }
 
@@ -93,6 +121,35 @@ for operation in send write read; do
 		done
 	done
 done
+for measure in latency bandwidth; do
+	for operation in write-imm fetch-add compare-swap; do
+		name=datperf-$operation-$measure
+		check "$name" transfers $operation $measure
+		check "$name-window-1" transfers $operation $measure --window 1 --target evd
+		check "$name-signal" transfers $operation $measure --signal 3 --memory shared
+		check "$name-block" transfers $operation $measure --wait block
+	done
+	for operation in fetch-add compare-swap; do
+		name=datperf-$operation-$measure
+		check "$name-corrupt" spoiled 21 'after 22 atomics the client' -o $operation -m $measure -V
+		check "$name-corrupt-last" spoiled 41 'after 42 atomics the server' -o $operation -m $measure -V
+	done
+	name=datperf-write-imm-$measure
+	check "$name-all-sizes" all_sizes write-imm $measure
+	check "$name-corrupt" detects 13 -o write-imm -m $measure
+	check "$name-corrupt-immediate" spoiled 21 'the immediate data of message 21 ' -o write-imm -m $measure
+done
+check datperf-srq srq_is_shared
+check datperf-srq-corrupt detects 13 --srq -m bandwidth
+check datperf-srq-write-imm-corrupt detects 13 --srq -o write-imm
+check datperf-srq-corrupt-immediate spoiled 21 'the immediate data of message 7 ' --srq -o write-imm -C 3
+check datperf-churn transfers send churn
+check datperf-churn-block transfers send churn --wait block --idle 2
+check datperf-churn-descriptor transfers send churn --wait descriptor
+check datperf-churn-all-sizes all_sizes send churn
+check datperf-churn-corrupt detects 13 -m churn
+check datperf-churn-leaks-nothing churn_leaks_nothing
+check datperf-churn-table churn_table
 for memory in malloc shared; do
 	check "datperf-register-$memory" measures '[.results[] | .bytes, .iterations] == [1048576, 20]' \
 		-o register -n 20 --memory $memory
@@ -113,6 +170,12 @@ shaped descriptor 220 --verify --wait descriptor
 shaped sliding 110 --verify -m bandwidth --sliding --window 3 --connections 3
 shaped duplex 220 --verify -m bandwidth --duplex --window 2 --connections 5 --threads 2
 shaped duplex-reads 0 -m bandwidth -o read --duplex --connections 3 --wait descriptor
+shaped srq-threads 220 --verify --srq --threads 2 --connections 7 --idle 3 --wait block
+shaped srq-duplex 220 --verify --srq -m bandwidth --duplex --window 2 --connections 5
+shaped srq-write-imm 220 --verify --srq -o write-imm -m bandwidth --duplex --window 2 --connections 5
+shaped write-imm-connections 220 --verify -o write-imm --connections 3 --wait descriptor
+shaped duplex-fetch-add 0 -m bandwidth -o fetch-add --size 8 --duplex --connections 3
+shaped threads-compare-swap 0 -m bandwidth -o compare-swap --size 8 --threads 2 --connections 3
 shaped computing-writes 0 -m bandwidth -o write --compute 10
 for what in sleeper descriptor poller stopped; do
 	shaped "beside-$what" 220 --verify --beside $what
@@ -122,6 +185,7 @@ for wait in poll block descriptor memory; do
 done
 shaped handover-sends 0 -m handover --poll-for 1
 check datperf-self within_one_process
+check datperf-self-srq within_one_process --srq
 check datperf-latency-duration lasts latency
 check datperf-bandwidth-duration lasts bandwidth
 check datperf-busy-past-timeout measures '.results[0].seconds >= 3' \

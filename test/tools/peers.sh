@@ -2,9 +2,11 @@
 # datperf as a server and a client, and when one of them is lost. A part of run.sh.
 # shellcheck disable=SC2154,SC2317 # run.sh sets the variables, and `check` calls the functions
 
+server_prefix=()
+
 # serve ADDRESS OPTIONS...: starts a server on a free port, and sets $port and $client.
 serve() {
-	start server "$datperf" --bind "$1" --port 0 "${@:2}"
+	start server "${server_prefix[@]}" "$datperf" --bind "$1" --port 0 "${@:2}"
 	await server says server 'listening on .* port [0-9]+$'
 	port=$(sed -n 's/.*listening on .* port //p' server.out)
 	client=("$datperf" --adapter "$adapter" --port "$port" "$1")
@@ -15,6 +17,49 @@ two_commands() {
 	run client 0 "${client[@]}" -o write -m bandwidth -s 3000 -n 40 --warmup 0 --verify --json
 	finish server
 	holds client '.results[0].verified == 40'
+}
+
+# served OPTIONS...: a test of the protocol's second version, with the CPU time of both ends.
+served() {
+	serve 127.0.0.1
+	run client 0 "${client[@]}" -n 40 --warmup 2 --verify --json "$@"
+	finish server
+	holds client '.results[0] | .verified >= 42 and .server_cpu.elapsed_seconds > 0'
+}
+
+serve_as_older() {
+	server_prefix=("${preloaded[@]}" LD_PRELOAD="$build/test/older.so")
+	serve 127.0.0.1
+}
+
+older_server_serves() {
+	serve_as_older
+	run client 0 "${client[@]}" -C 2 -n 40 --warmup 2 --verify --json --cpu-util --progress 3600
+	finish server
+	holds client '.results[0] | .verified == 84 and .client_cpu != null and .server_cpu == null'
+}
+
+# older_server_refuses FEATURE OPTIONS...
+older_server_refuses() {
+	serve_as_older
+	run client 1 "${client[@]}" "${@:2}"
+	finish server 1
+	expect client "the server's datperf is too old for $1: "
+}
+
+older_client_is_served() {
+	serve 127.0.0.1
+	run client 0 "${preloaded[@]}" LD_PRELOAD="$build/test/older.so" "${client[@]}" -n 40 --warmup 2 -V --json
+	finish server
+	holds client '.results[0].verified == 84'
+}
+
+server_lacks_atomics() {
+	server_prefix=("${preloaded[@]}" LD_PRELOAD="$build/test/lacking.so")
+	serve 127.0.0.1
+	run client 1 "${client[@]}" -o fetch-add
+	finish server 1
+	expect client "the server failed: adapter $adapter cannot do --operation fetch-add"
 }
 
 port_in_use() {
@@ -62,6 +107,14 @@ loses() {
 	expect "$2" "the $1 (went away|is lost)"
 }
 
+# loses_churn VICTIM SURVIVOR: a connect or a disconnect may notice it before the channel does.
+loses_churn() {
+	start_endless -m churn
+	kill -KILL "$(child_of "${started[$1]}")"
+	finish "$2" 1
+	expect "$2" "the $1 (went away|is lost)|got DAT_CONNECTION_EVENT_|dat_(cr_accept|ep_[a-z]+): "
+}
+
 server_stops() {
 	start_endless --timeout 2
 	kill -STOP "$(child_of "${started[server]}")"
@@ -96,6 +149,18 @@ check datperf-ipv4 two_commands 127.0.0.1
 if grep -sq ' lo$' /proc/net/if_inet6; then
 	check datperf-ipv6 two_commands ::1
 fi
+check datperf-served-atomics served -o compare-swap
+check datperf-served-srq served -o write-imm --srq -C 3
+check datperf-served-churn served -m churn
+check datperf-older-server older_server_serves
+check datperf-older-server-atomics older_server_refuses atomics -o fetch-add
+check datperf-older-server-write-imm older_server_refuses '--operation write-imm' -o write-imm
+check datperf-older-server-srq older_server_refuses --srq --srq
+check datperf-older-server-churn older_server_refuses '--measure churn' -m churn
+check datperf-older-client older_client_is_served
+check datperf-server-lacks-atomics server_lacks_atomics
+check datperf-churn-server-killed loses_churn server client
+check datperf-churn-client-killed loses_churn client server
 check datperf-port-in-use port_in_use
 check datperf-no-server no_server
 check datperf-server-fails server_fails

@@ -25,10 +25,29 @@ bad_options() {
 		--signal is larger than the window|--signal 9 --window 8
 		write latency cannot use --wait block|-o write --wait block
 		register has no peer|-o register --verify
+		an atomic has 8 bytes|-o fetch-add --size 16
+		an atomic has 8 bytes|-o compare-swap --all
+		only send and write-imm have a latency test|-o fetch-add --threads 2
+		--srq takes --operation send or write-imm|--srq -o read -m bandwidth
+		churn takes --operation send|-m churn -o write
+		churn makes one connection at a time|-m churn --connections 2
+		churn makes one connection at a time|-m churn --srq
+		--progress soon: expected seconds|--progress soon
+		--progress : expected seconds|--progress=
 	END
 }
 
+# lacks PATTERN OPTIONS...
+lacks() {
+	refuses 1 "adapter $adapter cannot do $1" \
+		"${preloaded[@]}" LD_PRELOAD="$build/test/lacking.so" "${loopback[@]}" "${@:2}"
+}
+
 check datperf-bad-options bad_options
+check datperf-no-fetch-add lacks '--operation fetch-add: .* DAT_IB_FETCH_AND_ADD$' -o fetch-add
+check datperf-no-compare-swap lacks '--operation compare-swap: .* DAT_IB_CMP_AND_SWAP$' -o compare-swap
+check datperf-no-write-imm lacks '--operation write-imm: .* DAT_IB_IMMED_DATA$' -o write-imm
+check datperf-no-srq lacks '--srq: it has no shared receive queues' --srq
 check datperf-no-adapter refuses 1 'cannot open adapter none' "$datperf" --loopback --adapter none
 check datperf-no-cpu refuses 1 'cannot run on CPU 1023' "${loopback[@]}" --server-cpu 1023
 check datperf-too-much-memory refuses 1 'more than 4 GiB' "${loopback[@]}" -s 1G -w 64 --verify

@@ -13,6 +13,8 @@ adapter=${2:-shm}
 datperf=$build/bin/datperf
 datinfo=$build/bin/datinfo
 loopback=("$datperf" --loopback --adapter "$adapter")
+# For commands that are given an LD_PRELOAD next.
+preloaded=(env ASAN_OPTIONS=verify_asan_link_order=0)
 
 # holds NAME FILTER [JQ_OPTIONS...]: NAME printed just one JSON value, and the filter is true of it.
 holds() {
@@ -39,6 +41,8 @@ full_disk() {
 
 # shellcheck source=test/tools/measure.sh
 . "$top/test/tools/measure.sh"
+# shellcheck source=test/tools/watch.sh
+. "$top/test/tools/watch.sh"
 # shellcheck source=test/tools/peers.sh
 . "$top/test/tools/peers.sh"
 # shellcheck source=test/tools/refusals.sh

@@ -16,7 +16,9 @@
 #include <unistd.h>
 
 #define CHANNEL_MAGIC "datperf"
-#define CHANNEL_VERSION 1u
+/* The second has the same frames, and more tests. A server answers in its client's version. */
+#define FIRST_VERSION 1u
+#define CHANNEL_VERSION 2u
 #define TICKS_PER_SECOND 4
 #define LINGER_MS 1000
 /* An end sends at most two messages before it needs an answer. */
@@ -35,9 +37,9 @@ _Alignas(64) atomic_bool channel_moved;
 
 static struct {
 	int fd, timer;
-	const char *peer;
+	const char *peer, *required;
 	bool shared_stderr;
-	atomic_uint timeout_s;
+	atomic_uint timeout_s, version;
 	pthread_t thread;
 
 	/* Guards the inbox, said_bye and writes to the socket. */
@@ -53,6 +55,7 @@ static struct {
 	unsigned int quiet_ticks;
 } channel = {
 	.fd = -1,
+	.version = FIRST_VERSION,
 	.lock = PTHREAD_MUTEX_INITIALIZER,
 	.arrived = PTHREAD_COND_INITIALIZER,
 };
@@ -60,7 +63,7 @@ static struct {
 /* Never blocks. Returns false if the peer is gone, or has not been reading for a long time. */
 static bool transmit(enum message_type type, const struct message *message)
 {
-	struct frame frame = { CHANNEL_MAGIC, htobe32(CHANNEL_VERSION), htobe32(type), *message };
+	struct frame frame = { CHANNEL_MAGIC, htobe32(channel.version), htobe32(type), *message };
 
 	for (size_t i = 0; i < MESSAGE_WORDS; i++)
 		frame.message.words[i] = htobe64(message->words[i]);
@@ -132,6 +135,18 @@ static void deliver(struct frame *frame)
 		fail("the %s sent a message out of turn", channel.peer);
 }
 
+static void agree_on_version(uint32_t version)
+{
+	if (version < FIRST_VERSION || version > CHANNEL_VERSION)
+		fail("the %s speaks version %" PRIu32
+		     " of datperf's protocol, and this end version %u",
+		     channel.peer, version, CHANNEL_VERSION);
+	if (channel.required && version < CHANNEL_VERSION)
+		fail("the %s's datperf is too old for %s: install this version there too",
+		     channel.peer, channel.required);
+	channel.version = version;
+}
+
 /* Returns false once the peer has said goodbye. */
 static bool read_socket(void)
 {
@@ -146,10 +161,7 @@ static bool read_socket(void)
 		return true;
 	if (memcmp(frame->magic, CHANNEL_MAGIC, sizeof(frame->magic)) != 0)
 		fail("the %s is not datperf", channel.peer);
-	if (be32toh(frame->version) != CHANNEL_VERSION)
-		fail("the %s speaks version %" PRIu32
-		     " of datperf's protocol, and this end version %u",
-		     channel.peer, be32toh(frame->version), CHANNEL_VERSION);
+	agree_on_version(be32toh(frame->version));
 	if (channel.partial_size < sizeof(*frame))
 		return true;
 	channel.partial_size = 0;
@@ -213,6 +225,12 @@ static void arm_timer(long first_ns)
 void channel_set_timeout(uint32_t timeout_s)
 {
 	channel.timeout_s = timeout_s;
+}
+
+void channel_require(const char *feature)
+{
+	channel.required = feature;
+	channel.version = CHANNEL_VERSION;
 }
 
 void channel_start(int fd, const char *peer, bool shared_stderr, uint32_t timeout_s)

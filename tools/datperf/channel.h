@@ -18,11 +18,11 @@ enum message_type {
 	MESSAGE_CONNECTED, /* both: the memory's address and key, growth of resident memory */
 	MESSAGE_ROUND,	   /* client: size, untimed and timed messages; size 0 ends the test */
 	MESSAGE_READY,	   /* server: the round can start */
-	MESSAGE_DONE,	   /* server: how many messages it verified */
-	MESSAGE_PROGRESS,  /* both: this end has moved since the last tick */
-	MESSAGE_FAILED,	   /* both; bytes: the cause */
-	MESSAGE_BYE,	   /* both: nothing follows */
-	MESSAGE_SHAPE,	   /* client: more options */
+	MESSAGE_DONE,	  /* server: messages verified; its struct usage, or zeros if it is older */
+	MESSAGE_PROGRESS, /* both: this end has moved since the last tick */
+	MESSAGE_FAILED,	  /* both; bytes: the cause */
+	MESSAGE_BYE,	  /* both: nothing follows */
+	MESSAGE_SHAPE,	  /* client: more options */
 };
 
 struct message {
@@ -33,6 +33,12 @@ struct message {
 /* Each returns a connected socket. */
 int channel_accept(const char *address, uint32_t port);
 int channel_dial(const char *host, uint32_t port, uint32_t timeout_s);
+
+/*
+ * A client speaks the protocol's first version, which every server knows, unless it has called this
+ * before it starts. An older server then refuses it, and the failure names the `feature`.
+ */
+void channel_require(const char *feature);
 
 /* Takes over `fd`. With `shared_stderr` the peer's failure is not printed a second time. */
 void channel_start(int fd, const char *peer, bool shared_stderr, uint32_t timeout_s);

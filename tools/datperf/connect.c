@@ -7,6 +7,7 @@
 #include <sys/resource.h>
 
 #include "tools/datperf/end.h"
+#include "tools/datperf/operation.h"
 #include "tools/datperf/timing.h"
 
 #define SPARE_EVENTS 8
@@ -53,8 +54,12 @@ DAT_EP_HANDLE end_make_ep(const struct end *end, uint32_t requests, uint32_t rec
 	};
 	DAT_EP_HANDLE ep;
 
-	CHECK(dat_ep_create, end->ia, end->pz, own_evd ? own_evd : end->receive_evd,
-	      own_evd ? own_evd : end->request_evd, end->connection_evd, &attr, &ep);
+	if (end->srq && !own_evd)
+		CHECK(dat_ep_create_with_srq, end->ia, end->pz, end->receive_evd, end->request_evd,
+		      end->connection_evd, end->srq, &attr, &ep);
+	else
+		CHECK(dat_ep_create, end->ia, end->pz, own_evd ? own_evd : end->receive_evd,
+		      own_evd ? own_evd : end->request_evd, end->connection_evd, &attr, &ep);
 	return ep;
 }
 
@@ -104,6 +109,15 @@ static struct service learn_service(void)
 	memcpy(&service.address, message.bytes, sizeof(service.address));
 	/* The one field of an address that is in its host's byte order. */
 	service.address.ss_family = (sa_family_t)message.words[1];
+	return service;
+}
+
+struct service service_share(const struct end *client, const struct end *server)
+{
+	const struct service service = server ? service_open(server) : learn_service();
+
+	if (!client)
+		offer_service(&service);
 	return service;
 }
 
@@ -201,6 +215,22 @@ static void add_cno(struct end *end)
 	CHECK(dat_evd_modify_cno, end->receive_evd, end->cno);
 }
 
+/* It has as many receives as the connections would have together, so no message lacks one. */
+static void add_srq(struct end *end)
+{
+	const struct options *options = end->options;
+	const uint32_t receives = options->connections * end->receive_depth;
+	DAT_SRQ_ATTR attr = { .max_recv_dtos = (DAT_COUNT)receives,
+			      .max_recv_iov = 1,
+			      .low_watermark = DAT_SRQ_LW_DEFAULT };
+
+	if (attr.max_recv_dtos > end->limits.max_recv_per_srq)
+		fail("an SRQ of %s holds at most %d receives, not %" PRIu32
+		     ": lower --window or --connections",
+		     options->adapter, end->limits.max_recv_per_srq, receives);
+	CHECK(dat_srq_create, end->ia, end->pz, &attr, &end->srq);
+}
+
 void end_prepare(struct end *end)
 {
 	const struct options *options = end->options;
@@ -210,6 +240,8 @@ void end_prepare(struct end *end)
 	if ((uint64_t)count * end->receive_depth > (uint64_t)end->limits.max_evd_qlen)
 		fail("an EVD of %s holds at most %d events: lower --window or --connections",
 		     options->adapter, end->limits.max_evd_qlen);
+	if (is_atomic(options->operation))
+		words_init(end);
 	end_register(end, 0, end->memory_size);
 	end->request_evd = make_evd(end, count * end->request_depth, DAT_EVD_DTO_FLAG);
 	end->receive_evd = make_evd(end, count * end->receive_depth, DAT_EVD_DTO_FLAG);
@@ -218,6 +250,8 @@ void end_prepare(struct end *end)
 	if (options->wait == WAIT_DESCRIPTOR ||
 	    (options->wait == WAIT_BLOCK && options_need_flows(options)))
 		add_cno(end);
+	if (options->srq)
+		add_srq(end);
 	end->eps = calloc(count + end->idle, sizeof(*end->eps));
 	end->idle_evds = calloc(end->idle + 1, sizeof(*end->idle_evds));
 	if (!end->eps || !end->idle_evds)
@@ -239,9 +273,7 @@ void ends_connect(struct end *client, struct end *server)
 	if (client && server)
 		end_prepare(server);
 
-	struct service service = server ? service_open(server) : learn_service();
-	if (!client)
-		offer_service(&service);
+	struct service service = service_share(client, server);
 	for (uint32_t i = 0; i < connections; i++)
 		establish(client, server, &service, i);
 	if (own->idle)
@@ -262,6 +294,8 @@ void end_release(const struct end *end)
 		CHECK(dat_evd_free, end->idle_evds[i]);
 	free(end->idle_evds);
 	free(end->eps);
+	if (end->srq)
+		CHECK(dat_srq_free, end->srq);
 	CHECK(dat_evd_free, end->connection_evd);
 	CHECK(dat_evd_free, end->receive_evd);
 	CHECK(dat_evd_free, end->request_evd);
@@ -277,18 +311,22 @@ static void free_disconnected(const struct end *end)
 	CHECK(dat_ep_free, event.event_data.connect_event_data.ep_handle);
 }
 
+void hang_up(const struct end *client, const struct end *server, uint32_t index)
+{
+	if (client) {
+		CHECK(dat_ep_disconnect, client->eps[index], DAT_CLOSE_GRACEFUL_FLAG);
+		free_disconnected(client);
+	}
+	if (server)
+		free_disconnected(server);
+}
+
 void ends_disconnect(struct end *client, struct end *server)
 {
 	const struct end *own = client ? client : server;
 
-	for (uint32_t i = own->options->connections + own->idle; i--;) {
-		if (client) {
-			CHECK(dat_ep_disconnect, client->eps[i], DAT_CLOSE_GRACEFUL_FLAG);
-			free_disconnected(client);
-		}
-		if (server)
-			free_disconnected(server);
-	}
+	for (uint32_t i = own->options->connections + own->idle; i--;)
+		hang_up(client, server, i);
 	if (client)
 		end_release(client);
 	if (server)

@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "base/compat.h"
+#include "tools/datperf/pattern.h"
 
 #define PAGE ((size_t)4096)
 #define ASYNC_EVENTS 8
@@ -64,13 +65,15 @@ static void allocate(struct end *end)
 	const struct options *options = end->options;
 	const uint64_t connections = options->connections;
 	const uint32_t notes = options_need_flows(options) ? FLOW_NOTES : 0;
+	/* The atomics of each connection have a word of their own. */
+	const uint64_t words = is_atomic(options->operation) ? connections : 1;
 
 	end->request_depth = options->window + notes;
 	end->receive_depth = 2 * options->window + notes;
 
 	const size_t sinks =
-		lay_out(&end->sources, PAGE, options->verify ? connections * options->window : 1,
-			options->size);
+		lay_out(&end->sources, PAGE,
+			options->verify ? connections * options->window : words, options->size);
 	end->memory_size =
 		lay_out(&end->sinks, sinks, options->verify ? connections * end->receive_depth : 1,
 			options->size);
@@ -82,9 +85,28 @@ static void allocate(struct end *end)
 	memset(end->memory, 0xa5, end->memory_size);
 }
 
+static void check_features(const struct end *end, const DAT_PROVIDER_ATTR *provider)
+{
+	static const char *const needs[] = {
+		[OPERATION_WRITE_IMM] = DAT_IB_ATTR_IMMED_DATA,
+		[OPERATION_FETCH_ADD] = DAT_IB_ATTR_FETCH_AND_ADD,
+		[OPERATION_COMPARE_SWAP] = DAT_IB_ATTR_CMP_AND_SWAP,
+	};
+	const struct options *options = end->options;
+	const char *attribute = needs[options->operation];
+
+	if (attribute && !tool_attr_true(&end->limits, provider, attribute))
+		fail("adapter %s cannot do --operation %s: it lacks the attribute %s",
+		     options->adapter, operation_names[options->operation], attribute);
+	if (options->srq && !provider->srq_supported)
+		fail("adapter %s cannot do --srq: it has no shared receive queues",
+		     options->adapter);
+}
+
 void end_open(struct end *end, const struct options *options, bool server)
 {
 	DAT_EVD_HANDLE async_evd = DAT_HANDLE_NULL;
+	DAT_PROVIDER_ATTR provider;
 
 	*end = (struct end){ .options = options, .server = server, .idle = options->idle };
 	const DAT_RETURN status =
@@ -92,7 +114,9 @@ void end_open(struct end *end, const struct options *options, bool server)
 	if (status != DAT_SUCCESS)
 		fail("cannot open adapter %s: %s; datinfo lists the adapters", options->adapter,
 		     tool_status(status).text);
-	CHECK(dat_ia_query, end->ia, &async_evd, DAT_IA_FIELD_ALL, &end->limits, 0, NULL);
+	CHECK(dat_ia_query, end->ia, &async_evd, DAT_IA_FIELD_ALL, &end->limits,
+	      DAT_PROVIDER_FIELD_ALL, &provider);
+	check_features(end, &provider);
 	CHECK(dat_pz_create, end->ia, &end->pz);
 	/* After the open, so that the adapter's threads are free to run elsewhere. */
 	pin(options->cpu);
@@ -131,7 +155,7 @@ void fail_transfer(const struct end *end, const DAT_EVENT *event)
 {
 	const char *queue = event->evd_handle == end->receive_evd ? "receive" : "request";
 
-	if (event->event_number != DAT_DTO_COMPLETION_EVENT)
+	if (!is_completion(event))
 		fail("got %s instead of a completion", tool_event(event->event_number).text);
 	fail("the connection to the %s is lost: a %s completed with %s",
 	     end->server ? "client" : "server", queue,
@@ -146,6 +170,33 @@ void end_sleep(const struct end *end)
 		poll(&(struct pollfd){ .fd = end->cno_fd, .events = POLLIN }, 1, -1);
 	else if (end->cno)
 		CHECK(dat_cno_wait, end->cno, DAT_TIMEOUT_INFINITE, &triggered);
+}
+
+DAT_EVENT end_await(const struct end *end, DAT_EVD_HANDLE evd)
+{
+	DAT_EVENT event;
+	DAT_COUNT more;
+
+	if (end->options->wait == WAIT_BLOCK) {
+		CHECK(dat_evd_wait, evd, DAT_TIMEOUT_INFINITE, 1, &event, &more);
+		check_completion(end, &event);
+	} else {
+		while (!poll_completion(end, evd, &event))
+			end_sleep(end);
+	}
+	return event;
+}
+
+void end_verify(const struct end *end, const uint8_t *data, uint32_t size, uint64_t number,
+		uint64_t message)
+{
+	const size_t offset = pattern_mismatch(data, size, number);
+
+	if (offset < size)
+		fail("verification failed: byte %zu of message %" PRIu64 " (%s of %" PRIu32
+		     " bytes) is wrong on the %s",
+		     offset, message, operation_names[end->options->operation], size,
+		     end->server ? "server" : "client");
 }
 
 void end_register(struct end *end, size_t offset, size_t size)

@@ -2,9 +2,12 @@
 #ifndef DATPERF_END_H
 #define DATPERF_END_H
 
+#include <inttypes.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+
+#include <dat2/dat_ib_extensions.h>
 
 #include "tools/common/tool.h"
 #include "tools/datperf/channel.h"
@@ -38,6 +41,7 @@ struct end {
 	DAT_IA_ATTR limits;
 	DAT_PZ_HANDLE pz;
 	DAT_EVD_HANDLE request_evd, receive_evd, connection_evd;
+	DAT_SRQ_HANDLE srq; /* with --srq: of every endpoint that is on those EVDs */
 	DAT_CNO_HANDLE cno; /* of the first two, if the end waits on both at once */
 	DAT_FD cno_fd;
 	DAT_EP_HANDLE ep, *eps; /* the first; and all, with the idle ones last */
@@ -81,7 +85,12 @@ void end_register(struct end *end, size_t offset, size_t size);
 /* Registers all the memory, and creates the EVDs and the endpoints that are measured. */
 void end_prepare(struct end *end);
 
-/* An endpoint on its EVDs, or with `own_evd` for both queues. */
+static inline DAT_LMR_TRIPLET end_segment(const struct end *end, size_t offset, uint32_t size)
+{
+	return (DAT_LMR_TRIPLET){ (uintptr_t)end->memory + offset, size, end->lmr_context };
+}
+
+/* An endpoint on its EVDs and its SRQ, or with `own_evd` for both queues. */
 DAT_EP_HANDLE end_make_ep(const struct end *end, uint32_t requests, uint32_t receives,
 			  DAT_EVD_HANDLE own_evd);
 
@@ -95,9 +104,13 @@ struct service {
 
 /* In these, an end is NULL if it is in another process. */
 struct service service_open(const struct end *server);
+/* Opens the server's, and tells a client in another process of it. */
+struct service service_share(const struct end *client, const struct end *server);
 void service_close(const struct service *service);
 void establish(const struct end *client, const struct end *server, struct service *service,
 	       uint32_t index);
+/* Ends that connection, and frees its endpoints. */
+void hang_up(const struct end *client, const struct end *server, uint32_t index);
 /* Prepares the ends and makes all their connections. */
 void ends_connect(struct end *client, struct end *server);
 void ends_disconnect(struct end *client, struct end *server);
@@ -107,12 +120,28 @@ void end_release(const struct end *end);
 /* Reports an event that is not a successful completion. */
 _Noreturn void fail_transfer(const struct end *end, const DAT_EVENT *event);
 
+/* Atomics and writes with immediate data have an event number of their own. */
+static inline __attribute__((always_inline)) bool is_completion(const DAT_EVENT *event)
+{
+	return __builtin_expect(event->event_number == DAT_DTO_COMPLETION_EVENT, true) ||
+	       event->event_number == (DAT_EVENT_NUMBER)DAT_IB_DTO_EVENT;
+}
+
 static inline __attribute__((always_inline)) void check_completion(const struct end *end,
 								   const DAT_EVENT *event)
 {
-	if (event->event_number != DAT_DTO_COMPLETION_EVENT ||
+	if (!is_completion(event) ||
 	    event->event_data.dto_completion_event_data.status != DAT_DTO_SUCCESS)
 		fail_transfer(end, event);
+}
+
+static inline __attribute__((always_inline)) void check_length(const DAT_EVENT *event,
+							       uint32_t size)
+{
+	const uint32_t length = event->event_data.dto_completion_event_data.transfered_length;
+
+	if (length != size)
+		fail("a message of %" PRIu32 " bytes arrived with %" PRIu32, size, length);
 }
 
 static inline __attribute__((always_inline)) bool
@@ -129,5 +158,11 @@ poll_completion(const struct end *end, DAT_EVD_HANDLE evd, DAT_EVENT *event)
 
 /* Sleeps until either EVD has an event, if the end has a CNO. */
 void end_sleep(const struct end *end);
+/* The next completion, waited for as --wait says. */
+DAT_EVENT end_await(const struct end *end, DAT_EVD_HANDLE evd);
+
+/* Fails unless the data of that message is the pattern with that number. */
+void end_verify(const struct end *end, const uint8_t *data, uint32_t size, uint64_t number,
+		uint64_t message);
 
 #endif

@@ -1,7 +1,8 @@
 /*
  * Message N of a run takes connection N, modulo their number. In a stream the receiver confirms
  * each batch with an empty send, a note, so no send lacks a receive and the clock stops only when
- * all has arrived. Writes and reads end with one short send on each connection, for it to confirm.
+ * all has arrived. Operations that take no receive end with one short send on each connection, for
+ * it to confirm.
  */
 #include "tools/datperf/flow.h"
 
@@ -9,9 +10,13 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
+#include "tools/datperf/operation.h"
 #include "tools/datperf/pattern.h"
 
-/* A cookie is a strand's index, with this bit on a send that is no message of the test. */
+/*
+ * A cookie is a strand's index, with this bit on a send that is no message of the test. That of an
+ * SRQ's receive is the number of its buffer.
+ */
 #define COOKIE_NOTE (UINT64_C(1) << 32)
 #define LINE_PAIR 128
 
@@ -33,10 +38,11 @@ static uint8_t *slot(const struct flow *flow, const struct slots *slots,
 	return first + (index_of(flow, strand) * each + number % each) * slots->stride;
 }
 
-static uint64_t pattern_number(const struct flow *flow, const struct strand *strand,
-			       uint64_t message, bool from_server)
+static uint64_t pattern_of(const struct flow *flow, const struct strand *strand, uint64_t message,
+			   bool from_server)
 {
-	return 2 * (message * flow->options.connections + index_of(flow, strand)) + from_server;
+	return pattern_number(message * flow->options.connections + index_of(flow, strand),
+			      from_server);
 }
 
 static uint64_t batch_size(const struct flow *flow)
@@ -51,6 +57,37 @@ static void post_receive(const struct flow *flow, const struct strand *strand, u
 
 	CHECK(dat_ep_post_recv, strand->ep, 1, &local,
 	      (DAT_DTO_COOKIE){ .as_64 = index_of(flow, strand) }, 0);
+}
+
+static uint8_t *shared_sink(const struct flow *flow, uint64_t buffer)
+{
+	const struct slots *sinks = &flow->end->sinks;
+
+	return flow->end->memory + sinks->offset +
+	       (flow->options.verify ? buffer * sinks->stride : 0);
+}
+
+static void post_shared_receive(const struct flow *flow, uint64_t buffer)
+{
+	DAT_LMR_TRIPLET local = { (uintptr_t)shared_sink(flow, buffer), flow->options.size,
+				  flow->end->lmr_context };
+
+	CHECK(dat_srq_post_recv, flow->end->srq, 1, &local, (DAT_DTO_COOKIE){ .as_64 = buffer });
+}
+
+/* Of the endpoint that has taken a receive from the SRQ. */
+static struct strand *strand_of(const struct flow *flow, DAT_EP_HANDLE ep)
+{
+	DAT_CONTEXT context;
+
+	if (flow->options.connections == 1)
+		return flow->strands;
+	if (ep == flow->end->srq)
+		fail("adapter %s does not say which connection took a receive of the SRQ: use "
+		     "--srq without --connections",
+		     flow->options.adapter);
+	CHECK(dat_get_consumer_context, ep, &context);
+	return context.as_ptr;
 }
 
 static bool reap_request(struct flow *flow)
@@ -81,22 +118,21 @@ static void post_note(struct flow *flow, struct strand *strand, DAT_COUNT bytes)
 	      (DAT_DTO_COOKIE){ .as_64 = COOKIE_NOTE | index_of(flow, strand) }, 0);
 }
 
-static void post_one_sided(const struct flow *flow, const struct strand *strand)
+static void post_one_sided(const struct flow *flow, const struct strand *strand,
+			   DAT_LMR_TRIPLET *local)
 {
 	const struct end *end = flow->end;
-	const bool writes = flow->options.operation == OPERATION_WRITE;
-	const DAT_DTO_COOKIE cookie = { .as_64 = index_of(flow, strand) };
-	DAT_LMR_TRIPLET local = { (uintptr_t)end->memory +
-					  (writes ? end->sources : end->sinks).offset,
-				  flow->size, end->lmr_context };
-	const DAT_RMR_TRIPLET remote = { end->peer_memory +
-						 (writes ? end->sinks : end->sources).offset,
-					 flow->size, end->peer_context };
+	const enum operation operation = flow->options.operation;
+	size_t offset = end->sources.offset;
 
-	if (writes)
-		CHECK(dat_ep_post_rdma_write, strand->ep, 1, &local, cookie, &remote, 0);
+	if (fetches(operation))
+		local->virtual_address = (uintptr_t)end->memory + end->sinks.offset;
 	else
-		CHECK(dat_ep_post_rdma_read, strand->ep, 1, &local, cookie, &remote, 0);
+		offset = (size_t)(slot(flow, &end->sinks, strand, strand->sent) - end->memory);
+	if (is_atomic(operation))
+		offset = word_offset(end, index_of(flow, strand));
+	post_remote(end, strand->ep, operation, local, offset, strand->sent,
+		    (DAT_DTO_COOKIE){ .as_64 = index_of(flow, strand) }, 0);
 }
 
 static void post_message(struct flow *flow, struct strand *strand)
@@ -106,13 +142,13 @@ static void post_message(struct flow *flow, struct strand *strand)
 
 	if (flow->options.verify)
 		pattern_fill(data, flow->size,
-			     pattern_number(flow, strand, strand->sent, flow->end->server));
+			     pattern_of(flow, strand, strand->sent, flow->end->server));
 	if (flow->options.operation == OPERATION_SEND)
 		CHECK(dat_ep_post_send, strand->ep, 1, &local,
 		      (DAT_DTO_COOKIE){ .as_64 = index_of(flow, strand) }, 0);
 	else
-		post_one_sided(flow, strand);
-	strand->sent++;
+		post_one_sided(flow, strand, &local);
+	count_up(&strand->sent);
 	strand->in_flight++;
 	flow->unreaped++;
 	flow->to_send--;
@@ -122,18 +158,33 @@ static void post_message(struct flow *flow, struct strand *strand)
 		compute(flow->options.compute_us);
 }
 
-static void check_message(struct flow *flow, const struct strand *strand, uint32_t length)
+/* Where the strand's latest message is. A write has chosen its place, and a send has been given
+ * one. */
+static const uint8_t *landing(const struct flow *flow, const struct strand *strand, uint64_t cookie)
+{
+	if (flow->options.operation == OPERATION_WRITE_IMM)
+		return slot(flow, &flow->end->sinks, strand, strand->received);
+	if (flow->options.srq)
+		return shared_sink(flow, cookie);
+	return slot(flow, &flow->end->sinks, strand, strand->receives);
+}
+
+static void check_message(struct flow *flow, const struct strand *strand, const DAT_EVENT *event)
 {
 	const struct end *end = flow->end;
+	const DAT_DTO_COMPLETION_EVENT_DATA *done = &event->event_data.dto_completion_event_data;
+	const uint32_t length = done->transfered_length;
 
-	if (flow->options.operation == OPERATION_SEND && length != flow->size)
-		fail("a send of %" PRIu32 " bytes arrived with %" PRIu32, flow->size, length);
+	if (takes_receive(flow->options.operation))
+		check_length(event, flow->size);
+	if (flow->options.operation == OPERATION_WRITE_IMM)
+		check_immediate(end, event, strand->received);
 	if (!flow->options.verify)
 		return;
 
 	const size_t offset =
-		pattern_mismatch(slot(flow, &end->sinks, strand, strand->receives), length,
-				 pattern_number(flow, strand, strand->received, !end->server));
+		pattern_mismatch(landing(flow, strand, done->user_cookie.as_64), length,
+				 pattern_of(flow, strand, strand->received, !end->server));
 	if (offset < length)
 		fail("verification failed: byte %zu of message %" PRIu64 " on connection %" PRIu64
 		     " is wrong on the %s",
@@ -176,10 +227,15 @@ static bool reap_receive(struct flow *flow)
 		return false;
 
 	const DAT_DTO_COMPLETION_EVENT_DATA *done = &event.event_data.dto_completion_event_data;
-	struct strand *strand = &flow->strands[done->user_cookie.as_64];
+	const uint64_t cookie = done->user_cookie.as_64;
+	const bool shared = flow->options.srq;
+	struct strand *strand = shared ? strand_of(flow, done->ep_handle) : &flow->strands[cookie];
 	if (done->transfered_length)
-		check_message(flow, strand, done->transfered_length);
-	post_receive(flow, strand, strand->receives++);
+		check_message(flow, strand, &event);
+	if (shared)
+		post_shared_receive(flow, cookie);
+	else
+		post_receive(flow, strand, strand->receives++);
 	strand->received += done->transfered_length > 0;
 	(done->transfered_length ? take_message : take_note)(flow, strand);
 	note_progress();
@@ -189,7 +245,7 @@ static bool reap_receive(struct flow *flow)
 static bool stream_next(struct flow *flow)
 {
 	struct strand *strand = &flow->strands[flow->next];
-	const bool sends = flow->options.operation == OPERATION_SEND;
+	const bool sends = takes_receive(flow->options.operation);
 
 	if (!flow->to_send || strand->in_flight == flow->options.window ||
 	    strand->unconfirmed == 2 * (uint64_t)flow->options.window)
@@ -258,7 +314,7 @@ static void begin(struct flow *flow, uint32_t size, uint64_t count)
 	flow->next = 0;
 	flow->to_send = both_ways || !flow->end->server ? count : 0;
 	for (uint32_t i = 0; i < MIN(coming, options->connections); i++) {
-		flow->strands[i].expected = options->operation == OPERATION_SEND
+		flow->strands[i].expected = takes_receive(options->operation)
 						    ? howmany(coming - i, options->connections)
 						    : 1;
 		flow->expected += flow->strands[i].expected;
@@ -304,6 +360,19 @@ void flows_run(struct flow *client, struct flow *server, uint32_t size, uint64_t
 	}
 }
 
+static void post_first_receives(const struct flow *flow, struct strand *strand)
+{
+	const uint32_t depth = flow->end->receive_depth;
+
+	CHECK(dat_set_consumer_context, strand->ep, (DAT_CONTEXT){ .as_ptr = strand });
+	for (uint32_t number = 0; number < depth; number++) {
+		if (flow->options.srq)
+			post_shared_receive(flow, index_of(flow, strand) * depth + number);
+		else
+			post_receive(flow, strand, number);
+	}
+}
+
 void flow_init(struct flow *flow, const struct end *end)
 {
 	const uint32_t count = end->options->connections;
@@ -318,9 +387,17 @@ void flow_init(struct flow *flow, const struct end *end)
 		fail("cannot allocate the connections: %m");
 	for (uint32_t i = 0; i < count; i++) {
 		flow->strands[i] = (struct strand){ .ep = end->eps[i] };
-		for (uint32_t number = 0; number < end->receive_depth; number++)
-			post_receive(flow, &flow->strands[i], number);
+		post_first_receives(flow, &flow->strands[i]);
 	}
+}
+
+uint64_t flow_sent(const struct flow *flow)
+{
+	uint64_t sent = 0;
+
+	for (uint32_t i = 0; i < flow->options.connections; i++)
+		sent += __atomic_load_n(&flow->strands[i].sent, __ATOMIC_RELAXED);
+	return sent;
 }
 
 void flow_finish(const struct flow *flow)

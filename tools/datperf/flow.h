@@ -31,6 +31,9 @@ struct flow {
 void flow_init(struct flow *flow, const struct end *end);
 void flow_finish(const struct flow *flow);
 
+/* Messages, ever. Any thread may ask. */
+uint64_t flow_sent(const struct flow *flow);
+
 /*
  * Passes `count` messages. Either end is NULL if it is in another process. A latency test adds
  * each round trip to `intervals`, unless that is NULL.

@@ -11,39 +11,25 @@
 
 #define MILLISECOND UINT64_C(1000000)
 
-static DAT_LMR_TRIPLET segment(const struct end *end, size_t offset, uint32_t size)
-{
-	return (DAT_LMR_TRIPLET){ (uintptr_t)end->memory + offset, size, end->lmr_context };
-}
-
 static void post_receive(const struct end *end)
 {
 	DAT_LMR_TRIPLET local = end->server && end->options->operation == OPERATION_SEND
-					? segment(end, end->sinks.offset, end->options->size)
-					: segment(end, NOTE_IN, 1);
+					? end_segment(end, end->sinks.offset, end->options->size)
+					: end_segment(end, NOTE_IN, 1);
 
 	CHECK(dat_ep_post_recv, end->ep, 1, &local, (DAT_DTO_COOKIE){ 0 }, 0);
 }
 
 static void post_send(const struct end *end, size_t offset, uint32_t size)
 {
-	DAT_LMR_TRIPLET local = segment(end, offset, size);
+	DAT_LMR_TRIPLET local = end_segment(end, offset, size);
 
 	CHECK(dat_ep_post_send, end->ep, 1, &local, (DAT_DTO_COOKIE){ 0 }, 0);
 }
 
 static void reap(const struct end *end, DAT_EVD_HANDLE evd)
 {
-	DAT_EVENT event;
-	DAT_COUNT more;
-
-	if (end->options->wait == WAIT_BLOCK) {
-		CHECK(dat_evd_wait, evd, DAT_TIMEOUT_INFINITE, 1, &event, &more);
-		check_completion(end, &event);
-	} else {
-		while (!poll_completion(end, evd, &event))
-			end_sleep(end);
-	}
+	end_await(end, evd);
 	if (evd == end->receive_evd)
 		post_receive(end);
 	note_progress();
@@ -71,7 +57,7 @@ static void watch(const uint8_t *byte)
 
 static uint64_t time_read(const struct end *end, uint32_t size)
 {
-	DAT_LMR_TRIPLET local = segment(end, end->sinks.offset, size);
+	DAT_LMR_TRIPLET local = end_segment(end, end->sinks.offset, size);
 	const DAT_RMR_TRIPLET remote = { end->peer_memory + end->sources.offset, size,
 					 end->peer_context };
 	uint8_t *last = end->memory + end->sinks.offset + size - 1;
@@ -137,11 +123,12 @@ void handover_init(const struct end *end)
 		post_receive(end);
 }
 
-void handover_run(const struct end *end, const struct round *round, struct result *result)
+void handover_run(const struct end *end, const struct round *round, struct result *result,
+		  uint64_t *count)
 {
 	const bool reads = end->options->operation == OPERATION_READ;
 
-	for (uint64_t i = 0; i < round->untimed + round->timed; i++) {
+	for (uint64_t i = 0; i < round->untimed + round->timed; i++, count_up(count)) {
 		if (!result) {
 			(reads ? be_read : answer_sends)(end);
 			continue;

@@ -9,6 +9,8 @@
 /* Posts the receives. */
 void handover_init(const struct end *end);
 /* The server has no result. */
-void handover_run(const struct end *end, const struct round *round, struct result *result);
+/* Adds each handover to `count`. */
+void handover_run(const struct end *end, const struct round *round, struct result *result,
+		  uint64_t *count);
 
 #endif

@@ -9,11 +9,13 @@
 #include <unistd.h>
 
 #include "tools/datperf/others.h"
+#include "tools/datperf/progress.h"
 #include "tools/datperf/report.h"
 #include "tools/datperf/team.h"
 
 #define DEFAULT_ADAPTER "shm"
 #define WARMUP_MESSAGES 1000u
+#define WARMUP_CONNECTIONS 10u
 #define WARMUP_BYTES (64u << 20)
 /* A test of a given duration starts with a round this short, and each may be this much longer. */
 #define ROUND_GROWTH 16
@@ -35,10 +37,32 @@ static void lead_round(struct team *team, const struct round *round, struct resu
 				     .words = { round->size, round->untimed, round->timed } });
 		channel_receive(MESSAGE_READY);
 	}
+
+	const struct usage start = usage_now();
 	result->verified += team_run(team, round, result);
+	usage_add(&result->client, usage_since(start));
 	result->iterations += round->timed;
-	if (peer)
-		result->verified += channel_receive(MESSAGE_DONE).words[0];
+	if (peer) {
+		const struct message done = channel_receive(MESSAGE_DONE);
+
+		result->verified += done.words[0];
+		usage_add(&result->server,
+			  (struct usage){ done.words[1], done.words[2], done.words[3] });
+	}
+}
+
+static void follow_round(struct team *team, const struct round *round)
+{
+	team_prepare(team, round);
+
+	const struct usage start = usage_now();
+	channel_send(MESSAGE_READY, &(struct message){ 0 });
+	const uint64_t verified = team_run(team, round, NULL);
+	const struct usage used = usage_since(start);
+
+	channel_send(MESSAGE_DONE,
+		     &(struct message){ .words = { verified, used.user_ns, used.system_ns,
+						   used.elapsed_ns } });
 }
 
 static void follow_rounds(struct team *team)
@@ -53,10 +77,7 @@ static void follow_rounds(struct team *team)
 		if (order.words[0] > team->options->size || round.untimed > ROUND_MAX ||
 		    round.timed > ROUND_MAX)
 			fail("the client asked for a round that is out of range");
-		team_prepare(team, &round);
-		channel_send(MESSAGE_READY, &(struct message){ 0 });
-		channel_send(MESSAGE_DONE,
-			     &(struct message){ .words = { team_run(team, &round, NULL) } });
+		follow_round(team, &round);
 	}
 }
 
@@ -72,20 +93,27 @@ static uint64_t messages_left(const struct options *options, const struct result
 	return (uint64_t)MIN(done * MIN(1.01 * left / spent, ROUND_GROWTH) + 1, ROUND_MAX);
 }
 
+static uint32_t warmup(const struct options *options, uint32_t size)
+{
+	if (options->warmup != UNSET)
+		return options->warmup;
+	if (options->measure == MEASURE_HANDOVER)
+		return 0;
+	return MIN(options->measure == MEASURE_CHURN ? WARMUP_CONNECTIONS : WARMUP_MESSAGES,
+		   howmany(WARMUP_BYTES, size));
+}
+
 static void measure_size(struct team *team, uint32_t size, struct report *report)
 {
 	static struct result result;
 	const struct options *options = team->options;
 	struct round round = {
 		.size = size,
-		.untimed = options->warmup != UNSET
-				   ? options->warmup
-				   : MIN(WARMUP_MESSAGES, howmany(WARMUP_BYTES, size)),
+		.untimed = warmup(options, size),
 		.timed = options->iterations ? options->iterations : ROUND_GROWTH,
 	};
 
-	if (options->measure == MEASURE_HANDOVER && options->warmup == UNSET)
-		round.untimed = 0;
+	progress_begin(&round);
 	memset(&result, 0, sizeof(result));
 	result.size = size;
 	while (round.timed) {
@@ -106,6 +134,8 @@ static void run_client(const struct options *options, int fd, struct report *rep
 
 	if (options->beside == BESIDE_STOPPED)
 		stopped_fork(options, fd);
+	if (options_novelty(options))
+		channel_require(options_novelty(options));
 	if (has_peer(options))
 		channel_start(fd, "server", options->loopback, options->timeout_s);
 	else if (options->self)
@@ -117,9 +147,11 @@ static void run_client(const struct options *options, int fd, struct report *rep
 	others_start(&team.first);
 	beside_start(&team.first, &beside);
 	report_begin(report, &team.first);
+	progress_start(&team);
 	for (uint32_t size = options->all_sizes ? 1 : options->size; size <= options->size;
 	     size *= 2)
 		measure_size(&team, size, report);
+	progress_stop();
 	beside_stop();
 	others_stop();
 	report_beside(report, &beside);

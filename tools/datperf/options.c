@@ -10,21 +10,25 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include <dat2/udat.h>
 
-#include "tools/datperf/channel.h"
-#include "tools/datperf/handover.h"
+#include "tools/datperf/end.h"
 
 #define EXIT_USAGE 2
 #define MIB (1u << 20)
 /* With verification each message in flight has a buffer of its own. */
 #define VERIFIED_WINDOW_BYTES (16 * MIB)
+/* The receives of an SRQ by default: common cards allow just under twice as many. */
+#define SRQ_RECEIVES 16384
+#define TERMINAL_PROGRESS_MS 2000
 /* getopt's value for an option that has no letter. */
 #define LONG_ONLY 256
 
-const char *const operation_names[] = { "send", "write", "read", "register", NULL };
-const char *const measure_names[] = { "latency", "bandwidth", "handover", NULL };
+const char *const operation_names[] = { "send",	     "write",	  "read",	  "register",
+					"write-imm", "fetch-add", "compare-swap", NULL };
+const char *const measure_names[] = { "latency", "bandwidth", "handover", "churn", NULL };
 const char *const wait_names[] = { "poll", "block", "descriptor", "memory", NULL };
 const char *const target_names[] = { "memory", "evd", NULL };
 const char *const memory_names[] = { "malloc", "shared", NULL };
@@ -58,14 +62,16 @@ struct spec {
 /*
  * The first BASIC_SPECS go to the server, in this order: a change needs a new CHANNEL_VERSION. The
  * SHAPE_SPECS after them follow only if one is used, so that an older server can run other tests.
+ * Such a server ignores the words that it does not know, so options_novelty() must name their use.
  */
 #define BASIC_SPECS 13
-#define SHAPE_SPECS 9
+#define SHAPE_SPECS 10
 static const struct spec specs[] = {
-	{ "operation", 'o', CHOICE, "OP", AT(operation), 0, OPERATION_REGISTER,
-	  "send (default), write, read or register", operation_names },
-	{ "measure", 'm', CHOICE, "WHAT", AT(measure), 0, MEASURE_HANDOVER,
-	  "latency (default), bandwidth or handover", measure_names },
+	{ "operation", 'o', CHOICE, "OP", AT(operation), 0, OPERATION_COMPARE_SWAP,
+	  "send (default), write, write-imm, read, fetch-add, compare-swap or register",
+	  operation_names },
+	{ "measure", 'm', CHOICE, "WHAT", AT(measure), 0, MEASURE_CHURN,
+	  "latency (default), bandwidth, handover or churn", measure_names },
 	{ "size", 's', NUMBER, "BYTES", AT(size), 1, 1024 * MIB,
 	  "message size; K, M and G are powers of 1024", NULL },
 	{ "all", 'a', FLAG, NULL, AT(all_sizes), 0, 1,
@@ -105,6 +111,8 @@ static const struct spec specs[] = {
 	  "nothing (default), a sleeper, descriptor, poller or stopped", beside_names },
 	{ "poll-for", 0, NUMBER, "MS", AT(poll_ms), 1, 10000,
 	  "milliseconds of polling before a handover (default 300)", NULL },
+	{ "srq", 0, FLAG, NULL, AT(srq), 0, 1, "each thread's connections share one receive queue",
+	  NULL },
 
 	{ "iterations", 'n', NUMBER, "N", AT(iterations), 1, 1000000000,
 	  "timed messages of each size", NULL },
@@ -126,6 +134,10 @@ static const struct spec specs[] = {
 	  "the server's TCP port (default 18516; 0 picks one)", NULL },
 	{ "bind", 'b', TEXT, "ADDRESS", AT(bind), 0, 0,
 	  "where the server listens (default 0.0.0.0)", NULL },
+	{ "cpu-util", 0, FLAG, NULL, AT(cpu_util), 0, 1, "add each end's CPU time to the table",
+	  NULL },
+	{ "progress", 0, SECONDS, "SECONDS", AT(progress_ms), 0, 86400000,
+	  "tell stderr this often (default: 2 on a terminal; 0 is never)", NULL },
 	{ "json", 'j', FLAG, NULL, AT(json), 0, 1, "print the results as JSON", NULL },
 	{ "help", 'h', HELP, NULL, 0, 0, 0, "print this text", NULL },
 	{ "version", 0, VERSION, NULL, 0, 0, 0, "print the version", NULL },
@@ -188,7 +200,7 @@ static uint32_t parse_milliseconds(const struct spec *spec, const char *text)
 	char *end;
 	const double value = strtod(text, &end) * 1000;
 
-	if (*end || !(value >= spec->min && value <= spec->max))
+	if (end == text || *end || !(value >= spec->min && value <= spec->max))
 		errx(EXIT_USAGE, "--%s %s: expected seconds from %g to %g", spec->name, text,
 		     spec->min / 1000.0, spec->max / 1000.0);
 	return (uint32_t)value;
@@ -262,84 +274,44 @@ static const struct options defaults = {
 	.threads = 1,
 	.connections = 1,
 	.poll_ms = 300,
+	.progress_ms = UNSET,
 };
 
-static bool has_pattern(const struct options *options)
+static uint32_t default_size(const struct options *options)
 {
-	return options->threads > 1 || options->turns || options->connections > 1 ||
-	       options->duplex || options->sliding || options->compute_us || options->self;
+	if (is_atomic(options->operation))
+		return ATOMIC_BYTES;
+	if (options->all_sizes)
+		return 4 * MIB;
+	if (options->measure == MEASURE_BANDWIDTH || options->operation == OPERATION_REGISTER)
+		return MIB;
+	return 8;
 }
 
-bool options_need_flows(const struct options *options)
+static bool window_fits(const struct options *options, uint32_t window)
 {
-	return options->measure != MEASURE_HANDOVER &&
-	       (has_pattern(options) || options->wait == WAIT_DESCRIPTOR);
+	if (options->verify && options->size > VERIFIED_WINDOW_BYTES / window)
+		return false;
+	return !options->srq || options->connections * (2 * window + FLOW_NOTES) <= SRQ_RECEIVES;
 }
 
-static const char *handover_conflict(const struct options *options)
+static uint32_t default_window(const struct options *options)
 {
-	if (options->operation != OPERATION_SEND && options->operation != OPERATION_READ)
-		return "--measure handover takes --operation send or read";
-	if (has_pattern(options) || options->verify || options->signal > 1 ||
-	    options->window < HANDOVER_SENDS)
-		return "--measure handover has a pattern of its own, with a window of at least 4";
-	if (options->wait == WAIT_MEMORY && options->operation != OPERATION_READ)
-		return "--wait memory is for the handover of a read";
-	return NULL;
-}
+	uint32_t window = options->measure == MEASURE_CHURN ? 1 : 128;
 
-static const char *flow_conflict(const struct options *options)
-{
-	const bool streams = options->measure == MEASURE_BANDWIDTH;
-
-	if (options->operation == OPERATION_REGISTER ||
-	    (options->operation != OPERATION_SEND && (!streams || options->verify)))
-		return "in this shape only sends have a latency test and --verify, and nothing "
-		       "registers";
-	if (options->self && options->wait != WAIT_POLL)
-		return "--self polls, since each thread has two ends to look after";
-	if (!streams && (options->duplex || options->sliding))
-		return "--duplex and --sliding need --measure bandwidth";
-	return options->signal > 1 ? "in this shape every request is signalled" : NULL;
-}
-
-/* What is wrong with the test that the options describe, or NULL. */
-static const char *conflict(const struct options *options)
-{
-	if (options->measure == MEASURE_HANDOVER)
-		return handover_conflict(options);
-	if (options->wait == WAIT_MEMORY)
-		return "--wait memory is for the handover of a read";
-	if (options_need_flows(options))
-		return flow_conflict(options);
-	if (options->signal > options->window)
-		return "--signal is larger than the window, so no completion would come";
-	if (options->wait == WAIT_BLOCK && options->operation == OPERATION_WRITE &&
-	    options->measure == MEASURE_LATENCY)
-		return "write latency cannot use --wait block: a write gives its target no event";
-	if (options->operation == OPERATION_REGISTER &&
-	    (options->host || options->measure != MEASURE_LATENCY || options->verify ||
-	     options->idle || options->beside || options->others))
-		return "--operation register has no peer: it takes no host, --measure bandwidth, "
-		       "--verify, --idle, --others or --beside";
-	return NULL;
+	while (window > 1 && !window_fits(options, window))
+		window /= 2;
+	return window;
 }
 
 static void fill_defaults(struct options *options)
 {
-	if (options->size == UNSET && options->all_sizes)
-		options->size = 4 * MIB;
 	if (options->size == UNSET)
-		options->size = options->measure == MEASURE_BANDWIDTH ||
-						options->operation == OPERATION_REGISTER
-					? MIB
-					: 8;
-	if (options->window == UNSET) {
-		options->window = 128;
-		while (options->verify && options->window > 1 &&
-		       options->size > VERIFIED_WINDOW_BYTES / options->window)
-			options->window /= 2;
-	}
+		options->size = default_size(options);
+	if (options->window == UNSET)
+		options->window = default_window(options);
+	if (options->progress_ms == UNSET)
+		options->progress_ms = isatty(STDERR_FILENO) ? TERMINAL_PROGRESS_MS : 0;
 	if (!options->iterations && !options->duration_ms && options->measure == MEASURE_HANDOVER)
 		options->iterations = 10;
 	if (!options->iterations && !options->duration_ms)
@@ -366,8 +338,8 @@ void options_parse(struct options *options, int argc, char **argv)
 		errx(EXIT_USAGE, "--adapter: a name has at most %d characters",
 		     DAT_NAME_MAX_LENGTH - 1);
 	fill_defaults(options);
-	if (conflict(options))
-		errx(EXIT_USAGE, "%s", conflict(options));
+	if (options_conflict(options))
+		errx(EXIT_USAGE, "%s", options_conflict(options));
 }
 
 static struct message encode(const struct options *options, size_t first, size_t count)
@@ -418,7 +390,7 @@ void options_receive(struct options *options, char *name)
 	decode(options, 0, BASIC_SPECS, basics.words);
 	decode(options, BASIC_SPECS, SHAPE_SPECS, shape.words);
 	memcpy(name, basics.bytes, sizeof(basics.bytes));
-	if (options->operation == OPERATION_REGISTER || conflict(options) ||
+	if (options->operation == OPERATION_REGISTER || options_conflict(options) ||
 	    (options->beside && options->beside != BESIDE_STOPPED &&
 	     !(options->idle && options->own_evds)))
 		fail("the client asked for a test that cannot run");

@@ -2,6 +2,7 @@
 #ifndef DATPERF_PATTERN_H
 #define DATPERF_PATTERN_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -20,6 +21,12 @@ static inline WATCHED_MEMORY uint8_t peek(const uint8_t *byte)
 static inline WATCHED_MEMORY void clear(uint8_t *byte)
 {
 	*byte = 0;
+}
+
+/* The two directions differ, so that an echo of our own message does not pass. */
+static inline uint64_t pattern_number(uint64_t message, bool from_server)
+{
+	return 2 * message + from_server;
 }
 
 /* The last byte is never 0, and differs between two numbers that are less than 255 apart. */

@@ -4,36 +4,38 @@
 #include <stdio.h>
 #include <string.h>
 
-#define COLUMNS_MAX 5
+#define COLUMNS_MAX 7
 
 struct column {
 	const char *key, *title;
 	int decimals;
 };
 
+#define LATENCY_COLUMNS                                                                            \
+	{ "min_us", "min[us]", 3 }, { "typical_us", "typical[us]", 3 },                            \
+		{ "mean_us", "mean[us]", 3 }, { "p99_us", "p99[us]", 3 },                          \
+	{                                                                                          \
+		"p99_9_us", "p99.9[us]", 3                                                         \
+	}
+
 static const struct column columns[][COLUMNS_MAX + 1] = {
-	[MEASURE_LATENCY] = {
-		{ "min_us", "min[us]", 3 },
-		{ "typical_us", "typical[us]", 3 },
-		{ "mean_us", "mean[us]", 3 },
-		{ "p99_us", "p99[us]", 3 },
-		{ "p99_9_us", "p99.9[us]", 3 },
-	},
+	[MEASURE_LATENCY] = { LATENCY_COLUMNS },
 	[MEASURE_BANDWIDTH] = {
 		{ "mb_per_s", "MB/s", 1 },
 		{ "messages_per_s", "messages/s", 0 },
 	},
+	[MEASURE_HANDOVER] = { LATENCY_COLUMNS },
+	[MEASURE_CHURN] = {
+		LATENCY_COLUMNS,
+		{ "connect_us", "connect[us]", 3 },
+		{ "connections_per_s", "connects/s", 0 },
+	},
 };
-
-static const struct column *columns_of(const struct options *options)
-{
-	return columns[options->measure == MEASURE_BANDWIDTH ? MEASURE_BANDWIDTH : MEASURE_LATENCY];
-}
 
 static bool halves_round_trip(const struct options *options)
 {
 	return options->measure == MEASURE_LATENCY &&
-	       (options->operation == OPERATION_SEND || options->operation == OPERATION_WRITE);
+	       (takes_receive(options->operation) || options->operation == OPERATION_WRITE);
 }
 
 /* Fills `values` in the order of the columns. */
@@ -52,6 +54,8 @@ static void evaluate(const struct options *options, const struct result *result,
 	values[2] = to_us * seconds;
 	values[3] = to_us * ticks_to_seconds(histogram_quantile(&result->intervals, 990));
 	values[4] = to_us * ticks_to_seconds(histogram_quantile(&result->intervals, 999));
+	values[5] = to_us * ticks_to_seconds(result->connect_ticks) / (double)result->iterations;
+	values[6] = 1 / seconds;
 }
 
 static void flush_output(void)
@@ -87,11 +91,19 @@ static void print_heading(const struct options *options, const char *transport)
 		printf(", half a round trip");
 	if (options->measure == MEASURE_BANDWIDTH)
 		printf(", window %" PRIu32, options->window);
+	if (options->measure == MEASURE_CHURN)
+		printf(", a connection's whole life");
+	if (options->srq)
+		printf(", with an SRQ");
+	if (options->cpu_util)
+		printf(", with each end's CPU time");
 	printf("\n%10s %12s", "bytes", "iterations");
-	for (const struct column *column = columns_of(options); column->key; column++)
+	for (const struct column *column = columns[options->measure]; column->key; column++)
 		printf(" %12s", column->title);
 	if (options->verify)
 		printf(" %12s", "verified");
+	if (options->cpu_util)
+		printf(" %10s %10s %10s %10s", "client[s]", "client[%]", "server[s]", "server[%]");
 	putchar('\n');
 }
 
@@ -120,6 +132,7 @@ void report_begin(struct report *report, const struct end *end)
 	put_integer(root, "compute_us", options->compute_us);
 	put_text(root, "beside", beside_names[options->beside]);
 	put_integer(root, "others", options->others);
+	put_boolean(root, "srq", options->srq);
 	if (options->idle)
 		report_idle(report, &end->idle_cost);
 	report->results = put_child(root, "results", json_object_new_array());
@@ -128,21 +141,57 @@ void report_begin(struct report *report, const struct end *end)
 	flush_output();
 }
 
+static double cpu_seconds(const struct usage *usage)
+{
+	return (double)(usage->user_ns + usage->system_ns) / 1e9;
+}
+
+static double cpu_percent(const struct usage *usage)
+{
+	return 100e9 * cpu_seconds(usage) / (double)usage->elapsed_ns;
+}
+
+/* No time has elapsed for a server that does not exist, or is too old to say. */
+static void put_usage(json_object *row, const char *key, const struct usage *usage)
+{
+	json_object *object =
+		put_child(row, key, usage->elapsed_ns ? json_object_new_object() : NULL);
+
+	if (!object)
+		return;
+	put_real(object, "user_seconds", (double)usage->user_ns / 1e9);
+	put_real(object, "system_seconds", (double)usage->system_ns / 1e9);
+	put_real(object, "elapsed_seconds", (double)usage->elapsed_ns / 1e9);
+	put_real(object, "percent", cpu_percent(usage));
+}
+
+static void print_usage(const struct usage *usage)
+{
+	if (usage->elapsed_ns)
+		printf(" %10.4f %10.1f", cpu_seconds(usage), cpu_percent(usage));
+	else
+		printf(" %10s %10s", "-", "-");
+}
+
 static void print_row(const struct options *options, const struct result *result,
 		      const double *value)
 {
 	printf("%10" PRIu32 " %12" PRIu64, result->size, result->iterations);
-	for (const struct column *column = columns_of(options); column->key; column++)
+	for (const struct column *column = columns[options->measure]; column->key; column++)
 		printf(" %12.*f", column->decimals, *value++);
 	if (options->verify)
 		printf(" %12" PRIu64, result->verified);
+	if (options->cpu_util) {
+		print_usage(&result->client);
+		print_usage(&result->server);
+	}
 	putchar('\n');
 	flush_output();
 }
 
 void report_result(struct report *report, const struct result *result)
 {
-	const struct column *column = columns_of(report->options);
+	const struct column *column = columns[report->options->measure];
 	json_object *row = json_object_new_object();
 	double values[COLUMNS_MAX] = { 0 };
 
@@ -153,6 +202,8 @@ void report_result(struct report *report, const struct result *result)
 	for (size_t i = 0; column[i].key; i++)
 		put_real(row, column[i].key, values[i]);
 	put_integer(row, "verified", (int64_t)result->verified);
+	put_usage(row, "client_cpu", &result->client);
+	put_usage(row, "server_cpu", &result->server);
 	json_object_array_add(report->results, row);
 	if (!report->options->json)
 		print_row(report->options, result, values);

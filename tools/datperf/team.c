@@ -190,12 +190,16 @@ void team_start(struct team *team)
 	with_only_end(team, ends_connect);
 	if (team->options->measure == MEASURE_HANDOVER)
 		handover_init(&team->first);
+	else if (team->options->measure == MEASURE_CHURN)
+		churn_init(&team->churn, &team->first);
 	else
 		traffic_init(&team->traffic, &team->first);
 }
 
 void team_close(struct team *team)
 {
+	if (team->churn.end)
+		churn_finish(&team->churn);
 	if (team->members)
 		stop_members(team);
 	else
@@ -232,9 +236,11 @@ uint64_t team_run(struct team *team, const struct round *round, struct result *r
 	uint64_t verified = 0;
 
 	if (team->options->measure == MEASURE_HANDOVER) {
-		handover_run(&team->first, round, result);
+		handover_run(&team->first, round, result, &team->handovers);
 		return 0;
 	}
+	if (team->churn.end)
+		return churn_run(&team->churn, round, result);
 	if (!team->members) {
 		traffic_run(&team->traffic, round, result);
 		return team->traffic.verified;
@@ -250,4 +256,15 @@ uint64_t team_run(struct team *team, const struct round *round, struct result *r
 		}
 	}
 	return verified;
+}
+
+uint64_t team_messages(const struct team *team)
+{
+	uint64_t count = __atomic_load_n(&team->traffic.message, __ATOMIC_RELAXED) +
+			 __atomic_load_n(&team->churn.cycles, __ATOMIC_RELAXED) +
+			 __atomic_load_n(&team->handovers, __ATOMIC_RELAXED);
+
+	for (uint32_t i = 0; i < team->size; i++)
+		count += flow_sent(&team->members[i].flows[ROLE_CLIENT]);
+	return count;
 }

@@ -4,12 +4,15 @@
 
 #include <pthread.h>
 
+#include "tools/datperf/churn.h"
 #include "tools/datperf/traffic.h"
 
 struct team {
 	const struct options *options;
 	struct end first; /* which has opened the adapter */
 	struct traffic traffic;
+	struct churn churn;
+	uint64_t handovers;
 
 	/* With flows. The first member is the main thread. */
 	struct member *members;
@@ -27,5 +30,8 @@ void team_close(struct team *team);
 void team_prepare(struct team *team, const struct round *round);
 /* Adds to the result, which the server lacks. Returns how many messages it has verified. */
 uint64_t team_run(struct team *team, const struct round *round, struct result *result);
+
+/* How many messages the client has begun, ever. Any thread may ask. */
+uint64_t team_messages(const struct team *team);
 
 #endif

@@ -1,5 +1,6 @@
 #include "tools/datperf/timing.h"
 
+#include <sys/resource.h>
 #include <time.h>
 
 #define CALIBRATION_NS 20000000
@@ -15,6 +16,35 @@ uint64_t monotonic_ns(void)
 
 	clock_gettime(CLOCK_MONOTONIC, &now);
 	return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+}
+
+static uint64_t nanoseconds(struct timeval time)
+{
+	return (uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_usec * 1000;
+}
+
+struct usage usage_now(void)
+{
+	struct rusage used;
+
+	getrusage(RUSAGE_SELF, &used);
+	return (struct usage){ nanoseconds(used.ru_utime), nanoseconds(used.ru_stime),
+			       monotonic_ns() };
+}
+
+struct usage usage_since(struct usage start)
+{
+	const struct usage now = usage_now();
+
+	return (struct usage){ now.user_ns - start.user_ns, now.system_ns - start.system_ns,
+			       now.elapsed_ns - start.elapsed_ns };
+}
+
+void usage_add(struct usage *sum, struct usage more)
+{
+	sum->user_ns += more.user_ns;
+	sum->system_ns += more.system_ns;
+	sum->elapsed_ns += more.elapsed_ns;
 }
 
 /* Reads both clocks. The tightest of several tries cannot have been preempted in between. */

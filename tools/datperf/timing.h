@@ -14,6 +14,16 @@ struct histogram {
 
 uint64_t monotonic_ns(void);
 
+/* The CPU time of all a process's threads, and the time in which they used it. */
+struct usage {
+	uint64_t user_ns, system_ns, elapsed_ns;
+};
+
+/* From an arbitrary start. */
+struct usage usage_now(void);
+struct usage usage_since(struct usage start);
+void usage_add(struct usage *sum, struct usage more);
+
 static inline uint64_t ticks_now(void)
 {
 #if defined(__x86_64__) || defined(__i386__)

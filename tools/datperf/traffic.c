@@ -2,9 +2,9 @@
  * Between the arrival of a message and the post of its reply there is only the check of the event.
  * Reading the clock, reposting the receive and reaping requests come after the post.
  *
- * Besides data the ends send one-byte notes: the client's says that a batch of writes or reads is
- * over, and the server's that it has consumed a batch. So no send ever lacks a receive, and a
- * bandwidth test's clock stops only when the data has arrived.
+ * Besides data the ends send one-byte notes: the client's says that a batch of writes, reads or
+ * atomics is over, and the server's that it has consumed a batch. So no message lacks a receive,
+ * and a bandwidth test's clock stops only when the data has arrived.
  */
 #include "tools/datperf/traffic.h"
 
@@ -12,9 +12,8 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "tools/datperf/operation.h"
 #include "tools/datperf/pattern.h"
-
-#define INLINE static inline __attribute__((always_inline))
 
 INLINE size_t slot_offset(const struct slots *slots, uint64_t index)
 {
@@ -31,24 +30,16 @@ INLINE DAT_LMR_TRIPLET segment(const struct traffic *t, const uint8_t *data, uin
 	return (DAT_LMR_TRIPLET){ (uintptr_t)data, size, t->end->lmr_context };
 }
 
-/* The two directions differ, so that an echo of our own message does not pass. */
-static uint64_t pattern_number(uint64_t message, bool from_server)
-{
-	return 2 * message + from_server;
-}
-
 static void verify(struct traffic *t, const uint8_t *data, uint64_t message)
 {
-	const bool is_read = t->options.operation == OPERATION_READ;
-	const uint64_t number = is_read ? message % t->end->sources.count
-					: pattern_number(message, !t->end->server);
-	const size_t offset = pattern_mismatch(data, t->size, number);
+	const struct end *end = t->end;
 
-	if (offset < t->size)
-		fail("verification failed: byte %zu of message %" PRIu64 " (%s of %" PRIu32
-		     " bytes) is wrong on the %s",
-		     offset, message, operation_names[t->options.operation], t->size,
-		     t->end->server ? "server" : "client");
+	if (is_atomic(t->options.operation))
+		word_verify(end, data, message);
+	else if (t->options.operation == OPERATION_READ)
+		end_verify(end, data, t->size, message % end->sources.count, message);
+	else
+		end_verify(end, data, t->size, pattern_number(message, !end->server), message);
 	t->verified++;
 }
 
@@ -114,22 +105,18 @@ INLINE void post(struct traffic *t, enum operation operation, DAT_LMR_TRIPLET lo
 		return;
 	}
 
-	const struct slots *slots = operation == OPERATION_WRITE ? &end->sinks : &end->sources;
-	const DAT_RMR_TRIPLET remote = { end->peer_memory + slot_offset(slots, t->message),
-					 local.segment_length, end->peer_context };
-	if (operation == OPERATION_WRITE)
-		CHECK(dat_ep_post_rdma_write, end->ep, 1, &local, cookie, &remote, flags);
-	else
-		CHECK(dat_ep_post_rdma_read, end->ep, 1, &local, cookie, &remote, flags);
+	const struct slots *slots = operation == OPERATION_READ ? &end->sources : &end->sinks;
+	const size_t offset =
+		is_atomic(operation) ? word_offset(end, 0) : slot_offset(slots, t->message);
+	post_remote(end, end->ep, operation, &local, offset, t->message, cookie, flags);
 }
 
 /* The local buffer of the current message, ready to be posted. */
 INLINE uint8_t *next_buffer(const struct traffic *t, enum operation operation)
 {
-	const bool is_read = operation == OPERATION_READ;
-	uint8_t *data = slot(t, is_read ? &t->end->sinks : &t->end->sources, t->message);
+	uint8_t *data = slot(t, fetches(operation) ? &t->end->sinks : &t->end->sources, t->message);
 
-	if (t->options.verify && is_read)
+	if (t->options.verify && fetches(operation))
 		memset(data, 0, t->size);
 	else if (t->options.verify)
 		pattern_fill(data, t->size, pattern_number(t->message, t->end->server));
@@ -148,14 +135,14 @@ INLINE void post_receive(const struct traffic *t, uint64_t message)
 	      DAT_COMPLETION_DEFAULT_FLAG);
 }
 
-INLINE void await_send(struct traffic *t)
+INLINE void await_message(struct traffic *t, enum operation operation)
 {
 	DAT_EVENT event;
 
 	await_completion(t, t->end->receive_evd, &event);
-	const uint32_t length = event.event_data.dto_completion_event_data.transfered_length;
-	if (length != t->size)
-		fail("a send of %" PRIu32 " bytes arrived with %" PRIu32, t->size, length);
+	check_length(&event, t->size);
+	if (operation == OPERATION_WRITE_IMM)
+		check_immediate(t->end, &event, t->message);
 	if (t->options.verify)
 		verify(t, slot(t, &t->end->sinks, t->message), t->message);
 }
@@ -231,8 +218,8 @@ INLINE void post_ping(struct traffic *t, enum operation operation, bool last)
 
 INLINE void await_ping(struct traffic *t, enum operation operation, uint8_t *last_byte)
 {
-	if (operation == OPERATION_SEND) {
-		await_send(t);
+	if (takes_receive(operation)) {
+		await_message(t, operation);
 		return;
 	}
 
@@ -251,15 +238,15 @@ INLINE void ping(struct traffic *t, enum operation operation, uint64_t count,
 {
 	uint8_t last_byte = 0;
 
-	for (uint64_t i = 0; i < count; i++, t->message++) {
+	for (uint64_t i = 0; i < count; i++, count_up(&t->message)) {
 		post_ping(t, operation, i + 1 == count);
 		lap(timer);
-		if (operation == OPERATION_SEND && i > 0)
+		if (takes_receive(operation) && i > 0)
 			post_receive(t, t->message - 1);
 		reap(t);
 		await_ping(t, operation, &last_byte);
 	}
-	if (operation == OPERATION_SEND)
+	if (takes_receive(operation))
 		post_receive(t, t->message - 1);
 }
 
@@ -267,21 +254,22 @@ INLINE void pong(struct traffic *t, enum operation operation, uint64_t count)
 {
 	uint8_t last_byte = 0;
 
-	for (uint64_t i = 0; i < count; i++, t->message++) {
+	for (uint64_t i = 0; i < count; i++, count_up(&t->message)) {
 		await_ping(t, operation, &last_byte);
 		post_ping(t, operation, i + 1 == count);
-		if (operation == OPERATION_SEND)
+		if (takes_receive(operation))
 			post_receive(t, t->message);
 		reap(t);
 	}
 }
 
-static void time_reads(struct traffic *t, uint64_t count, struct stopwatch *timer)
+INLINE void time_fetches(struct traffic *t, enum operation operation, uint64_t count,
+			 struct stopwatch *timer)
 {
-	for (uint64_t i = 0; i < count; i++, t->message++) {
-		const uint8_t *data = next_buffer(t, OPERATION_READ);
+	for (uint64_t i = 0; i < count; i++, count_up(&t->message)) {
+		const uint8_t *data = next_buffer(t, operation);
 
-		post(t, OPERATION_READ, segment(t, data, t->size), true);
+		post(t, operation, segment(t, data, t->size), true);
 		lap(timer);
 		reap_until(t, 0);
 		if (t->options.verify)
@@ -293,7 +281,7 @@ static void time_reads(struct traffic *t, uint64_t count, struct stopwatch *time
 
 static void time_registrations(struct traffic *t, uint64_t count, struct stopwatch *timer)
 {
-	for (uint64_t i = 0; i < count; i++) {
+	for (uint64_t i = 0; i < count; i++, count_up(&t->message)) {
 		end_register(t->end, t->end->sources.offset, t->size);
 		CHECK(dat_lmr_free, t->end->lmr);
 		lap(timer);
@@ -303,7 +291,7 @@ static void time_registrations(struct traffic *t, uint64_t count, struct stopwat
 /* How many messages of a stream the server consumes for each note it sends. */
 static uint64_t batch_size(const struct traffic *t, uint64_t count)
 {
-	if (t->options.operation == OPERATION_SEND)
+	if (takes_receive(t->options.operation))
 		return MAX(t->end->receive_depth / 4, 1);
 	if (t->options.operation == OPERATION_WRITE && t->options.verify)
 		return t->end->sinks.count;
@@ -315,10 +303,10 @@ INLINE void post_next(struct traffic *t, enum operation operation, bool signalle
 	if (t->posted - t->completed == t->options.window)
 		reap(t);
 	post(t, operation, segment(t, next_buffer(t, operation), t->size), signalled);
-	t->message++;
+	count_up(&t->message);
 }
 
-static void stream_sends(struct traffic *t, uint64_t count)
+INLINE void stream_messages(struct traffic *t, enum operation operation, uint64_t count)
 {
 	const uint64_t batch = batch_size(t, count);
 	uint64_t consumed = 0;
@@ -328,19 +316,19 @@ static void stream_sends(struct traffic *t, uint64_t count)
 			await_note(t);
 			consumed += batch;
 		}
-		post_next(t, OPERATION_SEND, i + 1 == count);
+		post_next(t, operation, i + 1 == count);
 	}
 	for (; consumed < count; consumed += batch)
 		await_note(t);
 }
 
-static void consume_sends(struct traffic *t, uint64_t count)
+INLINE void consume_messages(struct traffic *t, enum operation operation, uint64_t count)
 {
 	const uint64_t batch = batch_size(t, count);
 
 	for (uint64_t done = 0; done < count; done += batch) {
-		for (uint64_t i = MIN(batch, count - done); i > 0; i--, t->message++) {
-			await_send(t);
+		for (uint64_t i = MIN(batch, count - done); i > 0; i--, count_up(&t->message)) {
+			await_message(t, operation);
 			post_receive(t, t->message);
 		}
 		send_note(t);
@@ -359,25 +347,25 @@ static void stream_writes(struct traffic *t, uint64_t count)
 	}
 }
 
-/* Verifies the reads from *next on that have completed. Only reads may be in flight. */
-static void verify_reads(struct traffic *t, uint64_t *next)
+/* Verifies the requests from *next on that have completed. No note may be in flight. */
+static void verify_fetched(struct traffic *t, uint64_t *next)
 {
 	for (; *next < t->message - (t->posted - t->completed); ++*next)
 		verify(t, slot(t, &t->end->sinks, *next), *next);
 }
 
-static void stream_reads(struct traffic *t, uint64_t count)
+INLINE void stream_fetches(struct traffic *t, enum operation operation, uint64_t count)
 {
 	uint64_t unverified = t->message;
 
 	for (uint64_t i = 0; i < count; i++) {
-		post_next(t, OPERATION_READ, i + 1 == count);
+		post_next(t, operation, i + 1 == count);
 		if (t->options.verify)
-			verify_reads(t, &unverified);
+			verify_fetched(t, &unverified);
 	}
 	reap_until(t, 0);
 	if (t->options.verify)
-		verify_reads(t, &unverified);
+		verify_fetched(t, &unverified);
 	send_note(t);
 	await_note(t);
 }
@@ -394,24 +382,42 @@ static void be_target(struct traffic *t, uint64_t count)
 		t->message += MIN(batch, count - done);
 		for (uint64_t message = first; verifies && message < t->message; message++)
 			verify(t, slot(t, &t->end->sinks, message), message);
+		if (t->options.verify && is_atomic(t->options.operation))
+			word_verify(t->end, t->end->memory + word_offset(t->end, 0), t->message);
 		send_note(t);
 	}
 }
 
+/* Here and below a call names its operation, so that it gets a loop with no tests of it. */
+static void produce(struct traffic *t, uint64_t count)
+{
+	if (t->options.operation == OPERATION_SEND)
+		stream_messages(t, OPERATION_SEND, count);
+	else if (t->options.operation == OPERATION_WRITE_IMM)
+		stream_messages(t, OPERATION_WRITE_IMM, count);
+	else if (t->options.operation == OPERATION_WRITE)
+		stream_writes(t, count);
+	else if (t->options.operation == OPERATION_READ)
+		stream_fetches(t, OPERATION_READ, count);
+	else
+		stream_fetches(t, t->options.operation, count);
+}
+
+static void consume(struct traffic *t, uint64_t count)
+{
+	if (t->options.operation == OPERATION_SEND)
+		consume_messages(t, OPERATION_SEND, count);
+	else if (t->options.operation == OPERATION_WRITE_IMM)
+		consume_messages(t, OPERATION_WRITE_IMM, count);
+	else
+		be_target(t, count);
+}
+
 static void stream(struct traffic *t, uint64_t count)
 {
-	const enum operation operation = t->options.operation;
-
 	if (count == 0)
 		return;
-	if (t->end->server)
-		(operation == OPERATION_SEND ? consume_sends : be_target)(t, count);
-	else if (operation == OPERATION_SEND)
-		stream_sends(t, count);
-	else if (operation == OPERATION_WRITE)
-		stream_writes(t, count);
-	else
-		stream_reads(t, count);
+	(t->end->server ? consume : produce)(t, count);
 	reap_until(t, 0);
 }
 
@@ -424,13 +430,14 @@ static void run_bandwidth(struct traffic *t, const struct round *round, struct r
 		result->ticks += ticks_now() - start;
 }
 
-/* Each call names its operation, so that it gets a loop with no tests of it. */
 static void answer_latency(struct traffic *t, uint64_t count)
 {
 	if (t->options.operation == OPERATION_SEND)
 		pong(t, OPERATION_SEND, count);
 	else if (t->options.operation == OPERATION_WRITE)
 		pong(t, OPERATION_WRITE, count);
+	else if (t->options.operation == OPERATION_WRITE_IMM)
+		pong(t, OPERATION_WRITE_IMM, count);
 	else
 		be_target(t, count);
 }
@@ -448,7 +455,14 @@ static void time_latency(struct traffic *t, const struct round *round, struct re
 		ping(t, OPERATION_WRITE, count, &timer);
 		break;
 	case OPERATION_READ:
-		time_reads(t, count, &timer);
+		time_fetches(t, OPERATION_READ, count, &timer);
+		break;
+	case OPERATION_WRITE_IMM:
+		ping(t, OPERATION_WRITE_IMM, count, &timer);
+		break;
+	case OPERATION_FETCH_ADD:
+	case OPERATION_COMPARE_SWAP:
+		time_fetches(t, t->options.operation, count, &timer);
 		break;
 	case OPERATION_REGISTER:
 		time_registrations(t, count, &timer);

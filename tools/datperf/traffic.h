@@ -12,10 +12,18 @@ struct round {
 	uint64_t untimed, timed; /* messages; a latency test needs an untimed one */
 };
 
+/* For a count that has one writer, and that the thread which shows progress reads. */
+static inline void count_up(uint64_t *count)
+{
+	__atomic_store_n(count, *count + 1, __ATOMIC_RELAXED);
+}
+
 /* What the rounds of one size add up to. */
 struct result {
 	uint32_t size;
 	uint64_t iterations, ticks, verified;
+	uint64_t connect_ticks; /* the part of a churn's ticks */
+	struct usage client, server;
 	struct histogram intervals; /* of a latency test */
 };
 
