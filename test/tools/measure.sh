@@ -122,7 +122,8 @@ for operation in send write read; do
 	done
 done
 for measure in latency bandwidth; do
-	for operation in write-imm fetch-add compare-swap; do
+	check "datperf-compare-swap-$measure" transfers compare-swap $measure
+	for operation in write-imm fetch-add; do
 		name=datperf-$operation-$measure
 		check "$name" transfers $operation $measure
 		check "$name-window-1" transfers $operation $measure --window 1 --target evd

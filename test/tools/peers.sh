@@ -159,6 +159,8 @@ check datperf-older-server-srq older_server_refuses --srq --srq
 check datperf-older-server-churn older_server_refuses '--measure churn' -m churn
 check datperf-older-client older_client_is_served
 check datperf-server-lacks-atomics server_lacks_atomics
+check datperf-fetch-add-server-killed loses server client -o fetch-add -s 8
+check datperf-srq-client-killed loses client server -o write-imm --srq -C 3
 check datperf-churn-server-killed loses_churn server client
 check datperf-churn-client-killed loses_churn client server
 check datperf-port-in-use port_in_use

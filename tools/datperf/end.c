@@ -151,15 +151,18 @@ void end_close(struct end *end)
 	end_free_memory(end);
 }
 
-void fail_transfer(const struct end *end, const DAT_EVENT *event)
+void check_other_event(const struct end *end, const DAT_EVENT *event)
 {
-	const char *queue = event->evd_handle == end->receive_evd ? "receive" : "request";
+	const DAT_DTO_COMPLETION_STATUS status = event->event_data.dto_completion_event_data.status;
 
-	if (!is_completion(event))
+	if (event->event_number != DAT_DTO_COMPLETION_EVENT &&
+	    event->event_number != (DAT_EVENT_NUMBER)DAT_IB_DTO_EVENT)
 		fail("got %s instead of a completion", tool_event(event->event_number).text);
-	fail("the connection to the %s is lost: a %s completed with %s",
-	     end->server ? "client" : "server", queue,
-	     tool_dto_status(event->event_data.dto_completion_event_data.status).text);
+	if (status != DAT_DTO_SUCCESS)
+		fail("the connection to the %s is lost: a %s completed with %s",
+		     end->server ? "client" : "server",
+		     event->evd_handle == end->receive_evd ? "receive" : "request",
+		     tool_dto_status(status).text);
 }
 
 void end_sleep(const struct end *end)

@@ -117,22 +117,15 @@ void ends_disconnect(struct end *client, struct end *server);
 /* Undoes end_prepare(), once the endpoints are gone. */
 void end_release(const struct end *end);
 
-/* Reports an event that is not a successful completion. */
-_Noreturn void fail_transfer(const struct end *end, const DAT_EVENT *event);
-
-/* Atomics and writes with immediate data have an event number of their own. */
-static inline __attribute__((always_inline)) bool is_completion(const DAT_EVENT *event)
-{
-	return __builtin_expect(event->event_number == DAT_DTO_COMPLETION_EVENT, true) ||
-	       event->event_number == (DAT_EVENT_NUMBER)DAT_IB_DTO_EVENT;
-}
+/* Fails unless an atomic or a write with immediate data has succeeded: theirs is another event. */
+void check_other_event(const struct end *end, const DAT_EVENT *event);
 
 static inline __attribute__((always_inline)) void check_completion(const struct end *end,
 								   const DAT_EVENT *event)
 {
-	if (!is_completion(event) ||
+	if (event->event_number != DAT_DTO_COMPLETION_EVENT ||
 	    event->event_data.dto_completion_event_data.status != DAT_DTO_SUCCESS)
-		fail_transfer(end, event);
+		check_other_event(end, event);
 }
 
 static inline __attribute__((always_inline)) void check_length(const DAT_EVENT *event,

@@ -3,12 +3,16 @@
  * each batch with an empty send, a note, so no send lacks a receive and the clock stops only when
  * all has arrived. Operations that take no receive end with one short send on each connection, for
  * it to confirm.
+ *
+ * What only some tests do is not inlined, so that the others save no registers for it.
  */
 #include "tools/datperf/flow.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 #include <sys/param.h>
+
+#include <dapl/kit/compiler.h>
 
 #include "tools/datperf/operation.h"
 #include "tools/datperf/pattern.h"
@@ -18,7 +22,6 @@
  * SRQ's receive is the number of its buffer.
  */
 #define COOKIE_NOTE (UINT64_C(1) << 32)
-#define LINE_PAIR 128
 
 static uint64_t index_of(const struct flow *flow, const struct strand *strand)
 {
@@ -118,36 +121,51 @@ static void post_note(struct flow *flow, struct strand *strand, DAT_COUNT bytes)
 	      (DAT_DTO_COOKIE){ .as_64 = COOKIE_NOTE | index_of(flow, strand) }, 0);
 }
 
-static void post_one_sided(const struct flow *flow, const struct strand *strand,
-			   DAT_LMR_TRIPLET *local)
+INLINE void post_one_sided(const struct flow *flow, const struct strand *strand,
+			   enum operation operation, DAT_LMR_TRIPLET *local)
 {
 	const struct end *end = flow->end;
-	const enum operation operation = flow->options.operation;
-	size_t offset = end->sources.offset;
+	size_t offset = operation == OPERATION_READ ? end->sources.offset : end->sinks.offset;
 
 	if (fetches(operation))
 		local->virtual_address = (uintptr_t)end->memory + end->sinks.offset;
-	else
+	if (operation == OPERATION_WRITE_IMM)
 		offset = (size_t)(slot(flow, &end->sinks, strand, strand->sent) - end->memory);
-	if (is_atomic(operation))
+	else if (is_atomic(operation))
 		offset = word_offset(end, index_of(flow, strand));
 	post_remote(end, strand->ep, operation, local, offset, strand->sent,
 		    (DAT_DTO_COOKIE){ .as_64 = index_of(flow, strand) }, 0);
 }
 
-static void post_message(struct flow *flow, struct strand *strand)
+static NOINLINE void post_extension(const struct flow *flow, const struct strand *strand,
+				    DAT_LMR_TRIPLET *local)
+{
+	post_one_sided(flow, strand, flow->options.operation, local);
+}
+
+static NOINLINE uint8_t *fill_source(const struct flow *flow, const struct strand *strand)
 {
 	uint8_t *data = slot(flow, &flow->end->sources, strand, strand->sent);
+
+	pattern_fill(data, flow->size, pattern_of(flow, strand, strand->sent, flow->end->server));
+	return data;
+}
+
+static void post_message(struct flow *flow, struct strand *strand)
+{
+	const uint8_t *data = flow->options.verify ? fill_source(flow, strand)
+						   : flow->end->memory + flow->end->sources.offset;
 	DAT_LMR_TRIPLET local = { (uintptr_t)data, flow->size, flow->end->lmr_context };
 
-	if (flow->options.verify)
-		pattern_fill(data, flow->size,
-			     pattern_of(flow, strand, strand->sent, flow->end->server));
 	if (flow->options.operation == OPERATION_SEND)
 		CHECK(dat_ep_post_send, strand->ep, 1, &local,
 		      (DAT_DTO_COOKIE){ .as_64 = index_of(flow, strand) }, 0);
+	else if (flow->options.operation == OPERATION_WRITE)
+		post_one_sided(flow, strand, OPERATION_WRITE, &local);
+	else if (flow->options.operation == OPERATION_READ)
+		post_one_sided(flow, strand, OPERATION_READ, &local);
 	else
-		post_one_sided(flow, strand, &local);
+		post_extension(flow, strand, &local);
 	count_up(&strand->sent);
 	strand->in_flight++;
 	flow->unreaped++;
@@ -158,8 +176,7 @@ static void post_message(struct flow *flow, struct strand *strand)
 		compute(flow->options.compute_us);
 }
 
-/* Where the strand's latest message is. A write has chosen its place, and a send has been given
- * one. */
+/* Of the latest message: a write has chosen its place, and a send has been given one. */
 static const uint8_t *landing(const struct flow *flow, const struct strand *strand, uint64_t cookie)
 {
 	if (flow->options.operation == OPERATION_WRITE_IMM)
@@ -169,28 +186,31 @@ static const uint8_t *landing(const struct flow *flow, const struct strand *stra
 	return slot(flow, &flow->end->sinks, strand, strand->receives);
 }
 
-static void check_message(struct flow *flow, const struct strand *strand, const DAT_EVENT *event)
+static NOINLINE void verify(struct flow *flow, const struct strand *strand, uint64_t cookie)
 {
 	const struct end *end = flow->end;
-	const DAT_DTO_COMPLETION_EVENT_DATA *done = &event->event_data.dto_completion_event_data;
-	const uint32_t length = done->transfered_length;
-
-	if (takes_receive(flow->options.operation))
-		check_length(event, flow->size);
-	if (flow->options.operation == OPERATION_WRITE_IMM)
-		check_immediate(end, event, strand->received);
-	if (!flow->options.verify)
-		return;
-
 	const size_t offset =
-		pattern_mismatch(landing(flow, strand, done->user_cookie.as_64), length,
+		pattern_mismatch(landing(flow, strand, cookie), flow->size,
 				 pattern_of(flow, strand, strand->received, !end->server));
-	if (offset < length)
+
+	if (offset < flow->size)
 		fail("verification failed: byte %zu of message %" PRIu64 " on connection %" PRIu64
 		     " is wrong on the %s",
 		     offset, strand->received, index_of(flow, strand),
 		     end->server ? "server" : "client");
 	flow->verified++;
+}
+
+INLINE void check_message(struct flow *flow, const struct strand *strand, const DAT_EVENT *event)
+{
+	if (flow->options.operation == OPERATION_SEND) {
+		check_length(event, flow->size);
+	} else if (flow->options.operation == OPERATION_WRITE_IMM) {
+		check_length(event, flow->size);
+		check_immediate(flow->end, event, strand->received);
+	}
+	if (flow->options.verify)
+		verify(flow, strand, event->event_data.dto_completion_event_data.user_cookie.as_64);
 }
 
 static void take_note(struct flow *flow, struct strand *strand)
@@ -219,25 +239,37 @@ static void take_message(struct flow *flow, struct strand *strand)
 		compute(flow->options.compute_us);
 }
 
+INLINE void take_receive(struct flow *flow, const DAT_EVENT *event, bool shared)
+{
+	const DAT_DTO_COMPLETION_EVENT_DATA *done = &event->event_data.dto_completion_event_data;
+	struct strand *strand =
+		shared ? strand_of(flow, done->ep_handle) : &flow->strands[done->user_cookie.as_64];
+
+	if (done->transfered_length)
+		check_message(flow, strand, event);
+	if (shared)
+		post_shared_receive(flow, done->user_cookie.as_64);
+	else
+		post_receive(flow, strand, strand->receives++);
+	strand->received += done->transfered_length > 0;
+	(done->transfered_length ? take_message : take_note)(flow, strand);
+}
+
+static NOINLINE void take_shared_receive(struct flow *flow, const DAT_EVENT *event)
+{
+	take_receive(flow, event, true);
+}
+
 static bool reap_receive(struct flow *flow)
 {
 	DAT_EVENT event;
 
 	if (!poll_completion(flow->end, flow->end->receive_evd, &event))
 		return false;
-
-	const DAT_DTO_COMPLETION_EVENT_DATA *done = &event.event_data.dto_completion_event_data;
-	const uint64_t cookie = done->user_cookie.as_64;
-	const bool shared = flow->options.srq;
-	struct strand *strand = shared ? strand_of(flow, done->ep_handle) : &flow->strands[cookie];
-	if (done->transfered_length)
-		check_message(flow, strand, &event);
-	if (shared)
-		post_shared_receive(flow, cookie);
+	if (flow->options.srq)
+		take_shared_receive(flow, &event);
 	else
-		post_receive(flow, strand, strand->receives++);
-	strand->received += done->transfered_length > 0;
-	(done->transfered_length ? take_message : take_note)(flow, strand);
+		take_receive(flow, &event, false);
 	note_progress();
 	return true;
 }

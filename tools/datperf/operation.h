@@ -2,9 +2,11 @@
 #ifndef DATPERF_OPERATION_H
 #define DATPERF_OPERATION_H
 
+#include <dapl/kit/compiler.h>
+
 #include "tools/datperf/end.h"
 
-#define INLINE static inline __attribute__((always_inline))
+#define INLINE static ALWAYS_INLINE
 
 /* Each atomic adds this to its word, so that all eight bytes change. */
 #define ATOMIC_STEP UINT64_C(0x9e3779b97f4a7c15)

@@ -11,25 +11,30 @@ struct column {
 	int decimals;
 };
 
-#define LATENCY_COLUMNS                                                                            \
-	{ "min_us", "min[us]", 3 }, { "typical_us", "typical[us]", 3 },                            \
-		{ "mean_us", "mean[us]", 3 }, { "p99_us", "p99[us]", 3 },                          \
-	{                                                                                          \
-		"p99_9_us", "p99.9[us]", 3                                                         \
-	}
+static const struct column time_columns[COLUMNS_MAX] = {
+	{ "min_us", "min[us]", 3 },
+	{ "typical_us", "typical[us]", 3 },
+	{ "mean_us", "mean[us]", 3 },
+	{ "p99_us", "p99[us]", 3 },
+	{ "p99_9_us", "p99.9[us]", 3 },
+	/* Only of churn. */
+	{ "connect_us", "connect[us]", 3 },
+	{ "connections_per_s", "connects/s", 0 },
+};
 
-static const struct column columns[][COLUMNS_MAX + 1] = {
-	[MEASURE_LATENCY] = { LATENCY_COLUMNS },
-	[MEASURE_BANDWIDTH] = {
-		{ "mb_per_s", "MB/s", 1 },
-		{ "messages_per_s", "messages/s", 0 },
-	},
-	[MEASURE_HANDOVER] = { LATENCY_COLUMNS },
-	[MEASURE_CHURN] = {
-		LATENCY_COLUMNS,
-		{ "connect_us", "connect[us]", 3 },
-		{ "connections_per_s", "connects/s", 0 },
-	},
+static const struct column rate_columns[] = {
+	{ "mb_per_s", "MB/s", 1 },
+	{ "messages_per_s", "messages/s", 0 },
+};
+
+static const struct {
+	const struct column *columns;
+	size_t count;
+} tables[] = {
+	[MEASURE_LATENCY] = { time_columns, 5 },
+	[MEASURE_BANDWIDTH] = { rate_columns, 2 },
+	[MEASURE_HANDOVER] = { time_columns, 5 },
+	[MEASURE_CHURN] = { time_columns, 7 },
 };
 
 static bool halves_round_trip(const struct options *options)
@@ -98,8 +103,8 @@ static void print_heading(const struct options *options, const char *transport)
 	if (options->cpu_util)
 		printf(", with each end's CPU time");
 	printf("\n%10s %12s", "bytes", "iterations");
-	for (const struct column *column = columns[options->measure]; column->key; column++)
-		printf(" %12s", column->title);
+	for (size_t i = 0; i < tables[options->measure].count; i++)
+		printf(" %12s", tables[options->measure].columns[i].title);
 	if (options->verify)
 		printf(" %12s", "verified");
 	if (options->cpu_util)
@@ -174,11 +179,11 @@ static void print_usage(const struct usage *usage)
 }
 
 static void print_row(const struct options *options, const struct result *result,
-		      const double *value)
+		      const double *values)
 {
 	printf("%10" PRIu32 " %12" PRIu64, result->size, result->iterations);
-	for (const struct column *column = columns[options->measure]; column->key; column++)
-		printf(" %12.*f", column->decimals, *value++);
+	for (size_t i = 0; i < tables[options->measure].count; i++)
+		printf(" %12.*f", tables[options->measure].columns[i].decimals, values[i]);
 	if (options->verify)
 		printf(" %12" PRIu64, result->verified);
 	if (options->cpu_util) {
@@ -191,7 +196,7 @@ static void print_row(const struct options *options, const struct result *result
 
 void report_result(struct report *report, const struct result *result)
 {
-	const struct column *column = columns[report->options->measure];
+	const struct column *column = tables[report->options->measure].columns;
 	json_object *row = json_object_new_object();
 	double values[COLUMNS_MAX] = { 0 };
 
@@ -199,7 +204,7 @@ void report_result(struct report *report, const struct result *result)
 	put_integer(row, "bytes", result->size);
 	put_integer(row, "iterations", (int64_t)result->iterations);
 	put_real(row, "seconds", ticks_to_seconds(result->ticks));
-	for (size_t i = 0; column[i].key; i++)
+	for (size_t i = 0; i < tables[report->options->measure].count; i++)
 		put_real(row, column[i].key, values[i]);
 	put_integer(row, "verified", (int64_t)result->verified);
 	put_usage(row, "client_cpu", &result->client);
