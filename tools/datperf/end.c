@@ -106,7 +106,8 @@ static void check_features(const struct end *end, const DAT_PROVIDER_ATTR *provi
 void end_open(struct end *end, const struct options *options, bool server)
 {
 	DAT_EVD_HANDLE async_evd = DAT_HANDLE_NULL;
-	DAT_PROVIDER_ATTR provider;
+	/* Debian's providers leave some fields as they are. */
+	DAT_PROVIDER_ATTR provider = { 0 };
 
 	*end = (struct end){ .options = options, .server = server, .idle = options->idle };
 	const DAT_RETURN status =
@@ -205,6 +206,8 @@ void end_verify(const struct end *end, const uint8_t *data, uint32_t size, uint6
 void end_register(struct end *end, size_t offset, size_t size)
 {
 	const bool shared = end->options->memory == MEMORY_SHARED;
+	const unsigned int atomic =
+		is_atomic(end->options->operation) ? DAT_IB_MEM_PRIV_REMOTE_ATOMIC : 0;
 	DAT_REGION_DESCRIPTION region = { .for_va = end->memory + offset };
 	DAT_VLEN registered_size;
 	DAT_VADDR registered_address;
@@ -214,8 +217,8 @@ void end_register(struct end *end, size_t offset, size_t size)
 			(DAT_SHARED_MEMORY){ end->memory + offset, &end->memory_id };
 	const DAT_RETURN status = dat_lmr_create(
 		end->ia, shared ? DAT_MEM_TYPE_SHARED_VIRTUAL : DAT_MEM_TYPE_VIRTUAL, region, size,
-		end->pz, DAT_MEM_PRIV_ALL_FLAG, DAT_VA_TYPE_VA, &end->lmr, &end->lmr_context,
-		&end->rmr_context, &registered_size, &registered_address);
+		end->pz, DAT_MEM_PRIV_ALL_FLAG | atomic, DAT_VA_TYPE_VA, &end->lmr,
+		&end->lmr_context, &end->rmr_context, &registered_size, &registered_address);
 	if (status != DAT_SUCCESS)
 		fail("cannot register %zu bytes of %s memory: %s", size,
 		     memory_names[end->options->memory], tool_status(status).text);

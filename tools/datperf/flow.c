@@ -79,16 +79,10 @@ static void post_shared_receive(const struct flow *flow, uint64_t buffer)
 }
 
 /* Of the endpoint that has taken a receive from the SRQ. */
-static struct strand *strand_of(const struct flow *flow, DAT_EP_HANDLE ep)
+static struct strand *strand_of(DAT_EP_HANDLE ep)
 {
 	DAT_CONTEXT context;
 
-	if (flow->options.connections == 1)
-		return flow->strands;
-	if (ep == flow->end->srq)
-		fail("adapter %s does not say which connection took a receive of the SRQ: use "
-		     "--srq without --connections",
-		     flow->options.adapter);
 	CHECK(dat_get_consumer_context, ep, &context);
 	return context.as_ptr;
 }
@@ -243,7 +237,7 @@ INLINE void take_receive(struct flow *flow, const DAT_EVENT *event, bool shared)
 {
 	const DAT_DTO_COMPLETION_EVENT_DATA *done = &event->event_data.dto_completion_event_data;
 	struct strand *strand =
-		shared ? strand_of(flow, done->ep_handle) : &flow->strands[done->user_cookie.as_64];
+		shared ? strand_of(done->ep_handle) : &flow->strands[done->user_cookie.as_64];
 
 	if (done->transfered_length)
 		check_message(flow, strand, event);
