@@ -25,7 +25,7 @@ explains() {
 	faulty_dat_conf
 	run json 0 "${command[@]}" --json
 	holds json '(.adapters[0] | .name == "gone" and (.error | test("DAT_PROVIDER_NOT_FOUND")) and
-			any(.messages[]; test("libgone.so.2")) and all(.messages[]; contains("nudapl[") | not)) and
+			any(.messages[]; test("libgone.so.2")) and all(.messages[]; contains("[") | not)) and
 		any(.messages[]; test("dat.conf:2")) and
 		any(.adapters[]; .name == "shm" and .address == "127.0.0.1")'
 	run text 1 "${command[@]}" gone

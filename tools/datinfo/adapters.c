@@ -35,15 +35,16 @@ static struct capture begin_capture(void)
 	return capture;
 }
 
-/* Skips the time, host, process and level that our log starts a line with. */
-static const char *message_of(const char *line)
+/* Cuts off what our log puts around a message: the process and level, and the time and host. */
+static const char *message_of(char *line)
 {
-	const char *process = strstr(line, "nudapl[");
+	char *stamp = strrchr(line, '[');
 	int length = 0;
 
-	if (process)
-		sscanf(process, "nudapl[%*[0-9]] %*[a-z]: %n", &length);
-	return length ? process + length : line;
+	sscanf(line, "nudapl[%*[0-9]] %*[a-z]: %n", &length);
+	if (length && stamp > line + length)
+		stamp[-1] = '\0';
+	return line + length;
 }
 
 /* Returns the captured messages. */
@@ -192,7 +193,7 @@ bool describe_adapters(json_object *root, char *const *names)
 	/* The reason why an adapter does not open is in the log, however the user has set it. */
 	setenv(settings[SETTING_LOG].name, "warn", 1);
 	unsetenv(settings[SETTING_DBG_TYPE].name);
-	unsetenv("NUDAPL_LOG_FILE");
+	unsetenv(settings[SETTING_LOG_FILE].name);
 
 	const struct capture capture = begin_capture();
 	DAT_PROVIDER_INFO *entries = tool_adapters(&count);
