@@ -1,6 +1,6 @@
 /*
  * What lets C++ call DAT without casts. <dat2/udat.h> includes it. No type and no function differs
- * from C's.
+ * from C's. With NUDAPL_PLAIN_CXX defined, it is left out.
  */
 #ifndef DAT_CXX_HPP
 #define DAT_CXX_HPP
@@ -26,6 +26,12 @@ inline void *data(const void *bytes)
 template <class Left, class Right> struct flags {
 };
 
+/* Only an int is a mask, since any other type would be ambiguous with the built-in operator. */
+template <class Set, class Mask> struct masked {
+};
+template <class Set> struct masked<Set, int> : flags<Set, Set> {
+};
+
 } /* namespace nudapl_cxx */
 
 #define NUDAPL_FLAGS_(left, right, result)                                                         \
@@ -36,12 +42,16 @@ template <class Left, class Right> struct flags {
 	};                                                                                         \
 	}
 #define NUDAPL_MORE_FLAGS_(set, more) NUDAPL_FLAGS_(set, more, set) NUDAPL_FLAGS_(more, set, set)
-/* This operator is no template, because gcc would prefer its built-in one and then refuse that. */
+/* These are no templates, because gcc would prefer its built-in ones and then refuse those. */
 #define NUDAPL_OWN_FLAGS_(set)                                                                     \
 	NUDAPL_FLAGS_(set, set, set)                                                               \
 	inline set &operator&=(set &flags, int mask)                                               \
 	{                                                                                          \
 		return flags = static_cast<set>(+flags & mask);                                    \
+	}                                                                                          \
+	inline set &operator|=(set &flags, int more)                                               \
+	{                                                                                          \
+		return flags = static_cast<set>(+flags | more);                                    \
 	}
 
 /* clang-format off */
@@ -79,16 +89,10 @@ constexpr typename nudapl_cxx::flags<Left, Right>::type operator&(Left left, Rig
 }
 
 /* For `flags & ~flag`. */
-template <class Set>
-constexpr typename nudapl_cxx::flags<Set, Set>::type operator&(Set set, int mask)
+template <class Set, class Mask>
+constexpr typename nudapl_cxx::masked<Set, Mask>::type operator&(Set set, Mask mask)
 {
 	return static_cast<Set>(+set & mask);
-}
-
-template <class Left, class Right>
-typename nudapl_cxx::flags<Left, Right>::type &operator|=(Left &left, Right right)
-{
-	return left = left | right;
 }
 #endif
 }

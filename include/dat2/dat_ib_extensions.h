@@ -758,7 +758,9 @@ static __inline__ DAT_RETURN dat_strerror_ext_status(DAT_IB_STATUS status, const
 
 #ifdef __cplusplus
 }
+#endif
 
+#ifdef DAT_CXX_HPP
 extern "C++" {
 NUDAPL_MORE_FLAGS_(DAT_MEM_PRIV_FLAGS, DAT_IB_MEM_PRIV_FLAGS)
 NUDAPL_MORE_FLAGS_(DAT_EVD_FLAGS, DAT_IB_EVD_EXTENSION_FLAGS)

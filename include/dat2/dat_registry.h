@@ -72,8 +72,9 @@ DAT_RETURN dats_get_ia_handle(DAT_IA_HANDLE handle, DAT_IA_HANDLE *other);
 
 #ifdef __cplusplus
 }
+#endif
 
-/* See dat_cxx.hpp. */
+#ifdef DAT_CXX_HPP
 #define dat_registry_providers_related(first, second, relationship)                                \
 	dat_registry_providers_related(::nudapl_cxx::name(first), ::nudapl_cxx::name(second),      \
 				       relationship)

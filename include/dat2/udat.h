@@ -795,7 +795,9 @@ DAT_RETURN dat_srq_free(DAT_SRQ_HANDLE srq);
 #ifdef __cplusplus
 }
 
+#ifndef NUDAPL_PLAIN_CXX
 #include <dat2/dat_cxx.hpp>
+#endif
 #endif
 
 #endif

@@ -4,6 +4,7 @@
 #include <type_traits>
 
 extern "C" {
+#include <dapl/kit/log.h>
 #include <dat2/dat_ib_extensions.h>
 #include <dat2/dat_registry.h>
 }
@@ -18,6 +19,8 @@ static_assert(std::is_same<decltype(&dat_cr_reject),
 static_assert((DAT_EVD_CR_FLAG | DAT_EVD_DTO_FLAG) == 0x30, "flags are constants");
 static_assert(std::is_same<decltype(DAT_EVD_CR_FLAG | 1), int>::value,
 	      "only like flags make a set");
+
+static_assert((DAT_EVD_CR_FLAG & 0x10U) == (DAT_EVD_CR_FLAG & 0x10UL), "a mask can have any type");
 
 /* A program's own operator is used, and does not clash. */
 static constexpr long operator|(DAT_QOS, DAT_QOS)
@@ -57,6 +60,8 @@ int main()
 	rights |= DAT_MEM_PRIV_LOCAL_WRITE_FLAG | DAT_MEM_PRIV_REMOTE_READ_FLAG;
 	rights &= ~DAT_MEM_PRIV_REMOTE_READ_FLAG;
 	rights &= rights & ~DAT_MEM_PRIV_REMOTE_WRITE_FLAG;
+	auto streams = DAT_EVD_CR_FLAG | DAT_EVD_SOFTWARE_FLAG;
+	streams |= +DAT_EVD_CONNECTION_FLAG;
 	region.for_va = memory;
 	TRY(dat_registry_providers_related("tcp", name.c_str(), &related));
 	TRY(dat_ia_open("shm", 8, &async_evd, &ia));
@@ -65,8 +70,7 @@ int main()
 	TRY(dat_lmr_create(ia, DAT_MEM_TYPE_VIRTUAL, region, sizeof(memory), pz, rights,
 			   DAT_VA_TYPE_VA, &lmr, &key, nullptr, nullptr, nullptr));
 	TRY(dat_lmr_query(lmr, DAT_LMR_FIELD_MEM_PRIV | DAT_LMR_FIELD_LENGTH, &param));
-	TRY(dat_evd_create(ia, 8, DAT_HANDLE_NULL, DAT_EVD_CR_FLAG | DAT_EVD_CONNECTION_FLAG,
-			   &evd));
+	TRY(dat_evd_create(ia, 8, DAT_HANDLE_NULL, streams, &evd));
 	TRY(dat_psp_create_any(ia, &qual, evd, DAT_PSP_CONSUMER_FLAG, &psp));
 	TRY(dat_ep_create(ia, pz, nullptr, nullptr, evd, nullptr, &ep));
 	TRY(dat_ep_connect(ep, attr.ia_address_ptr, qual, DAT_TIMEOUT_INFINITE, 5, "hello",
