@@ -34,7 +34,7 @@ serve_as_older() {
 
 older_server_serves() {
 	serve_as_older
-	run client 0 "${client[@]}" -C 2 -n 40 --warmup 2 --verify --json --cpu-util --progress 3600
+	run client 0 "${client[@]}" -C 2 -n 40 --warmup 2 --verify --json --show-cpu --progress 3600
 	finish server
 	holds client '.results[0] | .verified == 84 and .client_cpu != null and .server_cpu == null'
 }

@@ -18,9 +18,9 @@ cpu_time() {
 cpu_columns() {
 	local number=' +[0-9.]+'
 
-	run pair 0 "${loopback[@]}" -n 20 --warmup 2 --verify --cpu-util
+	run pair 0 "${loopback[@]}" -n 20 --warmup 2 --verify --show-cpu
 	expect pair 'verified +client\[s\] +client\[%\] +server\[s\] +server\[%\]$' "^ +8 +20($number){5} +44($number){4}\$"
-	run alone 0 "$datperf" --adapter "$adapter" -o register -n 20 --cpu-util
+	run alone 0 "$datperf" --adapter "$adapter" -o register -n 20 --show-cpu
 	expect alone "^ +1048576 +20($number){7} +- +-\$"
 }
 

@@ -134,7 +134,7 @@ static const struct spec specs[] = {
 	  "the server's TCP port (default 18516; 0 picks one)", NULL },
 	{ "bind", 'b', TEXT, "ADDRESS", AT(bind), 0, 0,
 	  "where the server listens (default 0.0.0.0)", NULL },
-	{ "cpu-util", 0, FLAG, NULL, AT(cpu_util), 0, 1, "add each end's CPU time to the table",
+	{ "show-cpu", 0, FLAG, NULL, AT(show_cpu), 0, 1, "add each end's CPU time to the table",
 	  NULL },
 	{ "progress", 0, SECONDS, "SECONDS", AT(progress_ms), 0, 86400000,
 	  "tell stderr this often (default: 2 on a terminal; 0 is never)", NULL },

@@ -57,7 +57,7 @@ extern const char *const operation_names[],
 /* Every field but the texts has 32 bits, so that one table can parse, send and check them. */
 struct options {
 	const char *host, *adapter, *bind, *others_adapter;
-	uint32_t port, loopback, json, cpu, server_cpu, timeout_s, others, cpu_util, progress_ms;
+	uint32_t port, loopback, json, cpu, server_cpu, timeout_s, others, show_cpu, progress_ms;
 
 	enum operation operation;
 	enum measure measure;

@@ -100,14 +100,14 @@ static void print_heading(const struct options *options, const char *transport)
 		printf(", a connection's whole life");
 	if (options->srq)
 		printf(", with an SRQ");
-	if (options->cpu_util)
+	if (options->show_cpu)
 		printf(", with each end's CPU time");
 	printf("\n%10s %12s", "bytes", "iterations");
 	for (size_t i = 0; i < tables[options->measure].count; i++)
 		printf(" %12s", tables[options->measure].columns[i].title);
 	if (options->verify)
 		printf(" %12s", "verified");
-	if (options->cpu_util)
+	if (options->show_cpu)
 		printf(" %10s %10s %10s %10s", "client[s]", "client[%]", "server[s]", "server[%]");
 	putchar('\n');
 }
@@ -186,7 +186,7 @@ static void print_row(const struct options *options, const struct result *result
 		printf(" %12.*f", tables[options->measure].columns[i].decimals, values[i]);
 	if (options->verify)
 		printf(" %12" PRIu64, result->verified);
-	if (options->cpu_util) {
+	if (options->show_cpu) {
 		print_usage(&result->client);
 		print_usage(&result->server);
 	}
