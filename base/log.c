@@ -173,15 +173,16 @@ static uint32_t count_in_period(struct log_limit *limit, uint32_t *left_out)
 
 	clock_gettime(CLOCK_MONOTONIC, &now);
 
-	uint32_t end = limit->period_end;
+	uint32_t end = __atomic_load_n(&limit->period_end, __ATOMIC_RELAXED);
 	if ((uint32_t)now.tv_sec >= end &&
-	    atomic_compare_exchange_strong(&limit->period_end, &end,
-					   (uint32_t)now.tv_sec + PERIOD_SECONDS)) {
-		const uint32_t count = atomic_exchange(&limit->count, 0);
+	    __atomic_compare_exchange_n(&limit->period_end, &end,
+					(uint32_t)now.tv_sec + PERIOD_SECONDS, false,
+					__ATOMIC_RELAXED, __ATOMIC_RELAXED)) {
+		const uint32_t count = __atomic_exchange_n(&limit->count, 0, __ATOMIC_RELAXED);
 
 		*left_out = count > LINES_PER_PERIOD ? count - LINES_PER_PERIOD : 0;
 	}
-	return ++limit->count;
+	return __atomic_add_fetch(&limit->count, 1, __ATOMIC_RELAXED);
 }
 
 void log_print_limited(struct log_limit *limit, enum log_level level, const char *format, ...)

@@ -164,9 +164,10 @@ void connection_release_ends(struct cq *cq, uint64_t count)
 static void end_connection(struct ep *ep, DAT_EVENT_NUMBER number)
 {
 	if (number == DAT_CONNECTION_EVENT_BROKEN)
-		log_warn("%s: the connection with %s broke: that process has died or cannot be "
-			 "reached, or a transfer has failed",
-			 ep->domain->fabric->adapter->name, address_text(&ep->peer).text);
+		log_limited(LOG_LEVEL_WARN,
+			    "%s: the connection with %s broke: that process has died or cannot be "
+			    "reached, or a transfer has failed",
+			    ep->domain->fabric->adapter->name, address_text(&ep->peer).text);
 	ep->state = EP_ENDED;
 	if (ep->protocol == PROTOCOL_PLAIN && ep->rx.cq)
 		hold_end(ep, ep->rx.cq);

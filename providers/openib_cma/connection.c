@@ -87,8 +87,8 @@ static void unreachable(struct connection *connection, const char *step)
 {
 	char text[ADDRESS_TEXT_SIZE];
 
-	log_warn("%s: cannot reach %s: %s: %m", connection->cma->device.ia->name,
-		 address_text(&connection->to, text), step);
+	log_limited(LOG_LEVEL_WARN, "%s: cannot reach %s: %s: %m", connection->cma->device.ia->name,
+		    address_text(&connection->to, text), step);
 	end(connection, DAPL_UNREACHABLE, NULL);
 }
 

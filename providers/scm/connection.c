@@ -132,9 +132,9 @@ static enum progress read_message(struct connection *connection)
 	connection->filled = 0;
 	if (decoding == CM_DECODED)
 		return PROGRESS_COMPLETE;
-	log_warn("%s: dropping a peer that sent %s", connection->caller.ia->name,
-		 decoding == CM_MALFORMED ? "garbage"
-					  : "an unsupported version of the connection message");
+	log_limited(LOG_LEVEL_WARN, "%s: dropping a peer that sent %s", connection->caller.ia->name,
+		    decoding == CM_MALFORMED ? "garbage"
+					     : "an unsupported version of the connection message");
 	return PROGRESS_ENDED;
 }
 

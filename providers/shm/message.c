@@ -101,7 +101,8 @@ enum receipt message_receive(const char *adapter, int socket, struct envelope *e
 	if (message->magic != SHM_MAGIC || (header.msg_flags & MSG_TRUNC) ||
 	    message->size > SHM_PRIVATE_DATA || (size_t)size != HEADER_SIZE + message->size ||
 	    message->link_id >= SHM_LINKS) {
-		log_warn("%s: dropping a peer that sent a malformed handshake", adapter);
+		log_limited(LOG_LEVEL_WARN, "%s: dropping a peer that sent a malformed handshake",
+			    adapter);
 		return RECEIPT_BAD;
 	}
 	if (fd_count == descriptor_count(message->type))

@@ -234,8 +234,9 @@ static void reply_ready(struct dapl_watch *watch, uint32_t events)
 	if (progress == MPA_PENDING || (progress == MPA_CLOSED && try_first_revision(handshake)))
 		return;
 	if (progress == MPA_GARBAGE) {
-		log_warn("%s: whatever listens on that port does not speak iWARP",
-			 link->ep->ia->name);
+		log_limited(LOG_LEVEL_WARN,
+			    "%s: whatever listens on that port does not speak iWARP",
+			    link->ep->ia->name);
 		dapl_connection_cause(link->ep, "the listener does not speak iWARP");
 	}
 	if (progress != MPA_COMPLETE)
@@ -367,7 +368,7 @@ static void read_request(struct caller *caller)
 					 .data = request->frame.data };
 	const char *problem = objection(&request->frame);
 	if (problem)
-		log_warn("%s: refusing a caller: %s", caller->ia->name, problem);
+		log_limited(LOG_LEVEL_WARN, "%s: refusing a caller: %s", caller->ia->name, problem);
 	if (problem || !dapl_request_arrived(caller_done(caller), request, &who))
 		tcp_reject(caller->ia, request, NULL);
 }

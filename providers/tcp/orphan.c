@@ -11,6 +11,7 @@
 #include <sys/epoll.h>
 #include <sys/param.h>
 
+#include <dapl/kit/address.h>
 #include <dapl/kit/heap.h>
 #include <dapl/kit/log.h>
 
@@ -32,6 +33,7 @@ struct orphan {
 	struct dapl_timer timer;
 	struct list node;
 	struct outlet outlet;
+	union dapl_address peer;
 	uint64_t owed, progress_at;
 	bool at_end;
 };
@@ -77,6 +79,28 @@ static uint64_t deadline_of(const struct orphan *orphan)
 	       (orphan->owed ? DAPL_MILLISECONDS(orphan->tcp->timeout_ms) : GOODBYE_TIME);
 }
 
+static void warn_of_loss(const struct orphan *orphan, bool closed)
+{
+	const struct tcp *tcp = orphan->tcp;
+	char text[ADDRESS_TEXT_SIZE];
+	/* A socket that has been reset no longer tells. */
+	const char *peer = orphan->peer.any.sa_family == AF_UNSPEC
+				   ? "unknown"
+				   : address_text(&orphan->peer, text);
+
+	if (closed)
+		log_limited(LOG_LEVEL_WARN,
+			    "%s: a peer went away without the last %" PRIu64
+			    " bytes of completed requests; peer %s",
+			    tcp->ia->name, orphan->owed, peer);
+	else
+		log_limited(
+			LOG_LEVEL_WARN,
+			"%s: a peer has taken nothing for %u ms (NUDAPL_TCP_TIMEOUT_MS): leaving "
+			"%" PRIu64 " bytes of completed requests to the kernel; peer %s",
+			tcp->ia->name, tcp->timeout_ms, orphan->owed, peer);
+}
+
 /* Returns whether there is anything left to wait for. */
 static bool tend(struct orphan *orphan)
 {
@@ -98,14 +122,8 @@ static bool tend(struct orphan *orphan)
 	orphan->owed = owed;
 	if (!closed && dapl_now() < deadline_of(orphan))
 		return owed || orphan->outlet.spill || !orphan->at_end;
-	if (owed && closed)
-		log_warn("%s: a peer went away without the last %" PRIu64
-			 " bytes of completed requests",
-			 orphan->tcp->ia->name, owed);
-	else if (owed)
-		log_warn("%s: a peer has taken nothing for %u ms (NUDAPL_TCP_TIMEOUT_MS): leaving "
-			 "%" PRIu64 " bytes of completed requests to the kernel",
-			 orphan->tcp->ia->name, orphan->tcp->timeout_ms, owed);
+	if (owed)
+		warn_of_loss(orphan, closed);
 	return false;
 }
 
@@ -164,6 +182,7 @@ void orphan_adopt(struct tcp *tcp, int fd, struct outlet outlet)
 				.watch = { .ready = orphan_ready, .fd = fd },
 				.timer.expired = orphan_due,
 				.outlet = outlet,
+				.peer = socket_peer_address(fd),
 				.progress_at = dapl_now() };
 	struct orphan *orphan = tend(&first) ? heap_zeroed(sizeof(*orphan)) : NULL;
 	if (!orphan) {

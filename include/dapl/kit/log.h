@@ -28,7 +28,7 @@ bool log_wants(enum log_level level);
 
 /* For what many peers can cause at once: a few lines in some seconds, unless the level is info. */
 struct log_limit {
-	_Atomic uint32_t period_end, count;
+	uint32_t period_end, count; /* not _Atomic, which C++ lacks */
 };
 
 void log_print_limited(struct log_limit *limit, enum log_level level, const char *format, ...)
