@@ -1,6 +1,8 @@
 /* Every buffer is an allocation of its own, so that ASan sees a byte that lands beside one. */
 #include "test/fuzz/world.h"
 
+#include <stdarg.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
 
@@ -220,6 +222,17 @@ void dapl_connection_report(struct dapl_ep *from, enum dapl_report report,
 {
 	(void)from, (void)data;
 	note(report);
+}
+
+void dapl_connection_cause(struct dapl_ep *from, const char *format, ...)
+{
+	char cause[256];
+	va_list args;
+
+	(void)from;
+	va_start(args, format);
+	REQUIRE(vsnprintf(cause, sizeof(cause), format, args) > 0);
+	va_end(args);
 }
 
 /* No time passes here, and the socket is the caller's. */

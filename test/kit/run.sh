@@ -109,7 +109,7 @@ check_tables() {
 	check "$1-claims-datagrams" refused "$1" claims-datagrams 'datagram endpoints' DAT_INTERNAL_ERROR
 	check "$1-claims-private-data" refused "$1" claims-private-data 'more private data' DAT_INTERNAL_ERROR
 	for field in name ia_open ep_close listen unlisten connect accept reject post "${@:3}"; do
-		check "$1-lacks-$field" refused "$1" "no-$field" "$1: .*table lacks .$field.\$"
+		check "$1-lacks-$field" refused "$1" "no-$field" "$1: .*table lacks .$field. \["
 	done
 }
 

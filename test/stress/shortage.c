@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "test/stress/spoiler.h"
@@ -104,6 +105,8 @@ static struct holdings settle(void)
 {
 	DAT_EVENT event;
 
+	/* The C library reads its time zone once, as for the log's first line. */
+	tzset();
 	/* A thread that polls much gets a record, once. */
 	open_adapter(client);
 	for (int i = 0; i < 1000; i++)
