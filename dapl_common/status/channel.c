@@ -13,8 +13,8 @@
 
 /* A pipe's pages count against a limit of its user's, whether they are used or not. */
 #define PIPE_SIZE 4096
-/* For a device's round trip. */
-#define PREPARING_TIME DAPL_MILLISECONDS(50)
+/* It tells a long queue that moves from one that does not. */
+#define PREPARING_TIME DAPL_MILLISECONDS(250)
 /* After this an answer's memory is given back. */
 #define KEEPING_TIME DAPL_MILLISECONDS(10000)
 

@@ -56,13 +56,59 @@ static uint32_t count_alike(const struct dapl_queue *queue, uint32_t oldest)
 	return number - oldest;
 }
 
+static bool carries(const struct ep *ep)
+{
+	return ep->phase >= PHASE_CONNECTED && ep->phase < PHASE_ENDING;
+}
+
+static struct dapl_outlook outlook_of(const struct ep *ep)
+{
+	struct dapl_outlook outlook = { 0 };
+
+	if (carries(ep))
+		ep_ops(ep)->inspect(&ep->pub, &outlook);
+	return outlook;
+}
+
+static uint64_t progress_of(const struct ep *ep, const struct dapl_outlook *outlook)
+{
+	return ep->pub.requests.head + outlook->finished + outlook->progress;
+}
+
+static uint64_t age_of_unfinished(const struct ep *ep, const struct dapl_outlook *outlook,
+				  uint64_t now)
+{
+	const struct dapl_queue *queue = &ep->pub.requests;
+
+	return outlook->finished < queue_length(queue)
+		       ? age_of_request(ep, queue->head + outlook->finished, now)
+		       : 0;
+}
+
+bool endpoint_suspect(struct ep *ep)
+{
+	const struct dapl_outlook outlook = outlook_of(ep);
+
+	ep->progress_then = progress_of(ep, &outlook);
+	ep->suspected = carries(ep) && (outlook.undelivered_for >= STALL_TIME ||
+					age_of_unfinished(ep, &outlook, dapl_now()) >= STALL_TIME);
+	return ep->suspected;
+}
+
 static void explain_requests(const struct ep *ep, const struct dapl_outlook *outlook, uint64_t now,
 			     FILE *out)
 {
 	const struct dapl_queue *queue = &ep->pub.requests;
+	const uint64_t age = age_of_unfinished(ep, outlook, now);
 
-	if (outlook->finished >= queue_length(queue))
+	if (!ep->suspected || progress_of(ep, outlook) != ep->progress_then)
 		return;
+	if (age < STALL_TIME) {
+		item_stall(out, "requests", outlook->undelivered_for,
+			   "%" PRIu64 " bytes of completed requests wait %s", outlook->undelivered,
+			   outlook->wait);
+		return;
+	}
 
 	const uint32_t oldest = queue->head + outlook->finished;
 	const uint32_t alike = count_alike(queue, oldest);
@@ -71,20 +117,10 @@ static void explain_requests(const struct ep *ep, const struct dapl_outlook *out
 
 	if (others)
 		sprintf(more, " and %" PRIu32 " later request%s", others, others == 1 ? "" : "s");
-	item_stall(out, "requests", age_of_request(ep, oldest, now), "%" PRIu32 " %s%s%s wait%s %s",
-		   alike, op_name(dapl_queue_at(queue, oldest)->op), alike == 1 ? "" : "s", more,
+	item_stall(out, "requests", age, "%" PRIu32 " %s%s%s wait%s %s", alike,
+		   op_name(dapl_queue_at(queue, oldest)->op), alike == 1 ? "" : "s", more,
 		   alike + others == 1 ? "s" : "",
 		   *outlook->wait ? outlook->wait : "for the transport");
-}
-
-/* They are older than the last post. */
-static void explain_undelivered(const struct ep *ep, const struct dapl_outlook *outlook,
-				uint64_t now, FILE *out)
-{
-	if (outlook->undelivered && !queue_length(&ep->pub.requests))
-		item_stall(out, "requests", age_of_request(ep, ep->pub.requests.tail - 1, now),
-			   "%" PRIu64 " bytes of completed requests wait %s", outlook->undelivered,
-			   outlook->wait);
 }
 
 static void explain_arrivals(const struct ep *ep, uint32_t count, uint64_t now, FILE *out)
@@ -122,12 +158,9 @@ static const char *connection_wait(const struct ep *ep)
 void endpoint_write(const struct ep *ep, FILE *out)
 {
 	const struct dapl_ep *pub = &ep->pub;
-	const bool carries = ep->phase >= PHASE_CONNECTED && ep->phase < PHASE_ENDING;
 	const uint64_t now = dapl_now();
-	struct dapl_outlook outlook = { 0 };
+	const struct dapl_outlook outlook = outlook_of(ep);
 
-	if (carries)
-		ep_ops(ep)->inspect(pub, &outlook);
 	item_begin(out, STATUS_OBJECT, "endpoints");
 	item_text(out, "handle", "%p", (const void *)ep);
 	item_text(out, "state", "%s", state_name(ep->phase));
@@ -146,9 +179,8 @@ void endpoint_write(const struct ep *ep, FILE *out)
 	item_number(out, "posted_receives", queue_length(&pub->receives));
 	item_number(out, "receive_depth", pub->receives.depth);
 	write_traffic(ep->counters, out);
-	if (carries) {
+	if (carries(ep)) {
 		explain_requests(ep, &outlook, now, out);
-		explain_undelivered(ep, &outlook, now, out);
 		explain_arrivals(ep, outlook.arrived, now, out);
 	}
 	if (connection_wait(ep))

@@ -22,19 +22,30 @@ static void visit_all(struct ia *ia, DAT_HANDLE_TYPE kind,
 	}
 }
 
-static bool seems_stalled(const struct ep *ep)
+/* What a device has completed stays in its own queue until somebody polls. */
+static void collect_completions(void *object, void *unused)
 {
-	return ep->phase == PHASE_CONNECTED && queue_length(&ep->pub.requests) &&
-	       age_of_request(ep, ep->pub.requests.head, dapl_now()) >= STALL_TIME;
+	struct evd *evd = object;
+	uint32_t before;
+
+	(void)unused;
+	if (!evd->carries_data || !ia_traits(evd->object.ia)->queues_completions)
+		return;
+	do {
+		before = evd->count;
+		lane_poll(evd->object.lane, &evd->pub);
+	} while (evd->count != before);
 }
 
-static void drain_if_stalled(void *object, void *any)
+/* A device reports suppressed requests only with a later one, which draining provides. */
+static void suspect(void *object, void *any)
 {
 	struct ep *ep = object;
 
-	if (!seems_stalled(ep))
+	if (!endpoint_suspect(ep))
 		return;
-	ep_ops(ep)->drain(&ep->pub);
+	if (ep->phase == PHASE_CONNECTED && ep_ops(ep)->traits.queues_completions)
+		ep_ops(ep)->drain(&ep->pub);
 	*(bool *)any = true;
 }
 
@@ -42,22 +53,9 @@ bool snapshot_prepare(struct ia *ia)
 {
 	bool any = false;
 
-	if (ia_traits(ia)->queues_completions)
-		visit_all(ia, DAT_HANDLE_TYPE_EP, drain_if_stalled, &any);
+	visit_all(ia, DAT_HANDLE_TYPE_EVD, collect_completions, NULL);
+	visit_all(ia, DAT_HANDLE_TYPE_EP, suspect, &any);
 	return any;
-}
-
-/* What a device has completed stays in its own queue until somebody polls. */
-static void collect_completions(struct evd *evd)
-{
-	uint32_t before;
-
-	if (!evd->carries_data || !ia_traits(evd->object.ia)->queues_completions)
-		return;
-	do {
-		before = evd->count;
-		lane_poll(evd->object.lane, &evd->pub);
-	} while (evd->count != before);
 }
 
 static const struct waiter *waiter_for(const struct evd *evd)
@@ -89,7 +87,7 @@ static void write_evd(void *object, void *out)
 {
 	struct evd *evd = object;
 
-	collect_completions(evd);
+	collect_completions(evd, NULL);
 	item_begin(out, STATUS_OBJECT, "evds");
 	item_text(out, "handle", "%p", object);
 	write_streams(evd, out);
@@ -118,7 +116,7 @@ static void write_ep(void *object, void *out)
 {
 	struct ep *ep = object;
 
-	if (ep_ops(ep)->traits.queues_completions && seems_stalled(ep))
+	if (ep_ops(ep)->traits.queues_completions && ep->suspected && ep->phase == PHASE_CONNECTED)
 		ep_poll(ep, ep->pub.request_evd);
 	endpoint_write(ep, out);
 }

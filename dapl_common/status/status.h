@@ -7,7 +7,7 @@
 #include "base/status.h"
 #include "dapl_common/transfer/ep.h"
 
-/* What has waited this long is stalled. */
+/* What has waited this long, and does not move, is stalled. */
 #define STALL_TIME DAPL_MILLISECONDS(1000)
 
 /* channel.c. An adapter that cannot have one works without. */
@@ -17,7 +17,7 @@ void status_close(struct ia *ia);
 
 /* snapshot.c */
 
-/* Has a device report the suppressed requests that seem stalled. True if that takes a moment. */
+/* Returns whether requests seem stalled, and so have to be given some time to move. */
 bool snapshot_prepare(struct ia *ia);
 void snapshot_write(struct ia *ia, FILE *out);
 
@@ -34,6 +34,8 @@ void item_stall(FILE *out, const char *kind, uint64_t age, const char *format, .
 
 /* endpoint.c: with its lane. */
 
+/* Whether its requests have waited long. They are stalled if they have not moved by the next. */
+bool endpoint_suspect(struct ep *ep);
 void endpoint_write(const struct ep *ep, FILE *out);
 
 #endif

@@ -53,6 +53,7 @@ void age_init(struct ep *ep)
 {
 	ep->age_timer.expired = tick;
 	ep->posts_timed = !ep->object.ia->status;
+	ep->suspected = false;
 	ep->older_mark = (struct post_mark){ 0 };
 	ep->latest_mark = ep->older_mark;
 }

@@ -48,6 +48,9 @@ struct ep {
 	uint64_t starved_since;
 	struct post_mark older_mark, latest_mark;
 	struct dapl_timer age_timer;
+	/* status/'s: whether its requests seemed stalled at a question, and how far they were. */
+	bool suspected;
+	uint64_t progress_then;
 
 	/* The rest is connection/'s. */
 	DAT_EP_ATTR attr;
@@ -139,7 +142,7 @@ void age_init(struct ep *ep);
 void age_forget(struct ep *ep);
 /* Follows a request that was posted while `posts_timed` was false. */
 void age_start_timing(struct ep *ep);
-/* How long ago at least that request was posted. It is outstanding, or the newest. */
+/* How long ago at least that request was posted. It is outstanding. */
 uint64_t age_of_request(const struct ep *ep, uint32_t number, uint64_t now);
 
 /* cause.c */

@@ -339,6 +339,8 @@ struct dapl_outlook {
 	char wait[200]; /* what the next one waits for, such as "for the peer to post a receive" */
 	uint32_t arrived;     /* messages that are known to wait for a receive here */
 	uint64_t undelivered; /* bytes of completed requests that the peer lacks; `wait` says why */
+	uint64_t undelivered_for; /* nanoseconds for which it has taken none of them, at least */
+	uint64_t progress;	  /* any number that changes while a request moves, and only then */
 };
 
 /* Describes an established connection, and changes nothing. */

@@ -7,8 +7,9 @@
  *
  * Guarded peers (guarded.c) share only the last two.
  *
- * Any change here needs a new SHM_VERSION. A peer can change its part at any time, so a value is
- * copied before it is checked.
+ * Any change here needs a new SHM_VERSION, except a field in the padding that only datstat reads
+ * and an older peer leaves 0. A peer can change its part at any time, so a value is copied before
+ * it is checked.
  */
 #ifndef PROVIDERS_SHM_FORMAT_H
 #define PROVIDERS_SHM_FORMAT_H

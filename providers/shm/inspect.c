@@ -77,6 +77,8 @@ void shm_inspect(const struct dapl_ep *ep, struct dapl_outlook *outlook)
 		acked = link->reaped;
 	for (uint32_t number = link->reaped; number != acked; number++)
 		outlook->finished += (link->notes[number % SHM_SLOTS].flags & SHM_LAST) != 0;
+	/* A large transfer is one record, and its job moves on with each round. */
+	outlook->progress = (uint64_t)acked + link->theirs->job.offset;
 	describe_path(link, outlook);
 	snprintf(outlook->wait, sizeof(outlook->wait), "%s", what_requests_wait_for(link, acked));
 	outlook->arrived = count_arrivals(link);

@@ -107,6 +107,10 @@ CASE(watch_ends_with_its_process)
 {
 	EQUAL(shell("sleep 0 & wait; $datstat --watch $!"), 1);
 	CHECK(printed("there is no process [0-9]+"));
+	EQUAL(shell("(sleep 0.5; exec ${datstat%%/*}/datperf --self -d shm -D 1 >/dev/null) & "
+		    "$datstat -t 20 -i 0.05 $!"),
+	      0);
+	CHECK(printed("^adapter shm at") && printed("^datstat: ") <= 1);
 }
 
 CASE(bad_options_are_refused)
@@ -190,6 +194,26 @@ CASE(only_its_user_and_root_are_answered_in_any_network_namespace)
 	CHECK(printed("only root, or its own user") && !printed("adapter"));
 	EQUAL(ask_as(USER + 1, ""), 0);
 	CHECK(printed("^No process"));
+}
+
+static void open_undumpable(void)
+{
+	const pid_t pid = getpid();
+
+	CHECK(setgroups(0, NULL) == 0 && setgid(USER) == 0 && setuid(USER) == 0);
+	tell(&pid, sizeof(pid));
+}
+
+CASE(process_that_is_not_dumpable_is_explained)
+{
+	char arguments[32];
+	pid_t pid;
+
+	start_peer(open_undumpable);
+	hear(&pid, sizeof(pid));
+	snprintf(arguments, sizeof(arguments), "--watch %d", (int)pid);
+	EQUAL(ask_as(USER, arguments), 1);
+	CHECK(printed("only root may look at .* is not dumpable"));
 }
 
 static atomic_bool agent_runs;
@@ -295,6 +319,26 @@ CASE(nonsense_is_survived)
 	EQUAL(shell("for i in $(seq 20); do $datstat -t 20 -p $pid >/dev/null || exit; done"), 0);
 	enough = true;
 	EQUAL(write(posed_pipe[1], "", 1), 1);
+	join_thread(thread);
+}
+
+static void *answer_with_a_flood(void *unused)
+{
+	const struct status_header header = { 2, (64 << 20) + 1, 0 };
+	char byte;
+
+	EQUAL(read(posed_pipe[0], &byte, 1), 1);
+	EQUAL(pwrite(posed_answers, &header, sizeof(header), 0), sizeof(header));
+	return unused;
+}
+
+CASE(answer_past_the_limit_is_refused)
+{
+	EQUAL(pipe2(posed_pipe, O_CLOEXEC), 0);
+	posed_answers = pose(STATUS_VERSION, posed_pipe[0]);
+
+	const pthread_t thread = start_thread(answer_with_a_flood, NULL);
+	CHECK(SHOWS("its answer is longer than the limit of 64 MiB"));
 	join_thread(thread);
 }
 

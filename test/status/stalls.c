@@ -2,6 +2,7 @@
 #define GROUP "status"
 #include <inttypes.h>
 #include <string.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #include "test/status/command.h"
@@ -133,6 +134,8 @@ CASE_IF(stopped_peer_is_named_and_is_not_waited_for, HAS_SEND_WAITS)
 	connect_to_peer(tell_process);
 	hear(&peer, sizeof(peer));
 	freeze_peer();
+	if (is_over(client, "SHM"))
+		CHECK(SHOWS("endpoint .*: CONNECTED.* process %d \\(stopped\\)", (int)peer));
 
 	const struct region region = new_region(client, LARGE, DAT_MEM_PRIV_ALL_FLAG);
 	DAT_LMR_TRIPLET whole = local_part(&region, 0, LARGE);
@@ -175,6 +178,18 @@ static void accept_with_small_window(void)
 	meet();
 }
 
+/* A program that goes on posting does not hide the stall. */
+static bool send_a_byte(void)
+{
+	DAT_EVENT event;
+
+	while (dat_evd_dequeue(client->request_evd, &event) == DAT_SUCCESS)
+		continue;
+	OK(post_send(client, 0, 1, 0));
+	nap(MOMENT);
+	return true;
+}
+
 /* Only on tcp does a request complete before the peer's host has it. */
 CASE_IF(completed_sends_that_are_undelivered_are_a_stall, HAS_SEND_WAITS)
 {
@@ -184,12 +199,58 @@ CASE_IF(completed_sends_that_are_undelivered_are_a_stall, HAS_SEND_WAITS)
 	expect_connection(client, DAT_CONNECTION_EVENT_ESTABLISHED);
 	meet();
 	freeze_peer();
-	for (size_t n = 0; n < 16; n++)
+	for (size_t n = 0; n < 12; n++)
 		OK(post_send(client, n, SLOT, 0));
-	EVENTUALLY(SHOWS("%s wait for the peer", is_over(client, "TCP")
-							 ? "[0-9]+ bytes of completed requests"
-							 : "16 sends"));
+	if (is_over(client, "TCP"))
+		EVENTUALLY(send_a_byte() &&
+			   SHOWS("[0-9]+ bytes of completed requests wait for the peer"));
+	else
+		EVENTUALLY(SHOWS("12 sends wait for the peer"));
 	kill_peer();
+}
+
+#define QUEUE 64
+#define PIECE (1024 * 1024)
+
+static atomic_bool looked;
+static uint64_t longest_pause;
+
+static void *receive_slowly(void *part)
+{
+	for (size_t n = 0; n < QUEUE && !looked; n++) {
+		const uint64_t began = now();
+
+		nap(SECOND / 16);
+		OK(dat_ep_post_recv(server->ep, 1, part, cookie(n), 0));
+		expect_done(server, n, DAT_DTO_RECEIVE, PIECE);
+		longest_pause = MAX(longest_pause, now() - began);
+	}
+	return NULL;
+}
+
+CASE_IF(long_queue_that_moves_is_no_stall, HAS_SEND_WAITS)
+{
+	DAT_EP_ATTR attributes = usual_attributes();
+
+	open_pair();
+	attributes.max_request_dtos = QUEUE;
+	renew_ep(client, attributes);
+	join(client, server);
+
+	const struct region from = new_region(client, PIECE, DAT_MEM_PRIV_ALL_FLAG);
+	const struct region to = new_region(server, PIECE, DAT_MEM_PRIV_ALL_FLAG);
+	DAT_LMR_TRIPLET source = local_part(&from, 0, PIECE);
+	DAT_LMR_TRIPLET sink = local_part(&to, 0, PIECE);
+	for (size_t n = 0; n < QUEUE; n++)
+		OK(dat_ep_post_send(client->ep, 1, &source, cookie(n), 0));
+
+	const pthread_t thread = start_thread(receive_slowly, &sink);
+	nap(2 * SECOND + MOMENT);
+	look();
+	looked = true;
+	join_thread(thread);
+	/* On a busy machine it may really have stood still. */
+	CHECK(!printed("sends wait") || longest_pause > SECOND / 8);
 }
 
 CASE(no_key_and_no_data_is_shown)

@@ -20,7 +20,8 @@
 #define LOOK_MICROSECONDS 2000
 /* A tracer stops a process all the time, but only for moments. */
 #define STOPPED_SECONDS 0.1
-#define ANSWER_MAX (UINT64_C(1) << 30)
+/* Enough for 100,000 endpoints. */
+#define ANSWER_MAX (UINT64_C(64) << 20)
 
 struct question {
 	struct question *next;
@@ -145,23 +146,35 @@ static void consider(void *context, int fd, const char *target)
 	survey->questions = question;
 }
 
-static void ask_process(struct survey *survey, pid_t pid, bool named)
+static void complain_of_refusal(const struct process *process)
 {
-	survey->owner = NULL;
-	if (!process_read(pid, &survey->process)) {
-		if (named)
-			warnx("there is no process %d", (int)pid);
-		return;
-	}
-	if (!named && geteuid() != 0 && survey->process.user != geteuid())
-		return;
+	if (process->user == geteuid())
+		warn("only root may look at process %d, which has another group, or is not "
+		     "dumpable "
+		     "because it has capabilities, has changed its user or has asked for that",
+		     (int)process->pid);
+	else
+		warn("only root, or its own user and group, may look at process %d",
+		     (int)process->pid);
+}
 
-	const bool allowed = process_descriptors(&survey->process, consider, survey);
-	if (named && !allowed)
-		warn("only root, or its own user and group, may look at process %d", (int)pid);
-	else if (named && !survey->owner)
+static void ask_named(struct survey *survey, struct named *named)
+{
+	const bool lives = process_read(named->pid, &survey->process);
+
+	survey->owner = NULL;
+	named->accessible = lives && process_descriptors(&survey->process, consider, survey);
+	named->shown |= survey->owner != NULL;
+	if (named->asked)
+		return;
+	named->asked = true;
+	if (!lives)
+		warnx("there is no process %d", (int)named->pid);
+	else if (!named->accessible)
+		complain_of_refusal(&survey->process);
+	else if (!named->shown)
 		warnx("process %d has no adapter open, has NUDAPL_STAT=0, or runs an older library",
-		      (int)pid);
+		      (int)named->pid);
 }
 
 static void ask_all(struct survey *survey)
@@ -173,8 +186,10 @@ static void ask_all(struct survey *survey)
 	for (const struct dirent *entry; (entry = readdir(all));) {
 		const pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
 
-		if (pid > 0)
-			ask_process(survey, pid, false);
+		survey->owner = NULL;
+		if (pid > 0 && process_read(pid, &survey->process) &&
+		    (geteuid() == 0 || survey->process.user == geteuid()))
+			process_descriptors(&survey->process, consider, survey);
 	}
 	closedir(all);
 }
@@ -186,9 +201,14 @@ static bool take_answer(const struct question *question)
 
 	if (header.sequence < question->sequence || header.sequence % 2 || header.error == ESTALE)
 		return false;
-	if (header.error || header.size > ANSWER_MAX) {
+	if (header.error) {
 		put_problem(question->adapter, "it cannot write its answer: %s",
-			    strerror(header.error ? (int)header.error : EFBIG));
+			    strerror((int)header.error));
+		return true;
+	}
+	if (header.size > ANSWER_MAX) {
+		put_problem(question->adapter, "its answer is longer than the limit of %d MiB",
+			    (int)(ANSWER_MAX >> 20));
 		return true;
 	}
 
@@ -232,16 +252,18 @@ static bool give_up(struct question *question, double deadline)
 /* A peer's process is known by the id that it has where the process runs. */
 static void mark_stopped_peers(const struct question *question)
 {
+	struct process peer = { 0 };
+
 	if (!process_shares_ids(&question->process))
 		return;
 	for_each_element (endpoint, question->adapter, "endpoints") {
-		struct process peer;
+		const pid_t pid =
+			json_object_get_int(json_object_object_get(endpoint, "peer_process"));
 
-		if (has(endpoint, "peer_process") && length_at(endpoint, "stalls"))
-			put_boolean(
-				endpoint, "peer_stopped",
-				process_read((pid_t)number_at(endpoint, "peer_process"), &peer) &&
-					peer.stopped);
+		if (pid && pid != peer.pid)
+			process_read(pid, &peer);
+		if (pid)
+			put_boolean(endpoint, "peer_stopped", peer.stopped);
 	}
 }
 
@@ -262,7 +284,7 @@ static void await_answers(struct question *questions, double deadline)
 	}
 }
 
-json_object *ask(const pid_t *pids, size_t count, double timeout)
+json_object *ask(struct named *named, size_t count, double timeout)
 {
 	json_object *report = json_object_new_object();
 	struct survey survey = { .processes = json_object_new_array() };
@@ -270,7 +292,7 @@ json_object *ask(const pid_t *pids, size_t count, double timeout)
 	put_text(report, "version", NUDAPL_VERSION);
 	put_child(report, "processes", survey.processes);
 	for (size_t i = 0; i < count; i++)
-		ask_process(&survey, pids[i], true);
+		ask_named(&survey, &named[i]);
 	if (!count)
 		ask_all(&survey);
 	await_answers(survey.questions, seconds_now() + timeout);

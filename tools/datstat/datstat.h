@@ -77,8 +77,16 @@ int process_open(const struct process *process, int fd, const char *target, int 
 
 /* ask.c */
 
-/* Asks these processes, or all if there are none. It complains of one that has nothing to show. */
-json_object *ask(const pid_t *pids, size_t count, double timeout);
+/* A process of the command line. */
+struct named {
+	pid_t pid;
+	bool asked, shown; /* ever */
+	bool accessible;   /* at the last question it lived, and could be looked at */
+};
+
+/* Asks these, or all if there are none. The first time, it complains of one with nothing to show.
+ */
+json_object *ask(struct named *named, size_t count, double timeout);
 
 /* items.c */
 

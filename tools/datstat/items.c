@@ -4,6 +4,9 @@
 
 #include "tools/datstat/datstat.h"
 
+/* An object takes far more memory here than in an answer, so their number is limited too. */
+#define OBJECTS_MAX (1U << 19)
+
 /* They are there even if they are empty. */
 static const char *const arrays[] = { "service_points", "connection_requests", "evds", "srqs",
 				      "endpoints" };
@@ -63,20 +66,22 @@ bool items_read(json_object *adapter, char *items, size_t size)
 	const char *const end = items + size;
 	json_object *object = adapter;
 	json_object *current = adapter;
+	size_t objects = 0;
 
 	while (current && items < end) {
 		const enum status_item kind = (unsigned char)*items++;
 		const char *key = take_text(&items, end);
 		const char *value = key ? take_text(&items, end) : NULL;
 
-		if (value && kind == STATUS_OBJECT)
-			current = object = add_element(adapter, key);
-		else if (value && kind == STATUS_PART)
-			current = add_element(object, key);
-		else if (value)
-			put_child(current, key, value_of(kind, value));
-		else
+		objects += kind == STATUS_OBJECT || kind == STATUS_PART;
+		if (!value || objects > OBJECTS_MAX)
 			return false;
+		if (kind == STATUS_OBJECT)
+			current = object = add_element(adapter, key);
+		else if (kind == STATUS_PART)
+			current = add_element(object, key);
+		else
+			put_child(current, key, value_of(kind, value));
 	}
 	for (size_t i = 0; i < sizeof(arrays) / sizeof(arrays[0]); i++) {
 		if (!has(adapter, arrays[i]))

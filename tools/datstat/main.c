@@ -29,7 +29,7 @@ struct options {
 	bool watch, json, prometheus;
 	double interval, timeout;
 	long count; /* or 0 */
-	pid_t *pids;
+	struct named *pids;
 	size_t pid_count;
 };
 
@@ -76,10 +76,10 @@ static void take_option(struct options *options, int letter)
 static void take_pid(struct options *options, pid_t pid)
 {
 	for (size_t i = 0; i < options->pid_count; i++) {
-		if (options->pids[i] == pid)
+		if (options->pids[i].pid == pid)
 			return;
 	}
-	options->pids[options->pid_count++] = pid;
+	options->pids[options->pid_count++].pid = pid;
 }
 
 static struct options parse_options(int argc, char **argv)
@@ -97,7 +97,7 @@ static struct options parse_options(int argc, char **argv)
 	};
 	struct options options = { .interval = 1,
 				   .timeout = 2,
-				   .pids = calloc((size_t)argc, sizeof(pid_t)) };
+				   .pids = calloc((size_t)argc, sizeof(struct named)) };
 
 	if (!options.pids)
 		err(EXIT_FAILURE, "cannot read the arguments");
@@ -127,9 +127,14 @@ static void print(const struct options *options, json_object *report)
 		err(EXIT_FAILURE, "cannot write the report");
 }
 
-static bool is_over(const struct options *options, json_object *report)
+/* A process may open its adapter late, or again. */
+static bool is_over(const struct options *options)
 {
-	return options->pid_count && !length_at(report, "processes");
+	for (size_t i = 0; i < options->pid_count; i++) {
+		if (options->pids[i].accessible)
+			return false;
+	}
+	return options->pid_count;
 }
 
 /* Returns the last report. The first only gives the second its rates. */
@@ -140,7 +145,7 @@ static json_object *watch(const struct options *options, json_object *before)
 		(long)((options->interval - (double)(time_t)options->interval) * 1e9)
 	};
 
-	for (long done = 0; !is_over(options, before) && (!options->count || done < options->count);
+	for (long done = 0; !is_over(options) && (!options->count || done < options->count);
 	     done++) {
 		nanosleep(&pause, NULL);
 
@@ -148,7 +153,7 @@ static json_object *watch(const struct options *options, json_object *before)
 		rates_add(report, before);
 		json_object_put(before);
 		before = report;
-		if (!is_over(options, report))
+		if (!options->pid_count || length_at(report, "processes"))
 			print(options, report);
 	}
 	return before;
@@ -175,7 +180,9 @@ int main(int argc, char **argv)
 	else
 		print(&options, report);
 
-	const bool all_found = length_at(report, "processes") >= options.pid_count;
+	bool all_found = true;
+	for (size_t i = 0; i < options.pid_count; i++)
+		all_found &= options.pids[i].shown;
 	json_object_put(report);
 	free(options.pids);
 	return all_found ? EXIT_SUCCESS : EXIT_FAILURE;
