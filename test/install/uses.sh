@@ -58,11 +58,11 @@ consumer_runs() {
 
 # cmake_builds LIBDIR: the C consumer and the C++ one, which then run with no path set.
 cmake_builds() {
-	local prefix=()
+	local search=()
 
-	[[ $1 == /usr/lib/* ]] || prefix=(-DCMAKE_PREFIX_PATH="$1/cmake")
+	[[ $1 == /usr/lib/* ]] || search=(-DCMAKE_PREFIX_PATH="$1/cmake")
 	with "$1" version pkg-config --modversion dat2
-	with "$1" cmake cmake -S "$scratch" -B . -DVERSION="$(<version.out)" "${prefix[@]}"
+	with "$1" cmake cmake -S "$scratch" -B . -DVERSION="$(<version.out)" "${search[@]}"
 	with "$1" compiler cmake --build .
 	run consumer 0 "${as_user[@]}" env LD_DEBUG=libs ./consumer shm
 	loaded consumer "$1" libdat2.so.2
