@@ -21,7 +21,7 @@ watched() {
 
 # compare LABEL TARGET DATPERF_ARGUMENTS: runs long enough for several ticks and questions.
 compare() {
-	row "$1" "$2" "datperf $3" "NUDAPL_STAT 0=hidden datperf $3" "+under --watch=watched datperf $3"
+	row "$1" "$2" "datperf $3" "turned off=hidden datperf $3" "+under --watch=watched datperf $3"
 }
 
 readonly millions='".messages_per_s / 1e6" -m bandwidth -s 8'
