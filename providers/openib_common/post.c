@@ -48,7 +48,7 @@ COLD DAT_RETURN post_error(const struct device *device, int error)
 
 /*
  * Some drivers refuse a post once the connection is ending. It stays queued for the flush. On iWARP
- * an orderly close leads back to the first state.
+ * an orderly close leads back to the first state. siw says ENOTCONN before the state has changed.
  */
 static COLD DAT_RETURN refusal(const struct qp *qp, int error)
 {
@@ -56,6 +56,8 @@ static COLD DAT_RETURN refusal(const struct qp *qp, int error)
 	struct ibv_qp_attr attr;
 	int cancel_state;
 
+	if (qp->started && error == -1 && errno == ENOTCONN)
+		return DAT_SUCCESS;
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
 
 	const bool ending = error != ENOMEM && error != -ENOMEM && qp->started &&

@@ -263,6 +263,18 @@ CASE(failed_poll_breaks_the_connection_and_mistakes_no_receive)
 	expect_connection(client, DAT_CONNECTION_EVENT_BROKEN);
 }
 
+/* siw */
+CASE(post_that_meets_the_end_of_its_connection_is_flushed)
+{
+	connect_pair();
+	card.changing_state = true;
+	post_sends(client, 1);
+	card.changing_state = false;
+	OK(dat_ep_disconnect(server->ep, DAT_CLOSE_ABRUPT_FLAG));
+	expect_flushed(client->request_evd, 1);
+	expect_loss(client);
+}
+
 CASE(connection_outlives_a_flap_of_the_port)
 {
 	connect_pair();

@@ -55,7 +55,8 @@ struct card {
 	atomic_bool fails_only_datagrams; /* only those of UD queue pairs count */
 	atomic_int lost_arps;		  /* this many resolutions time out */
 	atomic_bool refuses_resize;
-	atomic_bool delays_ready; /* cma's last handshake message, until card_send_ready */
+	atomic_bool changing_state; /* posts are refused, although a query still says RTS */
+	atomic_bool delays_ready;   /* cma's last handshake message, until card_send_ready */
 
 	atomic_int resizes, last_vector, held;
 	atomic_int probes, probes_of_used_qps; /* empty writes */

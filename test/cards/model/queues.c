@@ -152,6 +152,10 @@ int ibv_query_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask,
 
 static int refusal(const struct model *model, struct ibv_qp *qp)
 {
+	if (card.changing_state) {
+		errno = ENOTCONN;
+		return -1;
+	}
 	if (has_habit(model, STOPPED_QP_REFUSES) && qp->state == IBV_QPS_ERR)
 		return -EIO;
 	return has_habit(model, CLOSED_QP_REFUSES) && has_closed(qp) ? -EINVAL : 0;
