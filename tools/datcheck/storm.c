@@ -46,6 +46,11 @@ static _Noreturn void call_in_a_row(size_t connects)
 	for (size_t i = 0; i < connects; i++) {
 		check_context("connection %zu", i);
 		expect_event(client->conn_evd, DAT_CONNECTION_EVENT_ESTABLISHED);
+	}
+	if (!has(HAS_CONFIRMED_ACCEPT))
+		tell("", 1);
+	for (size_t i = 0; i < connects; i++) {
+		check_context("greeting %zu", i);
 		expect_completion(client->recv_evd, 0, DAT_DTO_SUCCESS);
 	}
 	CHECK(slot_holds(client, 0, SMALL));
@@ -57,7 +62,6 @@ static _Noreturn void call_in_a_row(size_t connects)
 static void accept_all(size_t total, size_t batch)
 {
 	DAT_CR_HANDLE *requests = allocate(batch * sizeof(*requests));
-	DAT_LMR_TRIPLET greeting = local_slot(server, 0, SMALL);
 
 	for (size_t done = 0; done < total; done += batch) {
 		check_context("after %zu accepts", done);
@@ -66,6 +70,22 @@ static void accept_all(size_t total, size_t batch)
 		for (size_t i = 0; i < batch; i++)
 			OK(dat_cr_accept(requests[i], small_sibling(server).ep, 0, NULL));
 	}
+}
+
+static void await_callers(const int *channels, size_t count)
+{
+	char token;
+
+	for (size_t i = 0; i < count; i++) {
+		use_channel(channels[i]);
+		hear(&token, sizeof(token));
+	}
+}
+
+static void greet_all(size_t total)
+{
+	DAT_LMR_TRIPLET greeting = local_slot(server, 0, SMALL);
+
 	fill_slot(server, 0, SMALL);
 	for (size_t i = 0; i < total; i++) {
 		const DAT_EVENT event =
@@ -104,6 +124,10 @@ void raise_storm(struct storm storm)
 		tell(&server->contact, sizeof(server->contact));
 	}
 	accept_all(total, storm.batch);
+	/* SoftiWARP's caller fails if it finds data behind the answer. */
+	if (!has(HAS_CONFIRMED_ACCEPT))
+		await_callers(channels, storm.callers);
+	greet_all(total);
 	for (size_t i = 0; i < storm.callers; i++) {
 		use_channel(channels[i]);
 		tell("", 1);

@@ -262,7 +262,8 @@ CASE(endpoints_are_reused_with_roles_swapped)
 	}
 }
 
-#define STORM 48
+/* SoftiWARP has room for few more: see docs/guest.md. */
+#define STORM 32
 
 /* The index of the endpoint that the next connection event is about. */
 static size_t next_outcome(const struct side *sides, DAT_EVENT_NUMBER *outcome)
