@@ -99,3 +99,10 @@ bool is_over(const struct side *side, const char *transport)
 {
 	return strcmp(tool_transport(side->ep), transport) == 0;
 }
+
+void tell_process(void)
+{
+	const pid_t pid = getpid();
+
+	tell(&pid, sizeof(pid));
+}

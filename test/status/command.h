@@ -24,4 +24,7 @@ void log_at(const char *level);
 /* Whether the side's connection has this transport. */
 bool is_over(const struct side *side, const char *transport);
 
+/* For a peer: tells the case its process id. */
+void tell_process(void);
+
 #endif

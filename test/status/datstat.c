@@ -163,17 +163,21 @@ static int ask_as(int user, const char *arguments)
 		     user, user, arguments);
 }
 
+/* That leaves the process not dumpable. */
+static void become_user(void)
+{
+	CHECK(setgroups(0, NULL) == 0 && setgid(USER) == 0 && setuid(USER) == 0);
+}
+
 static void open_as_user(void)
 {
-	const pid_t pid = getpid();
-
 	close_side(server, DAT_CLOSE_ABRUPT_FLAG);
 	EQUAL(unshare(CLONE_NEWNET), 0);
-	CHECK(setgroups(0, NULL) == 0 && setgid(USER) == 0 && setuid(USER) == 0);
+	become_user();
 	/* As after an exec. */
 	EQUAL(prctl(PR_SET_DUMPABLE, 1), 0);
 	open_side(server);
-	tell(&pid, sizeof(pid));
+	tell_process();
 }
 
 CASE(only_its_user_and_root_are_answered_in_any_network_namespace)
@@ -198,10 +202,8 @@ CASE(only_its_user_and_root_are_answered_in_any_network_namespace)
 
 static void open_undumpable(void)
 {
-	const pid_t pid = getpid();
-
-	CHECK(setgroups(0, NULL) == 0 && setgid(USER) == 0 && setuid(USER) == 0);
-	tell(&pid, sizeof(pid));
+	become_user();
+	tell_process();
 }
 
 CASE(process_that_is_not_dumpable_is_explained)

@@ -120,13 +120,6 @@ CASE(unanswered_request_is_explained_at_both_ends)
 		      server->contact.qual));
 }
 
-static void tell_process(void)
-{
-	const pid_t pid = getpid();
-
-	tell(&pid, sizeof(pid));
-}
-
 CASE_IF(stopped_peer_is_named_and_is_not_waited_for, HAS_SEND_WAITS)
 {
 	pid_t peer;
