@@ -262,8 +262,9 @@ CASE(endpoints_are_reused_with_roles_swapped)
 	}
 }
 
-/* SoftiWARP has room for few more: see docs/guest.md. */
-#define STORM 32
+#define STORM_MAX 48
+/* SoftiWARP has no room for so many: see docs/guest.md. */
+#define STORM ((uint8_t)(has(HAS_CONFIRMED_ACCEPT) ? STORM_MAX : 32))
 
 /* The index of the endpoint that the next connection event is about. */
 static size_t next_outcome(const struct side *sides, DAT_EVENT_NUMBER *outcome)
@@ -280,8 +281,8 @@ static size_t next_outcome(const struct side *sides, DAT_EVENT_NUMBER *outcome)
 
 CASE(storm_on_a_slow_listener_gives_each_its_own_outcome)
 {
-	struct side actives[STORM];
-	bool answered[STORM] = { false };
+	struct side actives[STORM_MAX];
+	bool answered[STORM_MAX] = { false };
 	DAT_EVENT_NUMBER outcome;
 
 	open_pair();
@@ -320,7 +321,7 @@ static void reject_any_request(void)
 
 CASE(connects_that_race_the_listener_starting_all_end)
 {
-	struct side actives[STORM];
+	struct side actives[STORM_MAX];
 	DAT_EVENT_NUMBER outcome;
 
 	open_pair();
@@ -348,7 +349,7 @@ CASE(connects_that_race_the_listener_starting_all_end)
 
 CASE(connects_that_race_the_listener_going_away_all_end)
 {
-	struct side actives[STORM];
+	struct side actives[STORM_MAX];
 	DAT_EVENT_NUMBER outcome;
 
 	open_pair();
