@@ -33,7 +33,7 @@ struct orphan {
 	struct dapl_timer timer;
 	struct list node;
 	struct outlet outlet;
-	union dapl_address peer;
+	union dapl_address peer; /* once something is owed */
 	uint64_t owed, progress_at;
 	bool at_end;
 };
@@ -117,6 +117,8 @@ static bool tend(struct orphan *orphan)
 	/* In this order, or the last acknowledgement could come between the two. */
 	const bool closed = is_closed(fd);
 	const uint64_t owed = outlet_owed(&orphan->outlet, fd);
+	if (owed && !orphan->owed)
+		orphan->peer = socket_peer_address(fd);
 	if (owed != orphan->owed)
 		orphan->progress_at = dapl_now();
 	orphan->owed = owed;
@@ -182,7 +184,6 @@ void orphan_adopt(struct tcp *tcp, int fd, struct outlet outlet)
 				.watch = { .ready = orphan_ready, .fd = fd },
 				.timer.expired = orphan_due,
 				.outlet = outlet,
-				.peer = socket_peer_address(fd),
 				.progress_at = dapl_now() };
 	struct orphan *orphan = tend(&first) ? heap_zeroed(sizeof(*orphan)) : NULL;
 	if (!orphan) {
