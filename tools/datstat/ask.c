@@ -150,8 +150,8 @@ static void complain_of_refusal(const struct process *process)
 {
 	if (process->user == geteuid())
 		warn("only root may look at process %d, which has another group, or is not "
-		     "dumpable "
-		     "because it has capabilities, has changed its user or has asked for that",
+		     "dumpable because it has capabilities, has changed its user or has asked for "
+		     "that",
 		     (int)process->pid);
 	else
 		warn("only root, or its own user and group, may look at process %d",
