@@ -7,6 +7,7 @@
 #include <errno.h>
 #include <linux/futex.h>
 #include <stdint.h>
+#include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -36,4 +37,16 @@ bool memory_allows(const void *bytes, size_t size, enum access access)
 		allowed = word_allows(at - at % sizeof(uint32_t), access);
 	valgrind_look_back();
 	return allowed;
+}
+
+bool memory_allows_in_bulk(const void *bytes, size_t size, enum access access)
+{
+#ifdef MADV_POPULATE_WRITE
+	const size_t before = (uintptr_t)bytes % (uintptr_t)sysconf(_SC_PAGESIZE);
+
+	if (madvise((uint8_t *)bytes - before, before + size,
+		    access == ACCESS_WRITE ? MADV_POPULATE_WRITE : MADV_POPULATE_READ) == 0)
+		return true;
+#endif
+	return memory_allows(bytes, size, access);
 }

@@ -123,6 +123,11 @@ const struct setting settings[SETTING_COUNT] = {
 	[SETTING_FI_LINGER] =
 		NUMBER("FI_DAT_LINGER", "libfabric", 3600, 1, INT32_MAX,
 		       "seconds that closing waits for a living peer to take what was sent to it"),
+	[SETTING_TCP_KEY_FILE] =
+		TEXT("NUDAPL_TCP_KEY_FILE", "tcp",
+		     "file with the job's key, which authenticates and encrypts every connection"),
+	[SETTING_TCP_MULTIPATH] = NUMBER("NUDAPL_TCP_MULTIPATH", "tcp", 0, 0, 1,
+					 "1 requests Multipath TCP for every connect"),
 };
 
 static const char *text_of(const struct setting *setting)

@@ -1,4 +1,4 @@
-$(call library,libdat2.so.2,$(wildcard dat/*.c) $(BASE) dat/libdat2.map,-ldl)
+$(call library,libdat2.so.2,$(wildcard dat/*.c) kit/library.c $(BASE) dat/libdat2.map,-ldl)
 
 all: $(LIB)/libdat2.so
 $(LIB)/libdat2.so: | $(LIBDAT)

@@ -4,17 +4,18 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include <dapl/kit/compiler.h>
+#include <dapl/kit/library.h>
 #include <dapl/kit/log.h>
 #include <dapl/kit/settings.h>
 
 #include "dat/conf.h"
-#include "dat/library.h"
 #include "dat/lock.h"
 #include "dat/providers.h"
 #include "dat/status.h"
@@ -166,7 +167,7 @@ static void collect_built_in(const struct built_in *row, const char *name, struc
 	    !library_beside(row->library, discovery.path))
 		return;
 
-	void *library = library_open(discovery.path);
+	void *library = provider_library_open(discovery.path);
 
 	if (!library && lacks_descriptors()) {
 		log_error("cannot load %s: %m", discovery.path);

@@ -10,10 +10,10 @@
 #include <string.h>
 
 #include <dapl/kit/heap.h>
+#include <dapl/kit/library.h>
 #include <dapl/kit/list.h>
 #include <dapl/kit/log.h>
 
-#include "dat/library.h"
 #include "dat/lock.h"
 #include "dat/status.h"
 
@@ -154,9 +154,16 @@ static void module_close(struct module *module)
 	free(module);
 }
 
+void *provider_library_open(const char *name)
+{
+	/* Debian's providers do not link libdat2: they look for its symbols in the global scope. */
+	library_make_global();
+	return library_open(name);
+}
+
 static DAT_RETURN module_open(const struct entry *entry, struct module *module)
 {
-	module->library = library_open(entry->library);
+	module->library = provider_library_open(entry->library);
 	if (!module->library)
 		return report(entry, "cannot be loaded", dlerror());
 	module->fini = (DAT_PROVIDER_FINI_FUNC)dlsym(module->library, DAT_PROVIDER_FINI_FUNC_STR);

@@ -18,4 +18,7 @@ const DAT_PROVIDER *provider_table(const struct provider *provider);
 /* Adds those that the program registered itself: all of them if `name` is NULL. */
 void providers_collect(const char *name, struct entries *entries);
 
+/* As library_open. Call it with no lock held. */
+void *provider_library_open(const char *name);
+
 #endif

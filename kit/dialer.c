@@ -45,7 +45,7 @@ static void widen_ports(int fd)
 static DAT_RETURN dial(struct dialer *dialer)
 {
 	const union dapl_address from = address_with_port(&dialer->ia->address, 0);
-	const int fd = socket_open(from.any.sa_family, SOCK_STREAM);
+	const int fd = socket_open_preferring(from.any.sa_family, SOCK_STREAM, dialer->protocol);
 	const int on = 1;
 
 	dialer->watch.fd = fd;
@@ -76,6 +76,19 @@ static bool is_beyond_loopback(const struct dialer *dialer)
 	       !address_same_host(&dialer->to, &nobody) && !host_has_address(&dialer->to);
 }
 
+static void dial_later(struct dialer *dialer)
+{
+	dapl_timer_start(dialer->ia, &dialer->timer, dapl_now() + LISTENER_RETRY);
+}
+
+bool dialer_redial(struct dialer *dialer)
+{
+	if (dialer->redials++ >= REDIALS_MAX)
+		return false;
+	dial_later(dialer);
+	return true;
+}
+
 static void failed(struct dialer *dialer, int error)
 {
 	const bool dropped = error == ECONNRESET || error == EPIPE;
@@ -89,11 +102,12 @@ static void failed(struct dialer *dialer, int error)
 		dialer->to = dialer->alternative;
 		dialer->alternative = tried;
 	}
-	if ((error == ECONNREFUSED && dapl_now() < dialer->give_up) ||
-	    (dropped && dialer->redials++ < REDIALS_MAX)) {
-		dapl_timer_start(dialer->ia, &dialer->timer, dapl_now() + LISTENER_RETRY);
+	if (error == ECONNREFUSED && dapl_now() < dialer->give_up) {
+		dial_later(dialer);
 		return;
 	}
+	if (dropped && dialer_redial(dialer))
+		return;
 	if (error == ECONNREFUSED || dropped) {
 		dialer->done(dialer, -1, DAPL_REFUSED);
 		return;
@@ -167,6 +181,12 @@ void dialer_proceed(struct dialer *dialer)
 DAT_RETURN dialer_start(struct dialer *dialer, struct dapl_ia *ia, const union dapl_address *to,
 			dialled_func *done)
 {
+	return dialer_start_with(dialer, ia, to, 0, done);
+}
+
+DAT_RETURN dialer_start_with(struct dialer *dialer, struct dapl_ia *ia,
+			     const union dapl_address *to, int protocol, dialled_func *done)
+{
 	if (to->any.sa_family != ia->address.any.sa_family)
 		return address_of_other_family(ia);
 	*dialer = (struct dialer){
@@ -176,6 +196,7 @@ DAT_RETURN dialer_start(struct dialer *dialer, struct dapl_ia *ia, const union d
 		.watch.ready = socket_ready,
 		.timer.expired = timer_expired,
 		.give_up = dapl_now() + LISTENER_GRACE,
+		.protocol = protocol,
 	};
 	if (is_beyond_loopback(dialer)) {
 		fail_soon(dialer, ENETUNREACH);

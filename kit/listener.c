@@ -36,8 +36,17 @@ void caller_drop(struct caller *caller)
 	if (caller->listener)
 		caller_done(caller);
 	dapl_watch_stop(caller->ia, &caller->watch);
+	if (caller->release)
+		caller->release(caller);
 	dapl_fd_close(&caller->watch.fd);
 	free(caller);
+}
+
+void caller_renew(struct caller *caller)
+{
+	caller->connected_at = dapl_now();
+	list_remove(&caller->node);
+	list_append(&caller->listener->callers, &caller->node);
 }
 
 static void caller_ready(struct dapl_watch *watch, uint32_t events)
@@ -59,9 +68,11 @@ static bool stays_silent(struct caller *caller)
 }
 
 /* Its request may have come, and only not been looked at. */
-static void evict(struct caller *caller)
+static void evict(struct caller *caller, bool is_overdue)
 {
-	if (!stays_silent(caller))
+	const uint64_t connected_at = caller->connected_at;
+
+	if (!stays_silent(caller) || (!is_overdue && caller->connected_at != connected_at))
 		return;
 	log_info("%s: dropping a caller that sent no complete request in time", caller->ia->name);
 	caller_drop(caller);
@@ -69,7 +80,7 @@ static void evict(struct caller *caller)
 
 static void caller_expired(struct dapl_timer *timer)
 {
-	evict(container_of(timer, struct caller, timer));
+	evict(container_of(timer, struct caller, timer), true);
 }
 
 /* How long, at least, it has been silent in the kernel's queue, where the kernel says. */
@@ -103,7 +114,7 @@ static void admit(struct listener *listener, int fd)
 		return;
 	}
 	dapl_timer_start(caller->ia, &caller->timer, dapl_now() + CALLER_TIME);
-	if (stays_silent(caller))
+	if (stays_silent(caller) && !caller->connected_at)
 		caller->connected_at = dapl_now() - time_queued(fd);
 }
 
@@ -116,7 +127,7 @@ static bool evict_oldest(struct listener *listener)
 	/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): what is freed has left the list */
 	if (dapl_now() - oldest->connected_at < CALLER_GRACE)
 		return false;
-	evict(oldest);
+	evict(oldest, false);
 	return true;
 }
 
@@ -190,11 +201,10 @@ DAT_RETURN listener_adopt(struct dapl_ia *ia, struct dapl_sp *sp, int fd, size_t
 }
 
 /* The kernel lowers the backlog to net.core.somaxconn, which may be more than SOMAXCONN. */
-DAT_RETURN listener_open(struct dapl_ia *ia, struct dapl_sp *sp, int type,
-			 const struct sockaddr *address, socklen_t address_length, size_t size,
-			 void (*read)(struct caller *caller))
+static DAT_RETURN listen_on(struct dapl_ia *ia, struct dapl_sp *sp, int fd,
+			    const struct sockaddr *address, socklen_t address_length, size_t size,
+			    void (*read)(struct caller *caller))
 {
-	int fd = socket_open(address->sa_family, type);
 	const int on = 1;
 
 	if (fd >= 0 && setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on)) == 0 &&
@@ -206,8 +216,22 @@ DAT_RETURN listener_open(struct dapl_ia *ia, struct dapl_sp *sp, int type,
 	return status;
 }
 
+DAT_RETURN listener_open(struct dapl_ia *ia, struct dapl_sp *sp, int type,
+			 const struct sockaddr *address, socklen_t address_length, size_t size,
+			 void (*read)(struct caller *caller))
+{
+	return listen_on(ia, sp, socket_open(address->sa_family, type), address, address_length,
+			 size, read);
+}
+
 DAT_RETURN listener_open_tcp(struct dapl_ia *ia, struct dapl_sp *sp, uint16_t port, size_t size,
 			     void (*read)(struct caller *caller))
+{
+	return listener_open_tcp_with(ia, sp, port, 0, size, read);
+}
+
+DAT_RETURN listener_open_tcp_with(struct dapl_ia *ia, struct dapl_sp *sp, uint16_t port,
+				  int protocol, size_t size, void (*read)(struct caller *caller))
 {
 	const union dapl_address address = address_with_port(&ia->address, port);
 	const int on = 1;
@@ -215,12 +239,12 @@ DAT_RETURN listener_open_tcp(struct dapl_ia *ia, struct dapl_sp *sp, uint16_t po
 	if (!port)
 		return DAPL_ERROR(DAT_INVALID_PARAMETER, DAT_INVALID_ARG2);
 
-	const DAT_RETURN status = listener_open(ia, sp, SOCK_STREAM, &address.any,
-						address_size(&address), size, read);
+	const int fd = socket_open_preferring(address.any.sa_family, SOCK_STREAM, protocol);
+	const DAT_RETURN status =
+		listen_on(ia, sp, fd, &address.any, address_size(&address), size, read);
 	/* Accepted sockets inherit it. */
 	if (!status)
-		setsockopt(((struct listener *)sp->provider)->watch.fd, IPPROTO_TCP, TCP_NODELAY,
-			   &on, sizeof(on));
+		setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on));
 	return status;
 }
 

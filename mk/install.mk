@@ -3,7 +3,7 @@
 INSTALL ?= install
 HEADERS := $(wildcard include/*/*.h include/*/*.hpp include/*/*/*.h)
 # An earlier build may have installed these, even if this one leaves them out.
-OPTIONAL_LIBRARIES := libdaplofa.so.2 libdaploscm.so.2 libdaploucm.so.2
+OPTIONAL_LIBRARIES := libdaplofa.so.2 libdaploscm.so.2 libdaploucm.so.2 libdapltls.so.2
 LINK_NAMES := libdat2.so:libdat2.so.2 libdat.so:libdat2.so.2 libdaplcommon.so:libdaplcommon.so.1
 
 # -ldat, for DAT 1.2 sources. There is no libdat.so.1, because 1.2 binaries have other structures.

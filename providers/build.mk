@@ -2,9 +2,14 @@ PROVIDER_BASE := $(LIBKIT) providers/provider.map $(LIBCOMMON)
 SOFTWARE_BASE := $(LIBKIT) providers/software.map $(LIBCOMMON)
 
 $(call library,libdaplshm.so.2,$(wildcard providers/shm/*.c) $(SOFTWARE_BASE))
-$(call library,libdapltcp.so.2,$(wildcard providers/tcp/*.c) $(SOFTWARE_BASE))
+$(call library,libdapltcp.so.2,$(wildcard providers/tcp/*.c) $(SOFTWARE_BASE),-ldl)
 $(call library,libdaplauto.so.2,$(wildcard providers/auto/*.c) $(PROVIDER_BASE) \
 	$(LIB)/libdaplshm.so.2 $(LIB)/libdapltcp.so.2)
+
+ifeq ($(HAVE_OPENSSL),1)
+$(call library,libdapltls.so.2,$(wildcard providers/tcp/tls/*.c) $(LIBKIT) providers/tcp/tls/tls.map \
+	$(LIBCOMMON),-lssl -lcrypto)
+endif
 
 OPENIB_COMMON := $(wildcard providers/openib_common/*.c)
 OPENIB_DIRECT := $(wildcard providers/openib_direct/*.c) $(OPENIB_COMMON)
@@ -31,4 +36,6 @@ all: left-out
 left-out:
 	$(if $(filter 1,$(HAVE_VALGRIND)),,@echo "Left out: support for programs under valgrind. It needs valgrind's headers.")
 	$(if $(filter 1,$(HAVE_SDT)),,@echo 'Left out: the probes for tracers. They need sys/sdt.h (systemtap-sdt-dev on Debian).')
+	$(if $(filter 1,$(HAVE_OPENSSL)),,@echo 'Left out: keys for tcp. They need the headers of OpenSSL 1.1.1 or 3 (libssl-dev on Debian).')
+	$(if $(filter 1,$(HAVE_MPTCP)),,@echo 'Left out: alternate paths for tcp. They need the headers of Linux 5.16 and glibc 2.35, or later.')
 	$(if $(LEFT_OUT),@echo 'Left out: $(LEFT_OUT)')

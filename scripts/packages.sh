@@ -4,8 +4,8 @@ set -euo pipefail
 
 declare -A needs=(
 	[build]="gcc libc6-dev make libcunit1-dev libjson-c-dev libibverbs-dev librdmacm-dev lowdown
-		valgrind libfabric-dev systemtap-sdt-dev"
-	[test]="g++ binutils universal-ctags jq iproute2 procps util-linux pkgconf cmake gdb
+		valgrind libfabric-dev libssl-dev systemtap-sdt-dev"
+	[test]="g++ binutils universal-ctags jq iproute2 procps util-linux pkgconf cmake gdb openssl
 		clang libclang-rt-dev nftables tshark mandoc man-db spin libfabric-bin openmpi-bin libopenmpi-dev"
 	[guest]="qemu-system-x86 busybox-static kmod cpio xz-utils iproute2 ibverbs-providers"
 	[iwarp]="gcc-12 binutils libelf1"
@@ -14,7 +14,7 @@ declare -A needs=(
 	[ports]="musl-tools linux-libc-dev qemu-user"
 	[deb]="build-essential debhelper"
 	[release]="git g++ pkgconf lintian util-linux mount man-db iproute2 procps"
-	[bench]="jq ucx-utils libfabric-bin gnuplot-nox valgrind util-linux iproute2
+	[bench]="jq openssl ucx-utils libfabric-bin gnuplot-nox valgrind util-linux iproute2
 		openmpi-bin libopenmpi-dev"
 )
 

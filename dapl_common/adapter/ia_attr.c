@@ -121,7 +121,7 @@ static void restrict_to(struct dapl_ia *all, const struct dapl_ia *one)
 	const uint32_t lacks = (all->features | one->features) &
 			       (DAPL_READS_NEED_REMOTE_WRITE | DAPL_NO_SOLICITED_WAIT);
 
-	all->features = (all->features & one->features) | lacks;
+	all->features = (all->features & (one->features | DAPL_FEATURE_MULTIPATH)) | lacks;
 	/* clang-format off */
 	LOWER(max_request_data); LOWER(max_accept_data); LOWER(max_reject_data); LOWER(mtu);
 	LOWER(attr.max_eps); LOWER(attr.max_dto_per_ep); LOWER(attr.max_evds); LOWER(attr.max_pzs);
@@ -194,6 +194,7 @@ static void describe_provider(struct ia *ia, DAT_PROVIDER_ATTR *out)
 			DAT_COMPLETION_UNSIGNALLED_FLAG | DAT_COMPLETION_BARRIER_FENCE_FLAG |
 			DAT_COMPLETION_EVD_THRESHOLD_FLAG,
 		.max_private_data_size = (DAT_COUNT)ia->info.max_request_data,
+		.supports_multipath = has(ia, DAPL_FEATURE_MULTIPATH),
 		.ep_creator = DAT_PSP_CREATES_EP_IFASKED,
 		.pz_support = DAT_PZ_UNIQUE,
 		.optimal_buffer_alignment = DAT_OPTIMAL_ALIGNMENT,

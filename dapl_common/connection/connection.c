@@ -124,6 +124,7 @@ bool connection_input(struct ep *ep, enum input input)
 		ep->peer_failed = false;
 		*ep->cause = '\0';
 		ep->pub.peer_process = 0;
+		ep->pub.connect_flags = DAT_CONNECT_DEFAULT_FLAG;
 		ep->active = false;
 		ep->remote_address = (union dapl_address){ 0 };
 		ep->remote_port = 0;
@@ -298,7 +299,8 @@ DAT_RETURN qualifier_of(const struct sockaddr *address, DAT_CONN_QUAL *qual)
 }
 
 static DAT_RETURN start(struct ia *ia, struct ep *ep, const struct sockaddr *address,
-			DAT_CONN_QUAL qual, DAT_TIMEOUT timeout, DAT_COUNT size, const void *bytes)
+			DAT_CONN_QUAL qual, DAT_TIMEOUT timeout, DAT_COUNT size, const void *bytes,
+			uint32_t flags)
 {
 	const struct dapl_private_data data = { bytes, (size_t)size };
 	union dapl_address to;
@@ -326,6 +328,7 @@ static DAT_RETURN start(struct ia *ia, struct ep *ep, const struct sockaddr *add
 	ep->private_data_size = 0;
 	ep->remote_address = to;
 	ep->remote_port = qual;
+	ep->pub.connect_flags = flags;
 	connection_input(ep, INPUT_CONNECT);
 	ep->active = true;
 	journal_begun(ep);
@@ -349,11 +352,18 @@ DAT_RETURN ep_connect(DAT_EP_HANDLE handle, DAT_IA_ADDRESS_PTR address, DAT_CONN
 
 	if (!ia)
 		return BAD_HANDLE(_EP);
-	if (qos != DAT_QOS_BEST_EFFORT || (flags & DAT_CONNECT_MULTIPATH_REQUIRED_FLAG))
+	if (qos != DAT_QOS_BEST_EFFORT)
 		return leave(ia, DAPL_NOT_SUPPORTED);
-	if (flags & ~DAT_CONNECT_MULTIPATH_REQUESTED_FLAG)
+	if ((flags & DAT_CONNECT_MULTIPATH_REQUIRED_FLAG) && !ia_has(ia, DAPL_FEATURE_MULTIPATH)) {
+		log_limited(LOG_LEVEL_WARN,
+			    "%s: cannot connect with DAT_CONNECT_MULTIPATH_REQUIRED_FLAG: that "
+			    "needs tcp or auto, on a host with Multipath TCP (net.mptcp.enabled)",
+			    ia->info.name);
+		return leave(ia, DAPL_NOT_SUPPORTED);
+	}
+	if (flags & ~(DAT_CONNECT_MULTIPATH_REQUESTED_FLAG | DAT_CONNECT_MULTIPATH_REQUIRED_FLAG))
 		return leave(ia, BAD_ARGUMENT(8));
-	return leave(ia, start(ia, handle, address, qual, timeout, size, bytes));
+	return leave(ia, start(ia, handle, address, qual, timeout, size, bytes, flags));
 }
 
 DAT_RETURN ep_dup_connect(DAT_EP_HANDLE handle, DAT_EP_HANDLE model_handle, DAT_TIMEOUT timeout,
@@ -373,7 +383,7 @@ DAT_RETURN ep_dup_connect(DAT_EP_HANDLE handle, DAT_EP_HANDLE model_handle, DAT_
 	if (qos != DAT_QOS_BEST_EFFORT)
 		return leave(ia, DAPL_NOT_SUPPORTED);
 	return leave(ia, start(ia, handle, &model->remote_address.any, model->remote_port, timeout,
-			       size, bytes));
+			       size, bytes, model->pub.connect_flags));
 }
 
 DAT_RETURN ep_common_connect(DAT_EP_HANDLE handle, DAT_IA_ADDRESS_PTR address, DAT_TIMEOUT timeout,
@@ -386,7 +396,9 @@ DAT_RETURN ep_common_connect(DAT_EP_HANDLE handle, DAT_IA_ADDRESS_PTR address, D
 		return BAD_HANDLE(_EP);
 
 	const DAT_RETURN status = qualifier_of(address, &qual);
-	return leave(ia, status ? status : start(ia, handle, address, qual, timeout, size, bytes));
+	return leave(ia, status ? status
+				: start(ia, handle, address, qual, timeout, size, bytes,
+					DAT_CONNECT_DEFAULT_FLAG));
 }
 
 DAT_RETURN ep_disconnect(DAT_EP_HANDLE handle, DAT_CLOSE_FLAGS flags)

@@ -167,7 +167,13 @@ bool dapl_errand_cancel(struct dapl_ia *ia, struct dapl_errand *errand)
 DAT_RETURN errands_start(struct runtime *runtime)
 {
 	runtime->errands.timer.expired = look_for_stuck_helpers;
-	return add_helper(runtime) ? DAT_SUCCESS : no_thread(runtime->name);
+	return runtime->errands.helpers || add_helper(runtime) ? DAT_SUCCESS
+							       : no_thread(runtime->name);
+}
+
+DAT_RETURN dapl_errands_open(struct dapl_ia *ia)
+{
+	return errands_start(transport_of(ia)->runtime);
 }
 
 /* No errand waits while every helper is idle. */

@@ -1,5 +1,6 @@
 /* An endpoint for datstat, and what it waits for. */
 #include <inttypes.h>
+#include <sys/param.h>
 
 #include "dapl_common/connection/journal.h"
 #include "dapl_common/status/status.h"
@@ -42,6 +43,19 @@ static void write_traffic(const uint64_t *counters, FILE *out)
 	item_number(out, "receives", BOTH(RECV, RECV_UD) + counters[DCNT_EP_RECV_RDMA_IMM]);
 	item_number(out, "received_bytes",
 		    BOTH(RECV_DATA, RECV_UD_DATA) + counters[DCNT_EP_RECV_RDMA_IMM_DATA]);
+}
+
+static void write_paths(const struct dapl_outlook *outlook, FILE *out)
+{
+	for (size_t i = 0; i < MIN(outlook->path_count, DAPL_PATHS_SHOWN); i++) {
+		const struct dapl_path *path = &outlook->paths[i];
+
+		item_begin(out, STATUS_PART, "paths");
+		item_text(out, "state", path->works ? "working" : "failing");
+		item_text(out, "local", "%s", host_text(&path->local).text);
+		item_text(out, "peer", "%s", host_text(&path->peer).text);
+		item_time(out, "round_trip_seconds", DAPL_MICROSECONDS(path->round_trip_us));
+	}
 }
 
 /* Those that are like the oldest, and in a row with it. */
@@ -173,12 +187,17 @@ void endpoint_write(const struct ep *ep, FILE *out)
 		item_text(out, "path", "%s", outlook.path);
 		item_text(out, "path_detail", "%.*s", (int)sizeof(outlook.detail), outlook.detail);
 	}
+	if (outlook.encryption)
+		item_text(out, "encryption", "%s", outlook.encryption);
+	if (outlook.is_multipath)
+		item_number(out, "working_paths", outlook.working_paths);
 	write_links(pub, out);
 	item_number(out, "outstanding_requests", queue_length(&pub->requests));
 	item_number(out, "request_depth", pub->requests.depth);
 	item_number(out, "posted_receives", queue_length(&pub->receives));
 	item_number(out, "receive_depth", pub->receives.depth);
 	write_traffic(ep->counters, out);
+	write_paths(&outlook, out);
 	if (carries(ep)) {
 		explain_requests(ep, &outlook, now, out);
 		explain_arrivals(ep, outlook.arrived, now, out);

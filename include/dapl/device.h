@@ -124,19 +124,6 @@ void dapl_ep_stopped(struct dapl_ep *ep);
 void dapl_lanes_pause(struct dapl_ia *ia);
 void dapl_lanes_resume(struct dapl_ia *ia);
 
-/* A call that can block for as long as a peer likes, and so gets a thread of its own if need be. */
-struct dapl_errand {
-	void (*run)(struct dapl_errand *errand);  /* with no lock */
-	void (*done)(struct dapl_errand *errand); /* with the adapter's; it may free the errand */
-	uint64_t peer;		  /* errands with the same, unless that is 0, run one at a time */
-	struct dapl_errand *next; /* the common layer's own */
-};
-
-/* Closing waits for all errands before ia_close. One that is started in there runs in the call. */
-void dapl_errand_start(struct dapl_ia *ia, struct dapl_errand *errand);
-/* True if it had not begun, and then it never does. */
-bool dapl_errand_cancel(struct dapl_ia *ia, struct dapl_errand *errand);
-
 void dapl_device_add(const struct dapl_device_transport *transport, const DAT_PROVIDER_INFO *info,
 		     const char *params);
 void dapl_device_remove(const struct dapl_device_transport *transport,

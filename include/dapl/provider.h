@@ -85,6 +85,11 @@ enum dapl_feature {
 	DAPL_FEATURE_DELIVERY = 1 << 14,
 	/* It is to see NUDAPL_COMPLETION_MORE_FLAG. */
 	DAPL_FEATURE_MORE = 1 << 15,
+	/*
+	 * It heeds an endpoint's `connect_flags`. Of several transports the last decides this,
+	 * since those before it are for peers that need no network.
+	 */
+	DAPL_FEATURE_MULTIPATH = 1 << 16,
 };
 
 /*
@@ -269,8 +274,9 @@ struct dapl_ep {
 	/* During `connect` and `accept` on a datagram endpoint. */
 	struct dapl_resolution *resolving;
 	struct dapl_lane *lane;
-	bool patient;	    /* sends that have arrived wait for receives without a time limit */
-	pid_t peer_process; /* the provider may set it, for a peer on this host */
+	bool patient;		/* sends that have arrived wait for receives without a time limit */
+	pid_t peer_process;	/* the provider may set it, for a peer on this host */
+	uint32_t connect_flags; /* DAT_CONNECT_FLAGS, as its connect had them; 0 for an accept */
 };
 
 /* What a receive got. */
@@ -330,6 +336,15 @@ typedef void dapl_disconnect_op(struct dapl_ep *ep);
 /* Data path: starts the newest request of a connected endpoint. An error takes the post back. */
 typedef DAT_RETURN dapl_post_op(struct dapl_ep *ep, struct dapl_work *work);
 
+#define DAPL_PATHS_SHOWN 8
+
+/* One of the ways by which a connection reaches its peer. */
+struct dapl_path {
+	union dapl_address local, peer;
+	uint32_t round_trip_us;
+	bool works;
+};
+
 /* What datstat shows of a connection. It comes zeroed. No text may reveal a key or any data. */
 struct dapl_outlook {
 	const char *path; /* one word for how data moves */
@@ -341,6 +356,11 @@ struct dapl_outlook {
 	uint64_t undelivered; /* bytes of completed requests that the peer lacks; `wait` says why */
 	uint64_t undelivered_for; /* nanoseconds for which it has taken none of them, at least */
 	uint64_t progress;	  /* any number that changes while a request moves, and only then */
+	const char *encryption;	  /* its name, if there is any */
+	/* For a connection that can have several paths. `paths` has the first of them. */
+	bool is_multipath;
+	uint32_t path_count, working_paths;
+	struct dapl_path paths[DAPL_PATHS_SHOWN];
 };
 
 /* Describes an established connection, and changes nothing. */
@@ -495,6 +515,22 @@ void dapl_timer_stop(struct dapl_ia *ia, struct dapl_timer *timer);
  * data path, where it is held already, this does nothing.
  */
 void dapl_lane_hold(struct dapl_lane *lane);
+
+/* A call that computes for long, or blocks for as long as a peer likes, on a thread of its own. */
+struct dapl_errand {
+	void (*run)(struct dapl_errand *errand);  /* with no lock */
+	void (*done)(struct dapl_errand *errand); /* with the adapter's; it may free the errand */
+	uint64_t peer;		  /* errands with the same, unless that is 0, run one at a time */
+	struct dapl_errand *next; /* the common layer's own */
+};
+
+/* Closing waits for all errands before ia_close. One that is started in there runs in the call. */
+void dapl_errand_start(struct dapl_ia *ia, struct dapl_errand *errand);
+/* True if it had not begun, and then it never does. */
+bool dapl_errand_cancel(struct dapl_ia *ia, struct dapl_errand *errand);
+
+/* Software: starts the thread, during ia_open. Without it, errands run in the call. */
+DAT_RETURN dapl_errands_open(struct dapl_ia *ia);
 
 /*
  * Has a new descriptor closed in forked children. Returns it, under another number if it had 0, 1

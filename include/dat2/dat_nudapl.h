@@ -83,6 +83,8 @@ long nudapl_version(const char **text);
 #define NUDAPL_ATTR_LINK "NUDAPL_LINK"
 /* shm: "on" if large transfers can go straight between processes, or else "off: " and the cause. */
 #define NUDAPL_ATTR_SHM_DIRECT "NUDAPL_SHM_DIRECT_PATH"
+/* tcp and auto: "TLS 1.3" with a key (NUDAPL_TCP_KEY_FILE), and otherwise "none". */
+#define NUDAPL_ATTR_TCP_ENCRYPTION "NUDAPL_TCP_ENCRYPTION"
 /* auto: the interface whose address it has, and why that one. */
 #define NUDAPL_ATTR_INTERFACE "NUDAPL_INTERFACE"
 #define NUDAPL_ATTR_ADDRESS_REASON "NUDAPL_ADDRESS_REASON"

@@ -506,8 +506,13 @@ DAT_RETURN dat_ep_free(DAT_EP_HANDLE ep);
  * After a failure the endpoint is disconnected and its receives are flushed. Private data above
  * max_private_data_size gives DAT_INVALID_PARAMETER.
  *
- * A @qos other than DAT_QOS_BEST_EFFORT, or DAT_CONNECT_MULTIPATH_REQUIRED_FLAG, gives
- * DAT_MODEL_NOT_SUPPORTED.
+ * A @qos other than DAT_QOS_BEST_EFFORT gives DAT_MODEL_NOT_SUPPORTED.
+ *
+ * DAT_CONNECT_MULTIPATH_REQUESTED_FLAG in @flags asks for a connection that can use several paths,
+ * and takes an ordinary one where an end lacks the means. DAT_CONNECT_MULTIPATH_REQUIRED_FLAG gives
+ * DAT_MODEL_NOT_SUPPORTED instead if the adapter lacks supports_multipath, and NON_PEER_REJECTED if
+ * the peer does. With either, the async EVD gets DAT_HA_UP_TO_MULTI_PATH for @ep whenever a second
+ * path begins to work, and DAT_HA_DOWN_TO_1 when none is left to spare.
  */
 DAT_RETURN dat_ep_connect(DAT_EP_HANDLE ep, DAT_IA_ADDRESS_PTR address, DAT_CONN_QUAL conn_qual,
 			  DAT_TIMEOUT timeout, DAT_COUNT private_data_size,
@@ -516,7 +521,7 @@ DAT_RETURN dat_ep_connect(DAT_EP_HANDLE ep, DAT_IA_ADDRESS_PTR address, DAT_CONN
 /**
  * dat_ep_dup_connect - connect to where another endpoint did
  *
- * As dat_ep_connect, with the remote address and qualifier of @connected_ep.
+ * As dat_ep_connect, with the remote address, qualifier and flags of @connected_ep.
  */
 DAT_RETURN dat_ep_dup_connect(DAT_EP_HANDLE ep, DAT_EP_HANDLE connected_ep, DAT_TIMEOUT timeout,
 			      DAT_COUNT private_data_size, const DAT_PVOID private_data,

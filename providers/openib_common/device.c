@@ -293,6 +293,11 @@ DAT_RETURN device_open(struct device *device, struct dapl_ia *ia, const char *na
 	read_settings(device);
 	describe(device, name);
 	check_fork_safety(device);
+	if (setting_text(SETTING_TCP_KEY_FILE))
+		log_limited(LOG_LEVEL_WARN,
+			    "%s: the key of NUDAPL_TCP_KEY_FILE does not cover an RDMA device: its "
+			    "connections are neither authenticated nor encrypted",
+			    ia->name);
 	return DAT_SUCCESS;
 }
 

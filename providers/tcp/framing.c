@@ -209,18 +209,26 @@ static COLD void end_of_stream(struct link *link, int error)
 		link_end(link, link->failed ? DAPL_FAILED : DAPL_CLOSED);
 }
 
-bool link_read(struct link *link)
+static ssize_t read_once(struct link *link, size_t *asked)
 {
 	const struct input *input = &link->input;
+
+	if (link->tls)
+		return records_read(link, asked);
+	/* A CRC is of the bytes that came, and the consumer may change those in place. */
+	if (!link->crc && input->stage == STAGE_PAYLOAD &&
+	    input->filled + DIRECT_MIN <= input->body)
+		return read_into_place(link, asked);
+	return read_through_buffer(link, asked);
+}
+
+bool link_read(struct link *link)
+{
 	bool any = false;
 
 	for (int turn = 0; turn < READS_PER_TURN && link->live; turn++) {
-		/* A CRC is of the bytes that came, and the consumer may change those in place. */
-		const bool direct = !link->crc && input->stage == STAGE_PAYLOAD &&
-				    input->filled + DIRECT_MIN <= input->body;
 		size_t asked;
-		const ssize_t got =
-			direct ? read_into_place(link, &asked) : read_through_buffer(link, &asked);
+		const ssize_t got = read_once(link, &asked);
 
 		if (!link->live || (got < 0 && errno == EAGAIN))
 			break;

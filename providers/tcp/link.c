@@ -10,14 +10,8 @@
 #include <dapl/kit/log.h>
 #include <dapl/kit/valgrind.h>
 
+#include "providers/tcp/mpa.h"
 #include "providers/tcp/tcp.h"
-
-/* The watchdog looks this many times in each timeout, and idle peers are asked as often. */
-#define CHECKS_PER_TIMEOUT 5
-#define KEEPALIVE_SECONDS_MAX 32767
-
-/* A frame has room for a read's request or a Terminate, however small the segments. */
-#define PAYLOAD_MIN 64U
 
 void link_watch(struct link *link)
 {
@@ -45,66 +39,6 @@ void link_watch(struct link *link)
 	}
 }
 
-/* The segment's size follows the path's MTU, so this is repeated. */
-static void fit_frames(struct link *link)
-{
-	const uint32_t overhead = UNTAGGED_HEADER_SIZE + FRAME_CRC_SIZE;
-	uint32_t segment;
-
-	if (!link->tcp->fits_frames || getsockopt(link->fd, IPPROTO_TCP, TCP_MAXSEG, &segment,
-						  &(socklen_t){ sizeof(segment) }) != 0)
-		return;
-	dapl_lane_hold(link->ep->lane);
-	link->payload_max =
-		MIN(MAX(segment, PAYLOAD_MIN + overhead) - overhead, PAYLOAD_MAX) / 4 * 4;
-}
-
-static void start_watchdog(struct tcp *tcp)
-{
-	if (!tcp->watchdog.started)
-		dapl_timer_start(tcp->ia, &tcp->watchdog,
-				 dapl_now() +
-					 DAPL_MILLISECONDS(tcp->timeout_ms / CHECKS_PER_TIMEOUT));
-}
-
-/*
- * TCP_USER_TIMEOUT would also end a connection whose peer is alive but does not read, as a stopped
- * process does not. So this asks only whether the peer's host still acknowledges.
- */
-void tcp_watchdog(struct dapl_timer *timer)
-{
-	struct tcp *tcp = container_of(timer, struct tcp, watchdog);
-	const uint32_t silence = tcp->timeout_ms - tcp->timeout_ms / CHECKS_PER_TIMEOUT;
-
-	list_for_each (node, &tcp->links) {
-		struct link *link = container_of(node, struct link, node);
-		struct tcp_info info;
-
-		fit_frames(link);
-		if (link->vanished ||
-		    getsockopt(link->fd, IPPROTO_TCP, TCP_INFO, &info,
-			       &(socklen_t){ sizeof(info) }) != 0 ||
-		    MIN(info.tcpi_last_ack_recv, info.tcpi_last_data_recv) < silence ||
-		    (!info.tcpi_unacked && info.tcpi_probes < 2))
-			continue;
-		log_limited(LOG_LEVEL_WARN, "%s: a peer's host has not answered for %u ms",
-			    tcp->ia->name, info.tcpi_last_ack_recv);
-		dapl_connection_cause(link->ep, "the peer's host has stopped answering");
-		dapl_lane_hold(link->ep->lane);
-		link->vanished = true;
-		link->failed = true;
-		/* What has arrived is read, and then the stream ends. */
-		shutdown(link->fd, SHUT_RD);
-	}
-	if (!list_empty(&tcp->links))
-		start_watchdog(tcp);
-}
-
-static bool set_option(const struct link *link, int level, int name, uint32_t value)
-{
-	return setsockopt(link->fd, level, name, &value, sizeof(value)) == 0;
-}
-
 /*
  * Nothing is congested within one machine, and an algorithm that paces, as BBR does, costs a third
  * of the bandwidth there. Every kernel has Reno; where it is forbidden, the default will do.
@@ -119,29 +53,38 @@ static void spare_pacing(int fd)
 		setsockopt(fd, IPPROTO_TCP, TCP_CONGESTION, algorithm, sizeof(algorithm) - 1);
 }
 
-bool link_start(struct link *link, int fd)
+/* Without negotiation, each side keeps to its own depths. */
+void link_agree(struct link *link, const struct mpa *theirs)
+{
+	link->crc = link->tcp->wants_crc || (theirs->flags & MPA_CRC);
+	link->reads_in = MAX(link->ep->reads_in, 1);
+	link->reads_out = MAX(link->ep->reads_out, 1);
+	if (theirs->flags & MPA_ENHANCED)
+		link->reads_out = MIN(link->reads_out, theirs->ird & MPA_DEPTH_MASK);
+}
+
+bool link_start(struct link *link, struct stream stream)
 {
 	struct tcp *tcp = link->tcp;
-	const uint32_t seconds =
-		MIN(tcp->timeout_ms / CHECKS_PER_TIMEOUT / 1000, KEEPALIVE_SECONDS_MAX);
+	const int fd = stream.fd;
 
 	link->fd = fd;
+	link->tls = stream.tls;
+	link->copies = link->crc || link->tls;
+	link->outlet.multipath = tcp->multipath_protocol && socket_is_multipath(fd);
 	while (link->response_mask + 1 < link->reads_in)
 		link->response_mask = 2 * link->response_mask + 1;
 	link->responses = calloc(link->response_mask + 1, sizeof(*link->responses));
-	if (!link->responses || !set_option(link, SOL_SOCKET, SO_KEEPALIVE, 1) ||
-	    !set_option(link, IPPROTO_TCP, TCP_KEEPIDLE, seconds) ||
-	    !set_option(link, IPPROTO_TCP, TCP_KEEPINTVL, seconds)) {
+	if (!link->responses || !watchdog_add(link)) {
 		log_error("%s: cannot set up a connection: %m", tcp->ia->name);
 		return false;
 	}
-	outlet_limit(fd, true);
+	if (link->tls)
+		link->tls->ops->rest(link->tls);
+	outlet_limit(&link->outlet, fd, true);
 	spare_pacing(fd);
-	fit_frames(link);
 	link->live = true;
-	list_append(&tcp->links, &link->node);
 	list_append(&link->lane->links, &link->lane_node);
-	start_watchdog(tcp);
 	link_watch(link);
 	return link->live;
 }
@@ -160,6 +103,8 @@ static void leave_lane(struct link *link)
 		lane->unwatched = NULL;
 	if (lane->latest == link)
 		lane->latest = NULL;
+	if (lane->buffered == link)
+		records_rest(lane);
 }
 
 static void withdraw(struct link *link)
@@ -176,6 +121,7 @@ void link_moved(struct dapl_ep *ep, struct dapl_lane *from)
 	(void)from;
 	leave_lane(link);
 	link->lane = ep->lane->provider;
+	link->readable = link->writable = (struct trial){ 0 };
 	if (!live)
 		return;
 	link->live = true;
@@ -189,7 +135,7 @@ void link_release_socket(struct link *link)
 {
 	if (link->fd < 0)
 		return;
-	list_remove(&link->node);
+	watchdog_remove(link);
 	list_remove(&link->accept_node);
 	/* What the peer established before it ended this link is reported first. */
 	accepts_check(link->tcp);
@@ -197,8 +143,15 @@ void link_release_socket(struct link *link)
 		dapl_fd_close(&link->fd);
 		free(link->outlet.spill);
 	} else {
+		const struct iovec goodbye =
+			link->tls ? records_goodbye(link) : (struct iovec){ 0 };
+
+		/* If this fails, the peer takes the end for a failure. */
+		if (goodbye.iov_len)
+			outlet_spill(&link->outlet, &goodbye, 1);
 		orphan_adopt(link->tcp, link->fd, link->outlet);
 	}
+	tls_drop(&link->tls);
 	link->fd = -1;
 	link->outlet.spill = NULL;
 }
@@ -271,10 +224,15 @@ static void timer_expired(struct dapl_timer *timer)
 	struct link *link = container_of(timer, struct link, timer);
 
 	dapl_lane_hold(link->ep->lane);
-	if (link->keeping)
+	if (link->keeping) {
 		check_backlog(link);
-	else if (link->live)
-		handshake_overdue(link);
+	} else if (awaits_ready(link)) {
+		dapl_connection_cause(link->ep, "the caller did not confirm it in time");
+		link_break(link);
+	} else if (link->live && link->owes_first_frame && !link->outlet.handed) {
+		/* The listener may send only after a frame has come, which may be awaited. */
+		link_send_control(link, OPCODE_WRITE, NULL, 0);
+	}
 }
 
 DAT_RETURN link_open(struct dapl_ep *ep)
@@ -294,6 +252,7 @@ DAT_RETURN link_open(struct dapl_ep *ep)
 	list_init(&link->deferred_node);
 	list_init(&link->input.backlog);
 	list_init(&link->node);
+	list_init(&link->telling_node);
 	list_init(&link->lane_node);
 	list_init(&link->accept_node);
 	ep->provider = link;

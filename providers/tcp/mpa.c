@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <sys/param.h>
-#include <sys/socket.h>
 
 enum {
 	AT_FLAGS = MPA_KEY_SIZE,
@@ -16,13 +15,14 @@ static size_t frame_size(const struct mpa_reader *reader)
 	       (reader->filled < MPA_HEADER_SIZE ? 0 : get_16(reader->bytes + AT_SIZE));
 }
 
-enum mpa_progress mpa_read(int fd, struct mpa_reader *reader, const char *key, struct mpa *frame)
+enum mpa_progress mpa_read(struct stream stream, struct mpa_reader *reader, const char *key,
+			   struct mpa *frame)
 {
 	const uint8_t *bytes = reader->bytes;
 
 	while (reader->filled < frame_size(reader)) {
-		const ssize_t got = recv(fd, reader->bytes + reader->filled,
-					 frame_size(reader) - reader->filled, 0);
+		const ssize_t got = stream_receive(stream, reader->bytes + reader->filled,
+						   frame_size(reader) - reader->filled);
 
 		if (got <= 0)
 			return got < 0 && errno == EAGAIN ? MPA_PENDING : MPA_CLOSED;
@@ -49,8 +49,7 @@ enum mpa_progress mpa_read(int fd, struct mpa_reader *reader, const char *key, s
 	return MPA_COMPLETE;
 }
 
-/* It is the first thing on its socket, which takes it whole. */
-bool mpa_send(int fd, const char *key, const struct mpa *frame)
+bool mpa_send(struct stream stream, const char *key, const struct mpa *frame)
 {
 	uint8_t bytes[MPA_FRAME_MAX];
 	size_t size = MPA_HEADER_SIZE;
@@ -67,5 +66,14 @@ bool mpa_send(int fd, const char *key, const struct mpa *frame)
 		memcpy(bytes + size, frame->data.bytes, frame->data.size);
 	size += frame->data.size;
 	put_16(bytes + AT_SIZE, (uint16_t)(size - MPA_HEADER_SIZE));
-	return send(fd, bytes, size, MSG_NOSIGNAL) == (ssize_t)size;
+	return stream_send(stream, bytes, size);
+}
+
+const char *mpa_objection(const struct mpa *frame)
+{
+	if (frame->flags & MPA_MARKERS)
+		return "it demands MPA markers, which are not supported";
+	if (frame->revision < 1 || frame->revision > MPA_REVISION)
+		return "it speaks an unknown revision of MPA";
+	return frame->data.size > UINT8_MAX ? "it sent more than 255 bytes of private data" : NULL;
 }

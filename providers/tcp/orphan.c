@@ -5,7 +5,6 @@
  */
 #include <errno.h>
 #include <inttypes.h>
-#include <netinet/tcp.h>
 #include <poll.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
@@ -65,12 +64,12 @@ static void discard_input(struct orphan *orphan)
 	}
 }
 
-static bool is_closed(int fd)
+static bool is_closed(const struct orphan *orphan)
 {
-	struct tcp_info info;
+	struct paths paths;
 
-	return getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){ sizeof(info) }) != 0 ||
-	       info.tcpi_state == TCP_CLOSE;
+	socket_paths(orphan->watch.fd, orphan->outlet.multipath, &paths);
+	return !paths.count;
 }
 
 static uint64_t deadline_of(const struct orphan *orphan)
@@ -115,7 +114,7 @@ static bool tend(struct orphan *orphan)
 	discard_input(orphan);
 
 	/* In this order, or the last acknowledgement could come between the two. */
-	const bool closed = is_closed(fd);
+	const bool closed = is_closed(orphan);
 	const uint64_t owed = outlet_owed(&orphan->outlet, fd);
 	if (owed && !orphan->owed)
 		orphan->peer = socket_peer_address(fd);
@@ -167,10 +166,10 @@ static void make_room_for_spill(struct outlet *outlet, int fd)
 {
 	int size = 0;
 
-	outlet_limit(fd, false);
+	outlet_limit(outlet, fd, false);
 	if (outlet_flush(outlet, fd) == EAGAIN &&
 	    getsockopt(fd, SOL_SOCKET, SO_SNDBUF, &size, &(socklen_t){ sizeof(size) }) == 0) {
-		size += (int)PAYLOAD_MAX;
+		size += (int)MAX(PAYLOAD_MAX, outlet->spill->end - outlet->spill->start);
 		setsockopt(fd, SOL_SOCKET, SO_SNDBUF, &size, sizeof(size));
 	}
 }

@@ -16,10 +16,13 @@
 
 /* What waits long in a socket has left the cache by the time that it is sent. */
 #define UNSENT_MAX (64 * 1024)
+/* Multipath TCP moves a third less with so little to hand out. */
+#define MULTIPATH_UNSENT_MAX (1024 * 1024)
 
-void outlet_limit(int fd, bool limited)
+void outlet_limit(const struct outlet *outlet, int fd, bool limited)
 {
-	const int bytes = limited ? UNSENT_MAX : INT_MAX;
+	const int limit = outlet->multipath ? MULTIPATH_UNSENT_MAX : UNSENT_MAX;
+	const int bytes = limited ? limit : INT_MAX;
 
 	setsockopt(fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, &bytes, sizeof(bytes));
 }

@@ -6,10 +6,9 @@
 #include <stdint.h>
 #include <sys/uio.h>
 
-/* The end of a frame that the socket had no room for. */
+/* The end of a frame, or of some records of TLS, that the socket had no room for. */
 struct spill {
 	size_t start, end;
-	bool ends_request;
 	uint8_t bytes[];
 };
 
@@ -18,11 +17,12 @@ struct outlet {
 	uint64_t promised; /* of those, up to the end of the last request that has completed */
 	struct spill *spill;
 	bool finished; /* the kernel has a FIN too */
+	bool multipath;
 	bool under_valgrind;
 };
 
 /* Limits how much the socket holds that TCP has not yet sent, or lets it fill. */
-void outlet_limit(int fd, bool limited);
+void outlet_limit(const struct outlet *outlet, int fd, bool limited);
 
 /* Returns how much the kernel took, or a negated errno. It is no cancellation point. */
 ssize_t outlet_send(struct outlet *outlet, int fd, const struct iovec *parts, size_t count);

@@ -1,7 +1,8 @@
 /*
  * Turning responses and requests into frames, and handing many to the socket in one call. Headers
  * and small payloads are staged; large ones go from the consumer's memory. With a CRC all are
- * staged, because the consumer may change its memory between the summing and the sending.
+ * staged, because the consumer may change its memory between the summing and the sending. With a
+ * key they are too, so that records are full.
  */
 #include <errno.h>
 #include <sys/param.h>
@@ -18,6 +19,7 @@
 #define BATCH_BYTES (1024 * 1024)
 #define BATCHES_PER_TURN 8
 #define STAGED_PAYLOAD_MAX 1024
+#define PROBED_STRETCH (1024U * 1024)
 
 struct batch {
 	struct link *link;
@@ -63,7 +65,8 @@ static uint8_t *stage(struct batch *batch, size_t size)
 static bool has_room(const struct batch *batch)
 {
 	return batch->frame_count < (batch->link->one_by_one ? 1 : BATCH_FRAMES) &&
-	       batch->size < BATCH_BYTES && batch->part_count + SEGMENTS_MAX + 2 <= BATCH_PARTS &&
+	       batch->size < (batch->link->tls ? KEYED_BATCH_BYTES : BATCH_BYTES) &&
+	       batch->part_count + SEGMENTS_MAX + 2 <= BATCH_PARTS &&
 	       batch->staged + UNTAGGED_HEADER_SIZE + PAYLOAD_MAX + FRAME_TRAILER_MAX <=
 		       STAGING_SIZE;
 }
@@ -95,7 +98,8 @@ static void add_frame(struct batch *batch, const struct piece *piece)
 		is_tagged(piece->opcode) ? TAGGED_HEADER_SIZE : UNTAGGED_HEADER_SIZE;
 	const uint32_t padding = trailer_size(piece->length) - FRAME_CRC_SIZE;
 	/* The kernel is the first to touch a large message, its short last frame too. */
-	const bool staging = (!piece->offset && piece->length <= STAGED_PAYLOAD_MAX) || summing;
+	const bool staging =
+		(!piece->offset && piece->length <= STAGED_PAYLOAD_MAX) || batch->link->copies;
 	const uint32_t staged = header_size + (staging ? piece->length : 0);
 	uint8_t *header = stage(batch, staged);
 	struct iovec parts[SEGMENTS_MAX];
@@ -103,7 +107,7 @@ static void add_frame(struct batch *batch, const struct piece *piece)
 	write_header(batch, header, header_size, piece);
 	if (staging)
 		span_read(piece->span, piece->offset, header + header_size, piece->length);
-	if (summing && batch->link->outlet.under_valgrind)
+	if (batch->link->copies && batch->link->outlet.under_valgrind)
 		valgrind_mark_initialised(header, staged);
 
 	const uint32_t crc = summing ? crc32c(0, header, staged) : 0;
@@ -172,11 +176,17 @@ static COLD bool cannot_send(struct link *link, int error)
 	return link_fail(link, FAULT_LOCAL);
 }
 
-/* With a CRC it is not the kernel that reads a large message's memory first. */
+/* With a CRC or a key it is not the kernel that reads a large message's memory first. */
 static bool may_stage(const struct batch *batch, struct span span, uint32_t length)
 {
-	if (likely(!batch->link->crc || length < PROBED_SIZE) || batch->cursor.offset ||
-	    span_allows(span, 0, 1, ACCESS_READ))
+	const uint32_t offset = batch->cursor.offset, frame = batch->link->payload_max;
+
+	/* Some frame starts that early in each stretch, and tries it up to where the next one does.
+	 */
+	if (likely(!batch->link->copies || length < PROBED_SIZE) ||
+	    offset % PROBED_STRETCH >= frame || batch->cursor.immediate_due ||
+	    trial_allows(&batch->link->readable, batch->link->ep, span, offset,
+			 MIN(length - offset, PROBED_STRETCH + frame), ACCESS_READ))
 		return true;
 	return !batch->frame_count && cannot_send(batch->link, EFAULT);
 }
@@ -394,11 +404,11 @@ static NOINLINE int finish_frame(const struct batch *batch, size_t from, size_t 
 	struct link *link = batch->link;
 	struct iovec parts[SEGMENTS_MAX + 2];
 
-	outlet_limit(link->fd, false);
+	outlet_limit(&link->outlet, link->fd, false);
 
 	const ssize_t sent =
 		outlet_send(&link->outlet, link->fd, parts, slice(batch, from, to, parts));
-	outlet_limit(link->fd, true);
+	outlet_limit(&link->outlet, link->fd, true);
 	if (sent < 0 && sent != -EAGAIN)
 		return (int)-sent;
 
@@ -428,8 +438,7 @@ static int commit(const struct batch *batch, size_t sent)
 			link->shut = error; /* nothing can follow a part of a frame */
 			if (error || start >= sent)
 				return error;
-			if (link->outlet.spill)
-				link->outlet.spill->ends_request = ends_request;
+			link->held = link->outlet.spill && ends_request;
 		}
 		if (ends_request)
 			dapl_queue_at(&link->ep->requests, link->cursor.work)->mark =
@@ -437,6 +446,16 @@ static int commit(const struct batch *batch, size_t sent)
 		link->cursor = batch->frames[i].cursor;
 	}
 	return 0;
+}
+
+/* A request's mark is where it ends in the stream, in 32 bits. */
+static void release_held(struct link *link)
+{
+	const struct dapl_queue *queue = &link->ep->requests;
+
+	while (link->held && (int32_t)((uint32_t)link->outlet.handed -
+				       dapl_queue_at(queue, link_unsent(link))->mark) >= 0)
+		link->held--;
 }
 
 void link_complete(struct link *link)
@@ -450,40 +469,109 @@ void link_complete(struct link *link)
 		end++;
 	if (end == queue->head)
 		return;
-	/* A request's mark is where it ends in the stream, in 32 bits. */
 	outlet->promised =
 		outlet->handed - ((uint32_t)outlet->handed - dapl_queue_at(queue, end - 1)->mark);
 	dapl_requests_done(link->ep, end - queue->head);
 }
 
-/* Its frame is staged, and so is one part. */
-void link_send_control(struct link *link, enum opcode opcode, const uint8_t *payload, uint32_t size)
+void link_put(struct link *link, struct iovec bytes)
 {
-	struct batch batch;
-
-	if (link->shut)
+	if (link->shut || !bytes.iov_len)
 		return;
-	batch_init(&batch, link);
-	add_control(&batch, opcode, payload, size);
-	link->cursor = batch.cursor;
 
-	struct iovec frame = batch.parts[0];
 	const ssize_t sent =
-		link->outlet.spill ? 0 : outlet_send(&link->outlet, link->fd, &frame, 1);
-	frame.iov_base = (uint8_t *)frame.iov_base + MAX(sent, 0);
-	frame.iov_len -= (size_t)MAX(sent, 0);
-	if (!frame.iov_len)
+		link->outlet.spill ? 0 : outlet_send(&link->outlet, link->fd, &bytes, 1);
+	bytes.iov_base = (uint8_t *)bytes.iov_base + MAX(sent, 0);
+	bytes.iov_len -= (size_t)MAX(sent, 0);
+	if (!bytes.iov_len)
 		return;
 	/* A send that fails takes the socket's error away from the receiving side. */
 	if (sent < 0)
 		note_error(link, (int)-sent);
-	if (!link->shut && outlet_spill(&link->outlet, &frame, 1) != 0) {
+	if (!link->shut && outlet_spill(&link->outlet, &bytes, 1) != 0) {
 		link->shut = true;
 		link_note_error(link, ENOMEM);
 		shutdown(link->fd, SHUT_RD);
 	}
 	link->blocked = !link->shut;
 	link_watch(link);
+}
+
+/*
+ * Sends all of a batch that is staged, sooner or later. A record cannot be made again, and the peer
+ * can see a request once it has the record in which that ends.
+ */
+static void put_batch(const struct batch *batch)
+{
+	struct link *link = batch->link;
+	struct iovec bytes = { link->lane->staging, batch->size };
+	size_t ends[RECORDS_MAX];
+
+	if (link->tls)
+		bytes = (struct iovec){ link->lane->records_out,
+					records_make(link, bytes.iov_base, bytes.iov_len, ends) };
+	if (!link->live)
+		return;
+	for (size_t i = 0; i < batch->frame_count; i++) {
+		const size_t end = batch->frames[i].end;
+
+		if (batch->frames[i].cursor.work == link->cursor.work)
+			continue;
+		dapl_queue_at(&link->ep->requests, link->cursor.work++)->mark =
+			(uint32_t)(link->outlet.handed +
+				   (end ? ends[(end - 1) / TLS_PAYLOAD_MAX] : 0));
+		link->held++;
+	}
+	link->cursor = batch->cursor;
+	link_put(link, bytes);
+	release_held(link);
+}
+
+void link_send_control(struct link *link, enum opcode opcode, const uint8_t *payload, uint32_t size)
+{
+	struct batch batch;
+
+	if (link->shut || link->said_goodbye)
+		return;
+	batch_init(&batch, link);
+	add_control(&batch, opcode, payload, size);
+	put_batch(&batch);
+}
+
+static bool may_send(const struct link *link)
+{
+	return link->live && !link->blocked && !link->shut && !link->said_goodbye &&
+	       (link->opening == OPENING_DONE || link->opening == OPENING_READY_READ);
+}
+
+bool link_send_nothing(struct link *link, size_t count, uint32_t key)
+{
+	struct batch batch;
+
+	if (!may_send(link) || link->cursor.offset || link->cursor.immediate_due)
+		return false;
+	batch_init(&batch, link);
+	while (count--)
+		add_frame(&batch, &(struct piece){ .opcode = OPCODE_WRITE,
+						   .last = true,
+						   .key = count ? SINK_KEY : key });
+	put_batch(&batch);
+	return true;
+}
+
+/* Returns false if the link has ended. */
+static bool send_with_key(const struct batch *batch)
+{
+	put_batch(batch);
+	if (batch->link->live)
+		link_complete(batch->link);
+	return batch->link->live;
+}
+
+static bool has_more(const struct link *link)
+{
+	return link->cursor.work != link->ep->requests.tail ||
+	       link->cursor.response != link->responses_end;
 }
 
 /* Returns whether there may be more to send. */
@@ -497,6 +585,8 @@ static bool transmit_batch(struct link *link)
 		close_frame(&batch);
 	if (!link->live || !batch.frame_count)
 		return false;
+	if (link->tls)
+		return send_with_key(&batch) && (more || has_more(link));
 
 	const ssize_t sent =
 		batch.size ? outlet_send(&link->outlet, link->fd, batch.parts, batch.part_count)
@@ -512,26 +602,33 @@ static bool transmit_batch(struct link *link)
 		error = sent < 0 ? (int)-sent : EAGAIN;
 	if (error && !note_error(link, error))
 		return cannot_send(link, error);
-	return more || link->cursor.work != link->ep->requests.tail ||
-	       link->cursor.response != link->responses_end;
+	return more || has_more(link);
 }
 
 static void flush_spill(struct link *link)
 {
 	const int error = outlet_flush(&link->outlet, link->fd);
 
-	if (!error) {
-		link_complete(link);
-	} else if (!note_error(link, error)) {
+	release_held(link);
+	link_complete(link);
+	if (error && !note_error(link, error)) {
 		explain_send_error(link, error);
 		link_fail(link, FAULT_LOCAL);
 	}
 }
 
+static void finish_stream(struct link *link)
+{
+	if (link->tls)
+		link_put(link, records_goodbye(link));
+	if (link->blocked)
+		return;
+	outlet_finish(&link->outlet, link->fd);
+	link->shut = true;
+}
+
 void link_transmit(struct link *link)
 {
-	const bool may_send = link->opening == OPENING_DONE || link->opening == OPENING_READY_READ;
-
 	list_remove(&link->deferred_node);
 	if (unlikely(link->keeping))
 		link_flush_requests(link);
@@ -539,15 +636,12 @@ void link_transmit(struct link *link)
 		return;
 	if (link->outlet.spill && !link->blocked)
 		flush_spill(link);
-	for (int turn = 0;
-	     may_send && link->live && !link->blocked && !link->shut && transmit_batch(link);) {
+	for (int turn = 0; may_send(link) && transmit_batch(link);) {
 		/* As if the socket were full, so that others get their turn. */
 		if (++turn == BATCHES_PER_TURN)
 			link->blocked = true;
 	}
-	if (link->live && link->leaving && !link->blocked && !link->shut) {
-		outlet_finish(&link->outlet, link->fd);
-		link->shut = true;
-	}
+	if (unlikely(link->leaving) && link->live && !link->blocked && !link->shut)
+		finish_stream(link);
 	link_watch(link);
 }

@@ -48,11 +48,27 @@ static void grow_descriptor_table(void)
 		close(any);
 }
 
+static DAT_RETURN find_multipath(struct tcp *tcp)
+{
+	tcp->wants_paths = setting_number(SETTING_TCP_MULTIPATH);
+	tcp->multipath_protocol = multipath_protocol(tcp->ia->address.any.sa_family);
+	if (tcp->multipath_protocol < 0) {
+		log_error("%s: cannot create a socket: %m", tcp->ia->name);
+		return DAPL_NO_RESOURCE;
+	}
+	if (tcp->wants_paths && !tcp->multipath_protocol)
+		log_limited(LOG_LEVEL_WARN,
+			    "%s: going on with one path despite NUDAPL_TCP_MULTIPATH: this host or "
+			    "build lacks Multipath TCP (net.mptcp.enabled)",
+			    tcp->ia->name);
+	return DAT_SUCCESS;
+}
+
 static DAT_RETURN tcp_open(struct dapl_ia *ia)
 {
 	/* Beside other transports, it has been given its address. */
 	const bool has_others = ia->address.any.sa_family != AF_UNSPEC;
-	const DAT_RETURN status = has_others ? DAT_SUCCESS : choose_address(ia);
+	DAT_RETURN status = has_others ? DAT_SUCCESS : choose_address(ia);
 
 	if (status)
 		return status;
@@ -60,20 +76,26 @@ static DAT_RETURN tcp_open(struct dapl_ia *ia)
 	struct tcp *tcp = heap_zeroed(sizeof(*tcp));
 	if (!tcp)
 		return DAPL_NO_MEMORY;
-	grow_descriptor_table();
 	tcp->ia = ia;
+	status = find_multipath(tcp);
+	if (!status)
+		status = key_open(tcp);
+	if (status) {
+		free(tcp);
+		return status;
+	}
+	grow_descriptor_table();
 	tcp->has_others = has_others;
 	tcp->host = host_identity();
 	tcp->wants_crc = setting_number(SETTING_TCP_CRC);
 	tcp->fits_frames = setting_number(SETTING_TCP_FIT_FRAMES);
 	tcp->timeout_ms = (uint32_t)setting_number(SETTING_TCP_TIMEOUT);
-	tcp->watchdog.expired = tcp_watchdog;
-	list_init(&tcp->links);
+	watchdog_open(tcp);
 	list_init(&tcp->orphans);
 	list_init(&tcp->accepts);
 	ia->provider = tcp;
-	ia->features =
-		SOFT_FEATURES | DAPL_FEATURE_DELIVERY | DAPL_FEATURE_MORE | DAPL_FEATURE_LANES;
+	ia->features = SOFT_FEATURES | DAPL_FEATURE_DELIVERY | DAPL_FEATURE_MORE |
+		       DAPL_FEATURE_LANES | (tcp->multipath_protocol ? DAPL_FEATURE_MULTIPATH : 0);
 	/* MPA would take more, but a peer on librdmacm could not. */
 	/* Linux's iWARP drivers count the read depths against their limit on private data. */
 	ia->max_request_data = UINT8_MAX - MPA_ENHANCED_SIZE;
@@ -88,7 +110,8 @@ static void tcp_close(struct dapl_ia *ia)
 	struct tcp *tcp = ia->provider;
 
 	orphans_close(tcp);
-	dapl_timer_stop(ia, &tcp->watchdog);
+	watchdog_close(tcp);
+	key_close(tcp);
 	free(tcp);
 }
 

@@ -143,7 +143,8 @@ static bool continues_message(const struct input *input)
 
 /*
  * The kernel places most of a large message, but its start and the edges of its frames come through
- * our own buffer. With a CRC or short frames all of it does, and only the ends are tried.
+ * our own buffer. With a CRC or a key all of it does, so each frame is tried whole. Of a message in
+ * short frames only the ends are.
  */
 static NOINLINE bool begin_probing(struct link *link)
 {
@@ -154,7 +155,14 @@ static NOINLINE bool begin_probing(struct link *link)
 
 	if (input->sink == SINK_CONTROL || input->sink == SINK_PARKED)
 		return true;
-	input->probing = input->frame.last || (!link->crc && input->frame.length >= DIRECT_MIN);
+	if (link->copies && input->frame.length >= DIRECT_MIN)
+		return rdmap_locate(link, &range, &span, &offset) &&
+		       (trial_allows(&link->writable, link->ep, span, offset, input->frame.length,
+				     ACCESS_WRITE) ||
+			rdmap_unwritable(link));
+	input->probing = input->frame.last || input->frame.length >= DIRECT_MIN;
+	if (link->copies)
+		input->writable = 0;
 	if (continues_message(input))
 		return true;
 	input->writable = 0;
@@ -314,9 +322,8 @@ static bool deliver(struct link *link, struct dapl_work *receive, const struct p
 		if (!check_receive(link, receive, frame) || !invalidate(link, frame))
 			return false;
 		if (frame->length && (frame->offset || is_large(frame)) &&
-		    !(span_allows(span_of(receive), frame->offset, 1, ACCESS_WRITE) &&
-		      span_allows(span_of(receive), frame->offset + frame->length - 1, 1,
-				  ACCESS_WRITE)))
+		    !trial_allows(&link->writable, link->ep, span_of(receive), frame->offset,
+				  frame->length, ACCESS_WRITE))
 			return unwritable(link, SINK_RECEIVE, frame);
 		span_write(span_of(receive), frame->offset, parked->payload, frame->length,
 			   frame->last);
@@ -548,6 +555,7 @@ bool rdmap_end(struct link *link)
 		input->write_length =
 			(input->in_write ? input->write_length : 0) + input->frame.length;
 		input->in_write = !input->frame.last;
+		link->owes_filler |= !input->frame.length && input->frame.key == FILLER_KEY;
 		return place_last_word(link);
 	case OPCODE_READ:
 		return end_read(link);

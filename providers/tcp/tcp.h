@@ -2,11 +2,17 @@
 #ifndef PROVIDERS_TCP_TCP_H
 #define PROVIDERS_TCP_TCP_H
 
+#include <stdatomic.h>
+
 #include <dapl/kit/list.h>
+#include <dapl/kit/paths.h>
 #include <dapl/kit/place.h>
 #include <dapl/software.h>
 
+#include "providers/tcp/exchange.h"
 #include "providers/tcp/outlet.h"
+#include "providers/tcp/stream.h"
+#include "providers/tcp/trial.h"
 #include "providers/tcp/wire.h"
 
 /* What the longest frame has room for, in whole cache lines. */
@@ -21,6 +27,15 @@
 #define INPUT_SIZE (128 * 1024)
 #define STAGING_SIZE (272 * 1024)
 
+/* With a key, a batch ends at this size, since all of it has to be sent once it is encrypted. */
+#define KEYED_BATCH_BYTES (32 * 1024)
+#define RECORDS_MAX                                                                                \
+	((KEYED_BATCH_BYTES + FRAME_LENGTH_MAX + FRAME_TRAILER_MAX) / TLS_PAYLOAD_MAX + 1)
+#define ENCRYPTION "TLS 1.3"
+
+/* With a key, an empty write that names this asks for filler: see records_check. */
+#define FILLER_KEY 0x200
+
 /* The key that our reads name as their sink. It opens nothing but the oldest read's buffer. */
 #define SINK_KEY 0x100
 
@@ -29,9 +44,14 @@ struct tcp {
 	struct dapl_ia *ia;
 	uint32_t host;	 /* as marks name it */
 	bool has_others; /* transports */
-	bool wants_crc, fits_frames;
+	bool wants_crc, fits_frames, wants_paths;
+	int multipath_protocol; /* 0 if there is none */
 	uint32_t timeout_ms;
-	struct dapl_timer watchdog;
+	const struct tls_ops *tls; /* these two are NULL without a key */
+	struct tls_keys *keys;
+	struct exchanges exchanges;
+	struct dapl_timer watchdog, paths_timer;
+	struct list telling;	    /* links whose consumer is told of their paths */
 	struct list links, orphans; /* that have a socket */
 	struct list accepts;	    /* links that may still await their ready message */
 	uint8_t discarded[INPUT_SIZE];
@@ -41,12 +61,16 @@ struct lane {
 	struct dapl_lane *pub; /* its wake_fd is an epoll descriptor for the sockets */
 	struct link *hot; /* the only link that has been busy lately, which a poll reads directly */
 	struct link *latest;
+	struct link *buffered;	/* the one link for which OpenSSL keeps its buffers */
 	struct link *unwatched; /* the hot link, once epoll has been spared its packets */
 	unsigned int streak, polls;
 	bool polling;
 	struct list links;    /* that are live */
 	struct list deferred; /* links whose small requests wait for company */
 	uint8_t input[INPUT_SIZE], staging[STAGING_SIZE];
+	/* Untouched without a key. */
+	uint8_t records_in[INPUT_SIZE],
+		records_out[RECORDS_MAX * (TLS_PAYLOAD_MAX + TLS_OVERHEAD_MAX)];
 };
 
 /* A frame's header, decoded. */
@@ -131,6 +155,13 @@ enum opening {
 	OPENING_READY_READ,  /* we have sent that as an empty read, and expect its response */
 };
 
+/* Of a record of TLS that has come only in part. */
+enum record {
+	RECORD_NONE,
+	RECORD_BEGUN,
+	RECORD_LATE, /* the watchdog has seen it, and no byte has come since */
+};
+
 struct link {
 	struct dapl_ep *ep;
 	struct tcp *tcp;
@@ -138,6 +169,7 @@ struct link {
 	int fd;	   /* changing it takes the adapter's lock too */
 	bool live; /* past the handshake, and not yet ended */
 	bool crc;
+	bool copies;	    /* every byte passes through our own buffers, for a CRC or a key */
 	bool leaving, shut; /* the second once nothing more can be sent */
 	bool peer_left;	    /* the socket has all that will ever come */
 	bool failed;	    /* so the end of the stream is no orderly one */
@@ -150,7 +182,15 @@ struct link {
 	uint32_t events, watched; /* that it can use, and that epoll watches for */
 	enum opening opening;
 
+	struct tls *tls;	    /* with a key, for as long as there is a socket; as `fd` */
+	_Atomic enum record record; /* the watchdog looks without the lane; it orders nothing */
+	bool owes_filler, said_goodbye;
+
+	/* The watchdog's, under the adapter's lock. */
+	bool has_spare_path, needs_pulse;
+
 	struct cursor cursor;
+	uint32_t held; /* requests just before the cursor that end in the spill */
 	struct outlet outlet;
 	uint32_t payload_max;
 	bool blocked;	 /* the socket is full */
@@ -167,8 +207,9 @@ struct link {
 	uint32_t response_mask, reads_in, responses_end;
 
 	struct input input;
+	struct trial readable, writable;
 	struct dapl_timer timer;
-	struct list node, lane_node, accept_node;
+	struct list node, lane_node, accept_node, telling_node;
 	struct handshake *handshake;
 };
 
@@ -176,27 +217,36 @@ struct link {
 
 extern const struct dapl_software_transport dapl_tcp_transport;
 
-/* handshake.c */
+/* key.c */
 
-DAT_RETURN tcp_listen(struct dapl_ia *ia, struct dapl_sp *sp);
+DAT_RETURN key_open(struct tcp *tcp);
+void key_close(struct tcp *tcp);
+
+/* call.c */
+
 DAT_RETURN tcp_connect(struct dapl_ep *ep, const union dapl_address *to, DAT_CONN_QUAL qual,
 		       struct dapl_private_data data);
+void handshake_end(struct link *link);
+
+/* answer.c */
+
+DAT_RETURN tcp_listen(struct dapl_ia *ia, struct dapl_sp *sp);
 void tcp_accept(struct dapl_ep *ep, void *request, struct dapl_private_data data);
 void tcp_reject(struct dapl_ia *ia, void *request, const struct dapl_private_data *data);
-void handshake_end(struct link *link);
-/* The timer of a live link has expired. */
-void handshake_overdue(struct link *link);
 /* Establishes the accepted links whose ready message has come, although no poll has seen it. */
 void accepts_check(struct tcp *tcp);
 
 /* link.c */
 
+struct mpa;
+
 DAT_RETURN link_open(struct dapl_ep *ep);
 void link_close(struct dapl_ep *ep);
 void link_disconnect(struct dapl_ep *ep);
 void link_moved(struct dapl_ep *ep, struct dapl_lane *from);
-/* Takes over the socket, once `crc`, `opening` and the read depths are agreed. */
-bool link_start(struct link *link, int fd);
+void link_agree(struct link *link, const struct mpa *theirs);
+/* Takes over the stream, once `crc`, `opening` and the read depths are agreed. */
+bool link_start(struct link *link, struct stream stream);
 /* Has epoll watch for what the link can use now. */
 void link_watch(struct link *link);
 /* Ends the traffic. The report waits for the consumer to take the sends that have arrived. */
@@ -212,7 +262,17 @@ void link_release_socket(struct link *link);
 /* Fails this request, after flushing those before it. */
 void link_fail_request(struct link *link, uint32_t number, DAT_DTO_COMPLETION_STATUS status);
 void link_flush_requests(struct link *link);
-void tcp_watchdog(struct dapl_timer *timer);
+
+/* watchdog.c, with the adapter's lock. */
+
+void watchdog_open(struct tcp *tcp);
+void watchdog_close(struct tcp *tcp);
+/* errno says why it fails. */
+bool watchdog_add(struct link *link);
+void watchdog_remove(struct link *link);
+bool path_works(const struct path *path);
+/* Of at least one, that which was heard from last. */
+const struct path *best_path(const struct paths *paths);
 
 /* terminate.c: telling the peer why a link breaks. These return false, to be passed on. */
 
@@ -257,6 +317,19 @@ void link_input(struct link *link, const uint8_t *bytes, size_t size);
 /* Reads what the socket has, within bounds. Returns whether there was anything. */
 bool link_read(struct link *link);
 
+/* records.c, for a link with a key. What it makes is in the lane's `records_out`. */
+
+/* Returns their size, and where each ends. If that is 0 for some bytes, the link has ended. */
+size_t records_make(struct link *link, const uint8_t *bytes, size_t size, size_t ends[RECORDS_MAX]);
+/* The last thing to send. It is empty the second time. */
+struct iovec records_goodbye(struct link *link);
+/* As one recv, which gives 0 at the peer's goodbye too. It passes what it finds to link_input. */
+ssize_t records_read(struct link *link, size_t *asked);
+/* Gives back the buffers of the link that has them. */
+void records_rest(struct lane *lane);
+/* For the watchdog. */
+void records_check(struct link *link);
+
 /* rdmap.c: what frames mean. Those that return false have ended the link. */
 
 /* Checks a header, and chooses the sink. */
@@ -286,11 +359,26 @@ void link_complete(struct link *link);
 /* Sends one frame of RDMAP's own, ahead of all that has not been begun. */
 void link_send_control(struct link *link, enum opcode opcode, const uint8_t *payload,
 		       uint32_t size);
+/* Sends empty writes, unless other data is under way. The last names `key`. */
+bool link_send_nothing(struct link *link, size_t count, uint32_t key);
+/* Sends bytes as they are, and spills what the socket has no room for. */
+void link_put(struct link *link, struct iovec bytes);
 
 /* The number of the first request that the kernel does not have all of. */
 static inline uint32_t link_unsent(const struct link *link)
 {
-	return link->cursor.work - (link->outlet.spill && link->outlet.spill->ends_request);
+	return link->cursor.work - link->held;
+}
+
+static inline bool awaits_ready(const struct link *link)
+{
+	return link->live &&
+	       (link->opening == OPENING_READY || link->opening == OPENING_READY_SEND);
+}
+
+static inline bool link_wants_paths(const struct link *link)
+{
+	return link->tcp->wants_paths || link->ep->connect_flags;
 }
 
 static inline bool backlog_is_full(const struct link *link)

@@ -66,7 +66,7 @@ static uint32_t feed_mpa(uint8_t choices, const uint8_t *bytes, size_t size, str
 	     at += piece, piece = how.rest) {
 		piece = MIN(piece, size - at);
 		REQUIRE(write(theirs, bytes + at, piece) == (ssize_t)piece);
-		progress = mpa_read(ours, &reader, key, &frame);
+		progress = mpa_read((struct stream){ ours, NULL }, &reader, key, &frame);
 	}
 	drain(ours, 0);
 	REQUIRE(!all_valid || progress == MPA_COMPLETE);

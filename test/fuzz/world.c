@@ -262,7 +262,12 @@ void dapl_lane_rearm(struct dapl_lane *held)
 	(void)held;
 }
 
-void handshake_overdue(struct link *link)
+bool watchdog_add(struct link *link)
+{
+	return link;
+}
+
+void watchdog_remove(struct link *link)
 {
 	(void)link;
 }

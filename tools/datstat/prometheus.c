@@ -27,6 +27,8 @@ static const struct metric metrics[] = {
 	{ "endpoint_outstanding_requests", "endpoints", "outstanding_requests",
 	  "Requests not completed." },
 	{ "endpoint_posted_receives", "endpoints", "posted_receives", "Receives not completed." },
+	{ "endpoint_working_paths", "endpoints", "working_paths",
+	  "Paths of Multipath TCP that work." },
 	{ "endpoint_sends_total", "endpoints", "sends", "Sends posted." },
 	{ "endpoint_sent_bytes_total", "endpoints", "sent_bytes", "Bytes of the sends." },
 	{ "endpoint_receives_total", "endpoints", "receives", "Receives completed." },

@@ -169,6 +169,15 @@ static void print_queues(json_object *endpoint)
 	putchar('\n');
 }
 
+static void print_paths(json_object *endpoint)
+{
+	printf("    working paths: %s\n", text_at(endpoint, "working_paths"));
+	for_each_element (path, endpoint, "paths")
+		printf("      %s to %s: %s, round trip %.0f us\n", text_at(path, "local"),
+		       text_at(path, "peer"), text_at(path, "state"),
+		       1e6 * number_at(path, "round_trip_seconds"));
+}
+
 static void print_endpoint(json_object *endpoint)
 {
 	printf("  endpoint %s: %s", text_at(endpoint, "handle"), text_at(endpoint, "state"));
@@ -185,6 +194,10 @@ static void print_endpoint(json_object *endpoint)
 	if (has(endpoint, "path"))
 		printf("    path: %s (%s)\n", text_at(endpoint, "path"),
 		       text_at(endpoint, "path_detail"));
+	if (has(endpoint, "encryption"))
+		printf("    encryption: %s\n", text_at(endpoint, "encryption"));
+	if (has(endpoint, "working_paths"))
+		print_paths(endpoint);
 	print_queues(endpoint);
 	print_traffic("so far", endpoint, endpoint);
 	if (has(endpoint, "per_second"))

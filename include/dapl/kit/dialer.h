@@ -20,10 +20,16 @@ struct dialer {
 	uint64_t give_up; /* on a missing listener */
 	unsigned int redials;
 	int error; /* that connect() gave at once */
+	int protocol;
 };
 
 DAT_RETURN dialer_start(struct dialer *dialer, struct dapl_ia *ia, const union dapl_address *to,
 			dialled_func *done);
+/* The same with a protocol of socket(), such as Multipath TCP, if the host has it. */
+DAT_RETURN dialer_start_with(struct dialer *dialer, struct dapl_ia *ia,
+			     const union dapl_address *to, int protocol, dialled_func *done);
+/* The listener has hung up on the socket, as on a caller that is slow. False if too often. */
+bool dialer_redial(struct dialer *dialer);
 /* Follows a start that has succeeded. It may call `done`. */
 void dialer_proceed(struct dialer *dialer);
 void dialer_stop(struct dialer *dialer);

@@ -32,6 +32,8 @@ struct caller {
 	struct dapl_timer timer;
 	uint64_t connected_at;
 	struct list node;
+	/* The provider may set it, to free what its request holds. It may take the socket. */
+	void (*release)(struct caller *caller);
 };
 
 struct listener {
@@ -57,8 +59,13 @@ DAT_RETURN listener_open(struct dapl_ia *ia, struct dapl_sp *sp, int type,
 /* The same on a TCP port of the adapter's address. */
 DAT_RETURN listener_open_tcp(struct dapl_ia *ia, struct dapl_sp *sp, uint16_t port, size_t size,
 			     void (*read)(struct caller *caller));
+/* The same with a protocol of socket(), such as Multipath TCP, if the host has it. */
+DAT_RETURN listener_open_tcp_with(struct dapl_ia *ia, struct dapl_sp *sp, uint16_t port,
+				  int protocol, size_t size, void (*read)(struct caller *caller));
 void listener_close(struct dapl_ia *ia, struct dapl_sp *sp);
 
+/* It has had to wait for the provider, so its CALLER_GRACE starts over. CALLER_TIME does not. */
+void caller_renew(struct caller *caller);
 /* The request is complete: stops watching the socket, and returns the service point. */
 struct dapl_sp *caller_done(struct caller *caller);
 /* Closes the socket, unless it has been taken, and frees the request. */

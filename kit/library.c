@@ -1,7 +1,7 @@
-/* Where provider libraries come from. */
-#include "dat/library.h"
+#include <dapl/kit/library.h>
 
 #include <dlfcn.h>
+#include <limits.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
@@ -23,7 +23,7 @@ __attribute__((constructor)) static void find_self(void)
 		own_path[0] = '\0';
 }
 
-bool library_beside(const char *name, char path[PATH_MAX])
+bool library_beside(const char *name, char *path)
 {
 	const char *end = strrchr(own_path, '/');
 
@@ -33,14 +33,18 @@ bool library_beside(const char *name, char path[PATH_MAX])
 	       access(path, F_OK) == 0;
 }
 
-void *library_open(const char *name)
+void library_make_global(void)
 {
-	/* Debian's providers do not link libdat2: they look for its symbols in the global scope. */
 	void *self = *own_path ? dlopen(own_path, RTLD_LAZY | RTLD_NOLOAD | RTLD_GLOBAL) : NULL;
-	char path[PATH_MAX];
 
 	if (self)
 		dlclose(self);
+}
+
+void *library_open(const char *name)
+{
+	char path[PATH_MAX];
+
 	if (!strchr(name, '/') && library_beside(name, path))
 		name = path;
 	/* valgrind 3.19 objects to how the loader reads $ORIGIN in a library's run path. */
