@@ -93,6 +93,11 @@ says() {
 	grep -aEq -- "$2" "$1.out"
 }
 
+# make_key FILE: for NUDAPL_TCP_KEY_FILE, by the command that the documentation gives.
+make_key() {
+	(umask 077 && openssl rand -hex 32 >"$1") || die "cannot make a key"
+}
+
 # listens_on PORT [/proc/PID]: in this network namespace, or in that of the process.
 listens_on() {
 	grep -sqE "^ *[0-9]+: [0-9A-F]+:$(printf %04X "$1") [0-9A-F:]+ 0A " "${2:-/proc}"/net/tcp{,6}

@@ -6,7 +6,7 @@ set -u
 build=${1:?usage: $0 BUILD_DIR DEBIAN_ROOT [SUITE]...}
 debian=${2:?usage: $0 BUILD_DIR DEBIAN_ROOT [SUITE]...}
 shift 2
-all=(unit model registry ucm abi compat shm shm-ring tcp tcp-crc tcp-wire auto ofi mpi root user valgrind fuzz tools status debian debian-tcp install api examples kit manual stress asan tsan verbs)
+all=(unit model registry ucm abi compat shm shm-ring tcp tcp-crc tcp-wire tcp-key tcp-paths auto ofi mpi root user valgrind fuzz tools status debian debian-tcp install api examples kit manual stress asan tsan verbs)
 
 # behaviour BUILD_DIR ADAPTER: datcheck, with exactly the skips that test/skips/ADAPTER lists.
 behaviour() {
@@ -42,6 +42,8 @@ suite_shm-ring() { NUDAPL_SHM_DIRECT=0 behaviour "$build" shm; }
 suite_tcp() { behaviour "$build" tcp && "$build/test/tcpcheck" tcp && test/soft/run.sh "$build" tcp; }
 suite_tcp-crc() { NUDAPL_TCP_CRC=1 behaviour "$build" tcp; }
 suite_tcp-wire() { test/tcp/run.sh "$build"; }
+suite_tcp-key() { test/key/run.sh "$build"; }
+suite_tcp-paths() { test/paths/run.sh "$build"; }
 suite_auto() { test/auto/address.sh "$build" && test/auto/run.sh "$build" "$debian"; }
 suite_ofi() { test/ofi/run.sh "$build" shm && test/ofi/run.sh "$build" tcp; }
 suite_mpi() { test/mpi/datrun.sh "$build" && test/mpi/run.sh "$build"; }
@@ -57,7 +59,7 @@ sanitized() {
 
 	make -s -j"$(nproc)" BUILD="$build" SANITIZE="$2" all tests &&
 		suite_unit && suite_registry && suite_examples && suite_shm && suite_tcp && suite_auto && suite_ofi && suite_root &&
-		TEST_FILTER=cases suite_status &&
+		TEST_FILTER=cases suite_status && TEST_FILTER=cases suite_tcp-key && TEST_FILTER=cases suite_tcp-paths &&
 		STRESS_CYCLES=200 STRESS_SECONDS=2 suite_stress
 }
 

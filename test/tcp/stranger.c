@@ -17,6 +17,11 @@ struct stranger call_server(void)
 
 int await_client(void)
 {
+	return await_client_with(0, NULL);
+}
+
+int await_client_with(DAT_COUNT size, void *data)
+{
 	const int listener = socket(AF_INET, SOCK_STREAM, 0);
 	struct sockaddr_in address = { .sin_family = AF_INET,
 				       .sin_addr.s_addr = htonl(INADDR_LOOPBACK) };
@@ -27,7 +32,7 @@ int await_client(void)
 	EQUAL(getsockname(listener, (struct sockaddr *)&address, &(socklen_t){ sizeof(address) }),
 	      0);
 	to.qual = ntohs(address.sin_port);
-	start_connect(client, to);
+	OK(connect_with(client, to, WAIT_LIMIT, size, data));
 	return listener;
 }
 

@@ -33,6 +33,7 @@ struct message {
 struct stranger call_server(void);
 /* Returns a listening socket, which the client has begun to connect to. */
 int await_client(void);
+int await_client_with(DAT_COUNT size, void *data);
 struct stranger pick_up(int listener);
 
 void greet(const struct stranger *self, const char *key, struct greeting greeting);

@@ -25,6 +25,16 @@ CASE(wr_max_caps_the_queue_depth)
 	exchange(client, server, 0);
 }
 
+CASE(key_for_tcp_brings_a_warning)
+{
+	capture_log();
+	open_adapter(client);
+	CHECK(!logged("NUDAPL_TCP_KEY_FILE"));
+	set("NUDAPL_TCP_KEY_FILE", "job.key");
+	open_adapter(server);
+	CHECK(logged("the key of NUDAPL_TCP_KEY_FILE does not cover an RDMA device"));
+}
+
 /* An inline send is copied by the post. Any other is read again while it waits for a receive. */
 static bool goes_inline(size_t length)
 {

@@ -1,0 +1,131 @@
+/* OpenSSL in the program's process: loading it, forking, and exit. */
+#define GROUP "process"
+#include <dlfcn.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "test/key/keys.h"
+#include "test/status/command.h"
+
+static bool has_loaded(const char *library)
+{
+	return shell("grep -q '/%s[.]' /proc/$pid/maps", library) == 0;
+}
+
+static const char *encryption_of(const struct side *side)
+{
+	DAT_EVD_HANDLE async_evd;
+	DAT_IA_ATTR attributes;
+
+	OK(dat_ia_query(side->ia, &async_evd, DAT_IA_FIELD_ALL, &attributes, 0, NULL));
+	for (DAT_COUNT i = 0; i < attributes.num_transport_attr; i++) {
+		if (strcmp(attributes.transport_attr[i].name, NUDAPL_ATTR_TCP_ENCRYPTION) == 0)
+			return attributes.transport_attr[i].value;
+	}
+	return "";
+}
+
+CASE(loads_openssl_only_for_a_key)
+{
+	open_with_key(client, NULL, NULL);
+	open_side(server);
+	listen_on(server);
+	join(client, server);
+	CHECK(!has_loaded("libssl") && !has_loaded("libcrypto"));
+	CHECK(strcmp(encryption_of(client), "none") == 0 && !SHOWS("encryption"));
+	close_side(client, DAT_CLOSE_ABRUPT_FLAG);
+	open_with_key(client, "job.key", OUR_KEY);
+	CHECK(has_loaded("libssl") && has_loaded("libcrypto"));
+	CHECK(strcmp(encryption_of(client), "TLS 1.3") == 0);
+}
+
+CASE(datstat_shows_the_encryption_and_not_the_key)
+{
+	open_keyed_pair();
+	join(client, server);
+	CHECK(SHOWS("^    encryption: TLS 1.3$"));
+	EQUAL(shell("$datstat --json $pid"), 0);
+	EQUAL(printed("\"encryption\": *\"TLS 1.3\""), 2);
+	EQUAL(printed("00112233"), 0);
+}
+
+static void send_and_close(void)
+{
+	OK(post_send(server, 0, SMALL, 0));
+	close_side(server, DAT_CLOSE_ABRUPT_FLAG);
+}
+
+/* A handler that was registered this early runs after any of OpenSSL's. */
+CASE(exit_handler_can_send_and_close)
+{
+	int channel[2], status;
+
+	write_file("job.key", OUR_KEY, strlen(OUR_KEY), 0600);
+	EQUAL(setenv(KEY_SETTING, "job.key", 1), 0);
+	EQUAL(socketpair(AF_UNIX, SOCK_STREAM, 0, channel), 0);
+
+	const pid_t child = fork();
+	use_channel(channel[!child]);
+	if (!child) {
+		EQUAL(atexit(send_and_close), 0);
+		open_side(server);
+		listen_on(server);
+		tell(&server->contact, sizeof(server->contact));
+		OK(dat_cr_accept(next_request(server).cr_handle, server->ep, 0, NULL));
+		expect_connection(server, DAT_CONNECTION_EVENT_ESTABLISHED);
+		exit(0);
+	}
+	hear(&server->contact, sizeof(server->contact));
+	open_side(client);
+	OK(post_recv(client, 0));
+	start_connect(client, server->contact);
+	expect_connection(client, DAT_CONNECTION_EVENT_ESTABLISHED);
+	CHECK(waitpid(child, &status, 0) == child && status == 0);
+	expect_received(client, 0, SMALL);
+	expect_connection(client, DAT_CONNECTION_EVENT_DISCONNECTED);
+}
+
+CASE(connection_breaks_once_the_program_has_shut_openssl_down)
+{
+	void *library;
+
+	capture_log();
+	open_keyed_pair();
+	join(client, server);
+	CHECK((library = dlopen("libdapltls.so.2", RTLD_NOW | RTLD_NOLOAD)));
+
+	void (*const clean_up)(void) = (void (*)(void))dlsym(library, "OPENSSL_cleanup");
+	CHECK(clean_up);
+	clean_up();
+	OK(post_send(client, 0, SMALL, 0));
+	expect_flushed(client->request_evd, 1);
+	expect_connection(client, DAT_CONNECTION_EVENT_BROKEN);
+	expect_connection(server, DAT_CONNECTION_EVENT_BROKEN);
+	CHECK(logged("the program has shut OpenSSL down"));
+}
+
+/* ThreadSanitizer lets no child of a process with threads start one. */
+#ifndef __SANITIZE_THREAD__
+CASE(child_that_is_forked_amid_handshakes_can_make_its_own)
+{
+	int status;
+
+	open_keyed_pair();
+	for (int i = 0; i < 20; i++) {
+		const struct side active = sibling(client), passive = sibling(server);
+
+		start_connect(&active, server->contact);
+		nap((DAT_TIMEOUT)i * 200);
+
+		const pid_t child = fork();
+		if (!child) {
+			connect_pair();
+			_exit(0);
+		}
+		accept_request(next_request(server).cr_handle, &active, &passive);
+		CHECK(waitpid(child, &status, 0) == child && status == 0);
+	}
+}
+#endif

@@ -1,0 +1,1 @@
+$(call check_program,pathcheck,$(addprefix test/paths/,failures.c flags.c hosts.c) test/status/command.c,-rdynamic -ldl)
