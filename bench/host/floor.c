@@ -12,8 +12,6 @@
  *            when that is set for half a millisecond and both CPUs are kept busy
  *   tick     the period of the scheduler's clock
  */
-#include <arpa/inet.h>
-#include <netinet/tcp.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdbool.h>
@@ -95,21 +93,6 @@ static const struct test {
 	{ "call", write_mailbox, NULL },
 	{ "memcpy", copy, NULL },
 };
-
-static void connect_sockets(void)
-{
-	struct sockaddr_in in = { .sin_family = AF_INET, .sin_addr = { htonl(INADDR_LOOPBACK) } };
-	struct sockaddr *address = (struct sockaddr *)&in;
-	socklen_t size = sizeof(in);
-	const int listener = socket(AF_INET, SOCK_STREAM, 0);
-
-	sockets[0] = socket(AF_INET, SOCK_STREAM, 0);
-	MUST(!bind(listener, address, size) && !listen(listener, 1) &&
-	     !getsockname(listener, address, &size) && !connect(sockets[0], address, size));
-	sockets[1] = accept(listener, NULL, NULL);
-	for (size_t i = 0; i < 2; i++)
-		MUST(!setsockopt(sockets[i], IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int)));
-}
 
 static _Noreturn void answer(const struct test *test)
 {
@@ -201,7 +184,7 @@ int main(int argc, char **argv)
 	if (!test)
 		errx(2, "usage: floor line|writev|socket|call|memcpy|timer|tick CPU OTHER_CPU");
 	lines = shared_memory(2 * sizeof(*lines));
-	connect_sockets();
+	connect_sockets(sockets);
 	peer = fork_follower();
 	side = !peer;
 	pin(argv[2 + side]);

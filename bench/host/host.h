@@ -2,7 +2,9 @@
 #ifndef BENCH_HOST_HOST_H
 #define BENCH_HOST_HOST_H
 
+#include <arpa/inet.h>
 #include <err.h>
+#include <netinet/tcp.h>
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
@@ -54,6 +56,21 @@ static inline int by_value(const void *left, const void *right)
 	const double a = *(const double *)left, b = *(const double *)right;
 
 	return (a > b) - (a < b);
+}
+
+static inline void connect_sockets(int sockets[2])
+{
+	struct sockaddr_in in = { .sin_family = AF_INET, .sin_addr = { htonl(INADDR_LOOPBACK) } };
+	struct sockaddr *address = (struct sockaddr *)&in;
+	socklen_t size = sizeof(in);
+	const int listener = socket(AF_INET, SOCK_STREAM, 0);
+
+	sockets[0] = socket(AF_INET, SOCK_STREAM, 0);
+	MUST(!bind(listener, address, size) && !listen(listener, 1) &&
+	     !getsockname(listener, address, &size) && !connect(sockets[0], address, size));
+	sockets[1] = accept(listener, NULL, NULL);
+	for (size_t i = 0; i < 2; i++)
+		MUST(!setsockopt(sockets[i], IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int)));
 }
 
 /* The child dies with its parent. */

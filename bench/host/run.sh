@@ -182,6 +182,7 @@ slice=$("$build/test/floor" tick "$CLIENT_CPU" "$SERVER_CPU") || exit
 echo "$(lscpu | sed -n 's/^Model name: *//p'), $(nproc) cores, Linux $(uname -r), user $EUID, $ROUNDS rounds"
 shm_rows
 tcp_rows
+"$here/guarded.sh" "$build" || exit
 "$here/auto.sh" "$build" || exit
 heading growth
 growth_rows shm 32
