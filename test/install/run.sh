@@ -43,7 +43,7 @@ exports() {
 
 software_does_not_link_verbs() {
 	run ldd 0 ldd "$prefix"/lib/lib{dat2.so.2,daplcommon.so.1,daplauto.so.2,daplshm.so.2,dapltcp.so.2}
-	refuse ldd 'libibverbs|librdmacm'
+	refuse ldd 'libibverbs|librdmacm|libssl|libcrypto'
 }
 
 keeps_an_edited_dat_conf() {

@@ -15,7 +15,7 @@ set -u
 
 export DEBIAN_FRONTEND=noninteractive
 libdir=/usr/lib/$(gcc -print-multiarch)
-ours=(libnudapl2 libnudapl2-verbs libnudapl2-libfabric libnudapl-dev nudapl-utils)
+ours=(libnudapl2 libnudapl2-verbs libnudapl2-tls libnudapl2-libfabric libnudapl-dev nudapl-utils)
 theirs=(libdapl2 libdapl-dev dapl2-utils)
 
 # No archive, none of the host's hooks or excluded paths, and no slow index of manual pages.

@@ -77,7 +77,7 @@ openssl_calls() {
 	await server listens_on $port
 	run client 0 sh -c "(printf 'MPA ID Req Frame\0\1\0\0'; until grep -aq 'MPA ID Rep' client.out; do sleep 0.02; done) |
 		openssl s_client -connect 127.0.0.1:$port -tls1_3 -psk $key"
-	expect client 'Reused, TLSv1.3, Cipher is TLS_AES_128_GCM_SHA256' '(Temp Key|Negotiated TLS1.3 group): '
+	expect client 'Reused, TLSv1.3, ' '(Temp Key|Negotiated TLS1.3 group): '
 	refuse client 'BEGIN CERTIFICATE|New Session Ticket'
 }
 

@@ -134,7 +134,7 @@ first_program_runs() {
 messages_exist() {
 	local message
 
-	cat "$top"/{base,dat,dapl_common/*,kit,ofi,providers/*,tools/datrun}/*.c | sed -zE 's/"\s*\n\s*"//g' |
+	cat "$top"/{base,dat,dapl_common/*,kit,ofi,providers/{*,tcp/tls},tools/datrun}/*.c | sed -zE 's/"\s*\n\s*"//g' |
 		grep -oE '"([^"\\]|\\.)*"' | sed 's/\\"/"/g' >literals
 	sed '/^## Without a message/,$d' "$docs/troubleshooting.md" | cut -s -d '|' -f 2 |
 		grep -oE '`[^`]+`' | tr -d '`' >messages || die "found no message"

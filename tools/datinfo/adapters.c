@@ -98,6 +98,7 @@ static void put_limits(json_object *limits, const DAT_IA_ATTR *ia,
 	PUT_FIELD(limits, ia, max_srqs);
 	PUT_FIELD(limits, ia, max_ep_per_srq);
 	PUT_FIELD(limits, ia, max_recv_per_srq);
+	PUT_FIELD(limits, provider, supports_multipath);
 }
 
 static void put_named(json_object *object, const DAT_NAMED_ATTR *attrs, DAT_COUNT count)
