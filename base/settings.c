@@ -126,8 +126,9 @@ const struct setting settings[SETTING_COUNT] = {
 	[SETTING_TCP_KEY_FILE] =
 		TEXT("NUDAPL_TCP_KEY_FILE", "tcp",
 		     "file with the job's key, which authenticates and encrypts every connection"),
-	[SETTING_TCP_MULTIPATH] = NUMBER("NUDAPL_TCP_MULTIPATH", "tcp", 0, 0, 1,
-					 "1 requests Multipath TCP for every connect"),
+	[SETTING_TCP_MULTIPATH] =
+		NUMBER("NUDAPL_TCP_MULTIPATH", "tcp", -1, 0, 1,
+		       "1 requests Multipath TCP for every connect; 0 never uses it"),
 };
 
 static const char *text_of(const struct setting *setting)

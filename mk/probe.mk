@@ -17,7 +17,7 @@ $(BUILD)/probes.mk: $(BUILD)/flags mk/probe.mk \
 	@$(call probe,IBV_IS_FORK_INITIALIZED,infiniband/verbs.h,ibv_is_fork_initialized(),-libverbs)
 	@$(call probe,GID_TABLE,infiniband/verbs.h,_ibv_query_gid_table == 0,-libverbs)
 	@$(call probe,LIBFABRIC,rdma/providers/fi_prov.h,fi_version() + FI_PROTO_XNET,-lfabric)
-	@$(call probe,OPENSSL,openssl/ssl.h,OPENSSL_atexit(0) + OPENSSL_INIT_NO_ATEXIT + SSL_key_update(0$(comma) 0) + !SSL_CTX_set_psk_server_callback,-lssl -lcrypto)
+	@$(call probe,OPENSSL,openssl/ssl.h,SSL_key_update(0$(comma) 0) + !SSL_CTX_set_psk_server_callback,-lssl -lcrypto)
 	@$(call probe,MPTCP,linux/mptcp.h,MPTCP_SUBFLOW_ADDRS + IPPROTO_MPTCP + SOL_MPTCP)
 	@$(call probe,MEMFD_CREATE,sys/mman.h,memfd_create(""$(comma) MFD_CLOEXEC))
 	@$(call probe,GETRANDOM,sys/random.h,getrandom(0$(comma) 0$(comma) 0))

@@ -36,6 +36,6 @@ all: left-out
 left-out:
 	$(if $(filter 1,$(HAVE_VALGRIND)),,@echo "Left out: support for programs under valgrind. It needs valgrind's headers.")
 	$(if $(filter 1,$(HAVE_SDT)),,@echo 'Left out: the probes for tracers. They need sys/sdt.h (systemtap-sdt-dev on Debian).')
-	$(if $(filter 1,$(HAVE_OPENSSL)),,@echo 'Left out: keys for tcp. They need the headers of OpenSSL 1.1.1 or 3 (libssl-dev on Debian).')
+	$(if $(filter 1,$(HAVE_OPENSSL)),,@echo 'Left out: keys for tcp. They need the headers of OpenSSL 1.1.1 or later (libssl-dev on Debian).')
 	$(if $(filter 1,$(HAVE_MPTCP)),,@echo 'Left out: alternate paths for tcp. They need the headers of Linux 5.16 and glibc 2.35, or later.')
 	$(if $(LEFT_OUT),@echo 'Left out: $(LEFT_OUT)')

@@ -12,11 +12,15 @@
 #include "providers/tcp/mpa.h"
 #include "providers/tcp/tcp.h"
 
+/* For the hello, for another if the first had no group that we take, and for the Finished. */
+#define EXCHANGES_MAX 3
+
 struct request {
 	struct caller caller;
 	struct tls *tls;
 	struct exchange exchange;
-	bool is_answered; /* in TLS, so it has shown a key or repeats a recording */
+	unsigned int exchanges; /* so far */
+	bool has_shown_key;
 	struct mpa frame;
 	struct mpa_reader reader;
 };
@@ -110,6 +114,13 @@ static void release_request(struct caller *caller)
 		tls_drop(&request->tls);
 }
 
+/* A caller that drips its bytes does not get ever more time. */
+static void renew(struct request *request)
+{
+	if (request->exchanges <= EXCHANGES_MAX)
+		caller_renew(&request->caller);
+}
+
 static void exchanged(struct exchange *exchange, enum tls_status status)
 {
 	struct request *request = container_of(exchange, struct request, exchange);
@@ -117,24 +128,30 @@ static void exchanged(struct exchange *exchange, enum tls_status status)
 
 	if (status == TLS_FAILED)
 		warn_of_refusal(caller, request->tls->problem);
-	request->is_answered = true;
-	if (status == TLS_PENDING &&
+	request->has_shown_key = status == TLS_DONE;
+	if ((status == TLS_PENDING || status == TLS_DONE) &&
 	    dapl_watch_start(caller->ia, &caller->watch, EPOLLIN) == DAT_SUCCESS)
-		caller_renew(caller);
+		renew(request);
 	else
 		caller_drop(caller);
 }
 
-static enum tls_status hear_hello(struct request *request)
+/* Input has come for TLS's handshake. */
+static enum tls_status exchange_keys(struct request *request)
 {
 	struct caller *caller = &request->caller;
 	struct tcp *tcp = caller->ia->provider;
-	const enum tls_status status = tcp->tls->hear_hello(request->tls, caller->watch.fd);
+	const enum tls_status status =
+		request->exchanges ? TLS_DONE
+				   : tcp->tls->hear_hello(request->tls, caller->watch.fd);
 
+	if (status == TLS_FAILED)
+		warn_of_refusal(caller, request->tls->problem);
 	if (status != TLS_DONE)
 		return status;
 	dapl_watch_stop(caller->ia, &caller->watch);
-	caller_renew(caller);
+	request->exchanges++;
+	renew(request);
 	request->exchange = (struct exchange){ .stream = stream_of(request), .done = exchanged };
 	exchange_start(&tcp->exchanges, &request->exchange, true);
 	return TLS_PENDING;
@@ -147,29 +164,24 @@ static enum tls_status check_key(struct request *request)
 	const struct tcp *tcp = caller->ia->provider;
 	uint8_t first;
 
+	if (request->has_shown_key)
+		return TLS_DONE;
 	/* It is not the caller that is slow. */
 	if (request->exchange.all) {
-		caller_renew(caller);
+		renew(request);
 		return TLS_PENDING;
 	}
-	if (!request->tls) {
-		const ssize_t got = recv(caller->watch.fd, &first, 1, MSG_PEEK);
 
-		if (got <= 0)
-			return got < 0 && errno == EAGAIN ? TLS_PENDING : TLS_HUNG_UP;
+	const ssize_t got = recv(caller->watch.fd, &first, 1, MSG_PEEK);
+	if (got <= 0)
+		return got < 0 && errno == EAGAIN ? TLS_PENDING : TLS_HUNG_UP;
+	if (!request->tls) {
 		if (first != TLS_RECORD_HANDSHAKE)
 			return TLS_DONE;
 		caller->release = release_request;
 		request->tls = tcp->tls->open(tcp->keys, true);
-		if (!request->tls)
-			return TLS_FAILED;
 	}
-
-	const enum tls_status status =
-		request->is_answered ? stream_shake(stream_of(request)) : hear_hello(request);
-	if (status == TLS_FAILED)
-		warn_of_refusal(caller, request->tls->problem);
-	return status;
+	return request->tls ? exchange_keys(request) : TLS_FAILED;
 }
 
 static enum mpa_progress read_frame(struct request *request)

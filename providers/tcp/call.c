@@ -129,7 +129,8 @@ static bool check_multipath(struct handshake *handshake)
 	log_limited(LOG_LEVEL_WARN,
 		    "%s: cannot connect to %s with DAT_CONNECT_MULTIPATH_REQUIRED_FLAG: the "
 		    "listener, or "
-		    "something on the way, lacks Multipath TCP (net.mptcp.enabled)",
+		    "something on the way, lacks Multipath TCP, or the kernel has turned it off "
+		    "after lost packets (net.mptcp.enabled, net.mptcp.blackhole_timeout)",
 		    link->ep->ia->name, address_text(&handshake->dialer.to, text));
 	dapl_connection_cause(link->ep, "the listener lacks Multipath TCP, which is required");
 	give_up(link, DAPL_REFUSED, NULL);

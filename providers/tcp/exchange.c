@@ -2,6 +2,10 @@
 
 #include <sys/socket.h>
 
+/* Callers cannot starve our own connects. A handshake needs up to three answers between its ends.
+ */
+#define TURNS_PER_BEGINNING 4
+
 static void run(struct dapl_errand *errand)
 {
 	struct exchanges *all = container_of(errand, struct exchanges, errand);
@@ -14,12 +18,14 @@ static void run(struct dapl_errand *errand)
 
 static void run_next(struct exchanges *all)
 {
-	struct list *waiting = list_empty(&all->answers) ? &all->beginnings : &all->answers;
-
-	if (all->is_busy || list_empty(waiting))
+	if (all->is_busy || (list_empty(&all->answers) && list_empty(&all->beginnings)))
 		return;
+
+	const bool begins = list_empty(&all->answers) || (++all->turns % TURNS_PER_BEGINNING == 0 &&
+							  !list_empty(&all->beginnings));
 	all->is_busy = true;
-	all->running = container_of(list_pop(waiting), struct exchange, node);
+	all->running = container_of(list_pop(begins ? &all->beginnings : &all->answers),
+				    struct exchange, node);
 	all->stream = all->running->stream;
 	dapl_errand_start(all->ia, &all->errand);
 }

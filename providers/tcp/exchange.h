@@ -1,5 +1,5 @@
 /*
- * The steps of TLS's handshake that exchange keys. One can take milliseconds, and reads the key
+ * The steps of TLS's handshake. One can take milliseconds, and reads the key
  * file, so they run one at a time on a thread that holds no lock. All this is under the adapter's
  * lock.
  */
@@ -20,9 +20,11 @@ struct exchange {
 
 struct exchanges {
 	struct dapl_ia *ia;
-	/* A peer waits for an answer, so those go before the beginning of any new handshake. */
+	/* A peer waits for an answer, so those mostly go before the beginning of a new handshake.
+	 */
 	struct list answers, beginnings;
 	struct dapl_errand errand;
+	unsigned int turns;
 	bool is_busy;
 	struct exchange *running; /* NULL if its owner has left */
 	struct stream stream;

@@ -202,6 +202,8 @@ static COLD void end_of_stream(struct link *link, int error)
 		dapl_connection_cause(link->ep, "the peer's stream ended in the middle of a frame");
 		link->failed = true;
 	}
+	if (!error)
+		link_withhold(link);
 	/* The peer's end is still open if only this call has failed. */
 	if (error && error != EPIPE)
 		link_fail(link, FAULT_LOCAL);

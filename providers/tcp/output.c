@@ -5,6 +5,7 @@
  * key they are too, so that records are full.
  */
 #include <errno.h>
+#include <stdlib.h>
 #include <sys/param.h>
 #include <sys/socket.h>
 
@@ -176,17 +177,21 @@ static COLD bool cannot_send(struct link *link, int error)
 	return link_fail(link, FAULT_LOCAL);
 }
 
+/* Some frame starts that early in each stretch, and tries it up to where the next one does. */
+static bool is_readable(struct link *link, struct span span, uint32_t offset, uint32_t length)
+{
+	if (!offset && !span_allows(span, 0, 1, ACCESS_READ))
+		return false;
+	return offset % PROBED_STRETCH >= link->payload_max ||
+	       trial_allows(&link->readable, link->ep, span, offset,
+			    MIN(length - offset, PROBED_STRETCH + link->payload_max), ACCESS_READ);
+}
+
 /* With a CRC or a key it is not the kernel that reads a large message's memory first. */
 static bool may_stage(const struct batch *batch, struct span span, uint32_t length)
 {
-	const uint32_t offset = batch->cursor.offset, frame = batch->link->payload_max;
-
-	/* Some frame starts that early in each stretch, and tries it up to where the next one does.
-	 */
-	if (likely(!batch->link->copies || length < PROBED_SIZE) ||
-	    offset % PROBED_STRETCH >= frame || batch->cursor.immediate_due ||
-	    trial_allows(&batch->link->readable, batch->link->ep, span, offset,
-			 MIN(length - offset, PROBED_STRETCH + frame), ACCESS_READ))
+	if (likely(!batch->link->copies || length < PROBED_SIZE) || batch->cursor.immediate_due ||
+	    is_readable(batch->link, span, batch->cursor.offset, length))
 		return true;
 	return !batch->frame_count && cannot_send(batch->link, EFAULT);
 }
@@ -615,6 +620,16 @@ static void flush_spill(struct link *link)
 		explain_send_error(link, error);
 		link_fail(link, FAULT_LOCAL);
 	}
+}
+
+void link_withhold(struct link *link)
+{
+	if (!link->held)
+		return;
+	free(link->outlet.spill);
+	link->outlet.spill = NULL;
+	link->shut = true;
+	link->said_goodbye = true; /* nothing can follow a part of a record */
 }
 
 static void finish_stream(struct link *link)

@@ -50,8 +50,10 @@ static void grow_descriptor_table(void)
 
 static DAT_RETURN find_multipath(struct tcp *tcp)
 {
-	tcp->wants_paths = setting_number(SETTING_TCP_MULTIPATH);
-	tcp->multipath_protocol = multipath_protocol(tcp->ia->address.any.sa_family);
+	const int64_t setting = setting_number(SETTING_TCP_MULTIPATH);
+
+	tcp->wants_paths = setting == 1;
+	tcp->multipath_protocol = setting ? multipath_protocol(tcp->ia->address.any.sa_family) : 0;
 	if (tcp->multipath_protocol < 0) {
 		log_error("%s: cannot create a socket: %m", tcp->ia->name);
 		return DAPL_NO_RESOURCE;
@@ -76,6 +78,7 @@ static DAT_RETURN tcp_open(struct dapl_ia *ia)
 	struct tcp *tcp = heap_zeroed(sizeof(*tcp));
 	if (!tcp)
 		return DAPL_NO_MEMORY;
+	grow_descriptor_table();
 	tcp->ia = ia;
 	status = find_multipath(tcp);
 	if (!status)
@@ -84,7 +87,6 @@ static DAT_RETURN tcp_open(struct dapl_ia *ia)
 		free(tcp);
 		return status;
 	}
-	grow_descriptor_table();
 	tcp->has_others = has_others;
 	tcp->host = host_identity();
 	tcp->wants_crc = setting_number(SETTING_TCP_CRC);

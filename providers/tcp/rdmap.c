@@ -143,8 +143,8 @@ static bool continues_message(const struct input *input)
 
 /*
  * The kernel places most of a large message, but its start and the edges of its frames come through
- * our own buffer. With a CRC or a key all of it does, so each frame is tried whole. Of a message in
- * short frames only the ends are.
+ * our own buffer. With a CRC, a key or short frames all of it does. The ends are then tried, and
+ * long frames have a trial.
  */
 static NOINLINE bool begin_probing(struct link *link)
 {
@@ -155,14 +155,14 @@ static NOINLINE bool begin_probing(struct link *link)
 
 	if (input->sink == SINK_CONTROL || input->sink == SINK_PARKED)
 		return true;
-	if (link->copies && input->frame.length >= DIRECT_MIN)
-		return rdmap_locate(link, &range, &span, &offset) &&
-		       (trial_allows(&link->writable, link->ep, span, offset, input->frame.length,
-				     ACCESS_WRITE) ||
-			rdmap_unwritable(link));
-	input->probing = input->frame.last || input->frame.length >= DIRECT_MIN;
-	if (link->copies)
-		input->writable = 0;
+	input->probing = input->frame.last || (!link->copies && input->frame.length >= DIRECT_MIN);
+	if (link->copies && input->frame.length >= DIRECT_MIN) {
+		if (!rdmap_locate(link, &range, &span, &offset))
+			return false;
+		if (!trial_allows(&link->writable, link->ep, span, offset, input->frame.length,
+				  ACCESS_WRITE))
+			return rdmap_unwritable(link);
+	}
 	if (continues_message(input))
 		return true;
 	input->writable = 0;
@@ -314,6 +314,14 @@ static void complete_receive(struct link *link, const struct frame *frame, const
 	dapl_recv_done(link->ep, dapl_recv_next(link->ep), &arrival);
 }
 
+static bool may_deliver(struct link *link, struct span span, const struct frame *frame)
+{
+	return span_allows(span, frame->offset, 1, ACCESS_WRITE) &&
+	       span_allows(span, frame->offset + frame->length - 1, 1, ACCESS_WRITE) &&
+	       (!link->copies || trial_allows(&link->writable, link->ep, span, frame->offset,
+					      frame->length, ACCESS_WRITE));
+}
+
 static bool deliver(struct link *link, struct dapl_work *receive, const struct parked *parked)
 {
 	const struct frame *frame = &parked->frame;
@@ -322,8 +330,7 @@ static bool deliver(struct link *link, struct dapl_work *receive, const struct p
 		if (!check_receive(link, receive, frame) || !invalidate(link, frame))
 			return false;
 		if (frame->length && (frame->offset || is_large(frame)) &&
-		    !trial_allows(&link->writable, link->ep, span_of(receive), frame->offset,
-				  frame->length, ACCESS_WRITE))
+		    !may_deliver(link, span_of(receive), frame))
 			return unwritable(link, SINK_RECEIVE, frame);
 		span_write(span_of(receive), frame->offset, parked->payload, frame->length,
 			   frame->last);

@@ -60,7 +60,8 @@ struct iovec records_goodbye(struct link *link)
 {
 	struct tls_wire wire = wire_of(link);
 
-	link->tls->ops->say_goodbye(link->tls, &wire);
+	if (!link->said_goodbye)
+		link->tls->ops->say_goodbye(link->tls, &wire);
 	link->said_goodbye = true;
 	return (struct iovec){ wire.output, wire.output_size };
 }

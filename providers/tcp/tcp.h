@@ -359,6 +359,8 @@ void link_complete(struct link *link);
 /* Sends one frame of RDMAP's own, ahead of all that has not been begun. */
 void link_send_control(struct link *link, enum opcode opcode, const uint8_t *payload,
 		       uint32_t size);
+/* The peer has left, but may still read. It must not get requests that are about to be flushed. */
+void link_withhold(struct link *link);
 /* Sends empty writes, unless other data is under way. The last names `key`. */
 bool link_send_nothing(struct link *link, size_t count, uint32_t key);
 /* Sends bytes as they are, and spills what the socket has no room for. */

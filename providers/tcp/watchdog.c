@@ -138,7 +138,8 @@ static bool give_up(struct link *link, const struct paths *paths)
 	return true;
 }
 
-static void look_at(struct link *link)
+/* `is_late` says that the process has been stopped, and so has sent no pulse for a while. */
+static void look_at(struct link *link, bool is_late)
 {
 	struct paths paths;
 
@@ -146,7 +147,7 @@ static void look_at(struct link *link)
 	if (link->vanished)
 		return;
 	socket_paths(link->fd, link->outlet.multipath, &paths);
-	if (has_vanished(link, &paths) && give_up(link, &paths))
+	if (!(is_late && link->needs_pulse) && has_vanished(link, &paths) && give_up(link, &paths))
 		return;
 	if (link->outlet.multipath)
 		note_paths(link, &paths);
@@ -158,20 +159,24 @@ static void look_at(struct link *link)
 	}
 }
 
+static uint64_t interval_of(const struct tcp *tcp)
+{
+	return DAPL_MILLISECONDS(tcp->timeout_ms / CHECKS_PER_TIMEOUT);
+}
+
 static void keep_looking(struct tcp *tcp)
 {
 	if (!tcp->watchdog.started && !list_empty(&tcp->links))
-		dapl_timer_start(tcp->ia, &tcp->watchdog,
-				 dapl_now() +
-					 DAPL_MILLISECONDS(tcp->timeout_ms / CHECKS_PER_TIMEOUT));
+		dapl_timer_start(tcp->ia, &tcp->watchdog, dapl_now() + interval_of(tcp));
 }
 
 static void look_at_all(struct dapl_timer *timer)
 {
 	struct tcp *tcp = container_of(timer, struct tcp, watchdog);
+	const bool is_late = dapl_now() - timer->deadline > interval_of(tcp);
 
 	list_for_each (node, &tcp->links)
-		look_at(container_of(node, struct link, node));
+		look_at(container_of(node, struct link, node), is_late);
 	keep_looking(tcp);
 }
 
@@ -180,7 +185,7 @@ static bool set_option(const struct link *link, int level, int name, uint32_t va
 	return setsockopt(link->fd, level, name, &value, sizeof(value)) == 0;
 }
 
-/* Before Linux 6.10, Multipath TCP refuses the times. An empty write then takes a probe's place. */
+/* Multipath TCP of early kernels refuses the times. An empty write then takes a probe's place. */
 static bool start_probes(struct link *link)
 {
 	const uint32_t seconds =

@@ -128,6 +128,7 @@ done
 for provider in auto ofa oscm oucm; do
 	check exports-$provider exports libdapl$provider.so.2 providers/provider.map
 done
+check exports-tls exports libdapltls.so.2 providers/tcp/tls/tls.map
 check no-verbs software_does_not_link_verbs
 check_uses prefix "$prefix/bin" "$prefix/lib"
 check libfabric serves_libfabric "$prefix/bin"

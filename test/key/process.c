@@ -106,6 +106,47 @@ CASE(connection_breaks_once_the_program_has_shut_openssl_down)
 	CHECK(logged("the program has shut OpenSSL down"));
 }
 
+static pthread_mutex_t programs_lock = PTHREAD_MUTEX_INITIALIZER;
+static atomic_bool is_forking;
+
+static void lock_for_fork(void)
+{
+	is_forking = true;
+	pthread_mutex_lock(&programs_lock);
+}
+
+static void unlock_after_fork(void)
+{
+	pthread_mutex_unlock(&programs_lock);
+}
+
+static void *fork_and_wait(void *unused)
+{
+	const pid_t child = fork();
+
+	if (!child)
+		_exit(0);
+	EQUAL(waitpid(child, NULL, 0), child);
+	return unused;
+}
+
+/* Handlers run in reverse, so this one's lock is taken after the library's. */
+CASE(fork_handler_of_the_program_can_wait_for_a_thread_that_sends)
+{
+	EQUAL(pthread_atfork(lock_for_fork, unlock_after_fork, unlock_after_fork), 0);
+	open_keyed_pair();
+	join(client, server);
+	exchange(client, server, 0);
+	pthread_mutex_lock(&programs_lock);
+
+	const pthread_t thread = start_thread(fork_and_wait, NULL);
+	EVENTUALLY(is_forking);
+	OK(post_send(client, 0, SMALL, 0));
+	pthread_mutex_unlock(&programs_lock);
+	join_thread(thread);
+	expect_done(client, 0, DAT_DTO_SEND, SMALL);
+}
+
 /* ThreadSanitizer lets no child of a process with threads start one. */
 #ifndef __SANITIZE_THREAD__
 CASE(child_that_is_forked_amid_handshakes_can_make_its_own)

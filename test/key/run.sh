@@ -41,6 +41,8 @@ behaviour() {
 
 faults_and_a_storm() {
 	keyed run faults 0 "$build/test/softcheck" tcp --filter 'faults.*'
+	keyed run seen 0 "$build/test/softcheck" tcp --filter 'seen.*'
+	NUDAPL_TCP_CRC=1 run crc 0 "$build/test/softcheck" tcp --filter 'faults.*'
 	keyed run storm 0 "$build/test/softcheck" tcp --filter 'storm.rejects*'
 }
 
@@ -81,6 +83,19 @@ openssl_calls() {
 	refuse client 'BEGIN CERTIFICATE|New Session Ticket'
 }
 
+# The listener asks for another hello, with a group that it takes.
+groups_differ() {
+	local group
+
+	for group in P-256 X25519:P-256; do
+		printf '%s\n' 'openssl_conf = a' '[a]' 'ssl_conf = b' '[b]' 'system_default = c' '[c]' "Groups = $group" >"$group.cnf"
+	done
+	OPENSSL_CONF=P-256.cnf keyed start server "$build/examples/echo" tcp $port
+	await server listens_on $port
+	OPENSSL_CONF=X25519:P-256.cnf keyed run client 0 "$build/examples/echo" tcp $port 127.0.0.1 text
+	expect client '^text$'
+}
+
 # calls_openssl ARGUMENTS...: its server prints what it gets.
 calls_openssl() {
 	start server sh -c "sleep infinity | openssl s_server -accept 127.0.0.1:$port -num_tickets 0 $*"
@@ -119,6 +134,7 @@ check valgrind under_valgrind
 check auto between_hosts keyed
 check auto-refuses between_hosts plain
 check openssl-calls openssl_calls
+check groups-differ groups_differ
 check openssl-listens openssl_listens
 check listener-has-a-certificate listener_has_a_certificate
 check built-without-openssl without_openssl

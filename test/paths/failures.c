@@ -18,7 +18,7 @@
 
 static bool is_old_kernel;
 
-/* Before Linux 6.9, Multipath TCP refuses these. */
+/* Multipath TCP of early kernels refuses these. */
 int setsockopt(int fd, int level, int name, const void *value, socklen_t size)
 {
 	if (is_old_kernel && level == IPPROTO_TCP &&
@@ -238,6 +238,23 @@ CASE(idle_connection_is_watched_on_a_kernel_that_refuses_our_options)
 	nap(TIMEOUT + 2 * SECOND);
 	exchange(client, server, 0);
 	both_fail(&dropping);
+}
+
+/* Both ends are stopped for longer than the timeout, and then a send is not answered at once. */
+CASE(suspended_job_goes_on_there)
+{
+	is_old_kernel = true;
+	connect_twice_over();
+	OK(post_recv(server, 0));
+	on(NEAR, "nft 'table inet test { chain in { type filter hook input priority 0; }; }'");
+	nap(SECOND / 2);
+	on(NEAR, "kill -STOP $pid; sleep 6; nft add rule inet test in drop; kill -CONT $pid; "
+		 "(sleep 0.3; nft flush ruleset) >/dev/null 2>&1 &");
+	OK(post_send(client, 0, SMALL, 0));
+	expect_received(server, 0, SMALL);
+	nap(2 * SECOND);
+	expect_empty(client->conn_evd);
+	expect_empty(server->conn_evd);
 }
 
 /* The server has no receives, and so stops reading. */

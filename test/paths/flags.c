@@ -111,6 +111,30 @@ CASE(where_the_peer_lacks_it)
 	is_refused_and_falls_back();
 }
 
+CASE(where_a_setting_of_0_turns_it_off)
+{
+	make_hosts();
+	EQUAL(setenv("NUDAPL_TCP_MULTIPATH", "0", 1), 0);
+	open_across();
+	CHECK(!supports_multipath(server));
+	close_side(client, DAT_CLOSE_ABRUPT_FLAG);
+	EQUAL(unsetenv("NUDAPL_TCP_MULTIPATH"), 0);
+	open_side(client);
+	is_refused_and_falls_back();
+}
+
+/* With the kernel's defaults it would go on as plain TCP, and so would all that follow. */
+CASE(required_outlasts_an_outage_while_it_connects)
+{
+	make_hosts();
+	open_across();
+	on(FAR, "nft '" DROPPING("meta l4proto tcp") "'");
+	OK(connect_flagged(client, REQUIRED));
+	nap(3500 * MILLISECOND);
+	on(FAR, "nft flush ruleset");
+	accept_request(next_request(server).cr_handle, client, server);
+}
+
 CASE(where_it_is_turned_off_after_the_open)
 {
 	make_hosts();

@@ -51,6 +51,8 @@ void make_hosts(void)
 		   "ip address add 192.0.2.$n/24 dev one; ip address add 198.51.100.$n/24 dev two; "
 		   "for link in all one two; do echo 0 >/proc/sys/net/ipv4/conf/$link/rp_filter; "
 		   "done; "
+		   "sysctl -e net.mptcp.blackhole_timeout=0 "
+		   "net.mptcp.syn_retrans_before_tcp_fallback=16; "
 		   "ip mptcp limits set subflows 4; "
 		   "ip mptcp endpoint add 198.51.100.$n dev two subflow; "
 		   "ip rule add from 198.51.100.$n table 100");

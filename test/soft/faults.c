@@ -100,6 +100,25 @@ CASE(receive_into_read_only_memory)
 	spoil_in_turn(&far, PROT_READ, receive_fails);
 }
 
+/* The send waits for its receive, so on tcp it is the library that copies. */
+CASE(receive_into_memory_that_has_become_read_only)
+{
+	size = 60000;
+	connect_pair();
+	near = register_bytes(client, map(PROT_READ | PROT_WRITE), SIZE, DAT_MEM_PRIV_ALL_FLAG);
+	far = register_bytes(server, map(PROT_READ | PROT_WRITE), SIZE, DAT_MEM_PRIV_ALL_FLAG);
+
+	DAT_LMR_TRIPLET source = local_part(&near, 0, size), sink = local_part(&far, 0, size);
+	for (int spoilt = 0; spoilt < 2; spoilt++) {
+		OK(dat_ep_post_send(client->ep, 1, &source, cookie(0), 0));
+		nap(MOMENT);
+		OK(dat_ep_post_recv(server->ep, 1, &sink, cookie(0), 0));
+		expect_completion(server->recv_evd, 0,
+				  spoilt ? DAT_DTO_ERR_LOCAL_PROTECTION : DAT_DTO_SUCCESS);
+		EQUAL(mprotect(far.bytes, SIZE, PROT_READ), 0);
+	}
+}
+
 static void write_fails_here(void)
 {
 	post_rdma(false);

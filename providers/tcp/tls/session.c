@@ -45,7 +45,7 @@ struct session {
 	struct hello *hello; /* until the caller is recognised */
 	size_t key;	     /* which of the file's */
 	uint32_t records;    /* written since the traffic's keys last changed */
-	bool is_established, is_in_record, has_heard_goodbye;
+	bool has_given_key, is_established, is_in_record, has_heard_goodbye;
 	bool is_over; /* nothing more can be written */
 
 	/* During a call. */
@@ -186,12 +186,13 @@ static enum tls_status outcome(struct session *session, int result)
 
 static unsigned int give_key(SSL *ssl, const char *identity, unsigned char *key, unsigned int room)
 {
-	const struct session *session = SSL_get_app_data(ssl);
+	struct session *session = SSL_get_app_data(ssl);
 
 	(void)identity;
 	if (room < KEY_SIZE)
 		return 0;
 	memcpy(key, session->keys->file.set.keys[session->key], KEY_SIZE);
+	session->has_given_key = true;
 	return KEY_SIZE;
 }
 
@@ -291,7 +292,7 @@ static enum tls_status recognise(struct session *session)
 	wire->output_size = replay.output_size;
 	if (status == TLS_FAILED)
 		return status;
-	if (status != TLS_PENDING || !SSL_session_reused(session->ssl))
+	if (status != TLS_PENDING || !session->has_given_key)
 		return fail(session, "it has no key");
 	free(session->hello);
 	session->hello = NULL;
@@ -320,8 +321,6 @@ static enum tls_status shake(struct tls *tls, struct tls_wire *wire)
 {
 	struct session *session = session_of(tls);
 
-	if (session->is_established)
-		return TLS_DONE;
 	if (!session->ssl)
 		key_file_refresh(&session->keys->file);
 	if (!begin(session, wire))

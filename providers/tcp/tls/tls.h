@@ -64,8 +64,8 @@ struct tls_ops {
 	 */
 	enum tls_status (*hear_hello)(struct tls *tls, int fd);
 	/*
-	 * Takes the handshake on, over a wire that has a socket. The first call for each end reads
-	 * the key file, and only one of those may run at a time for the same keys.
+	 * Takes the handshake on, over a wire that has a socket. It may read the key file, so only
+	 * one may run at a time for the same keys.
 	 */
 	enum tls_status (*shake)(struct tls *tls, struct tls_wire *wire);
 
