@@ -99,6 +99,11 @@ CASE(connection_breaks_once_the_program_has_shut_openssl_down)
 	void (*const clean_up)(void) = (void (*)(void))dlsym(library, "OPENSSL_cleanup");
 	CHECK(clean_up);
 	clean_up();
+	/* Since 4.0 it only does that as it is unloaded. */
+	if (!dlsym(library, "OPENSSL_atexit")) {
+		exchange(client, server, 0);
+		return;
+	}
 	OK(post_send(client, 0, SMALL, 0));
 	expect_flushed(client->request_evd, 1);
 	expect_connection(client, DAT_CONNECTION_EVENT_BROKEN);

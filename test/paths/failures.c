@@ -30,6 +30,16 @@ int setsockopt(int fd, int level, int name, const void *value, socklen_t size)
 	return NEXT(setsockopt)(fd, level, name, value, size);
 }
 
+static _Atomic uint64_t looks_slow_from = UINT64_MAX;
+
+/* So that the program is the first to act when it is continued. */
+int getsockopt(int fd, int level, int name, void *restrict value, socklen_t *restrict size)
+{
+	if (now() > looks_slow_from)
+		nap(100 * MILLISECOND);
+	return NEXT(getsockopt)(fd, level, name, value, size);
+}
+
 /* ---- Traffic: in each round, each side sends to the other and reads from it. */
 
 enum part {
@@ -248,8 +258,9 @@ CASE(suspended_job_goes_on_there)
 	OK(post_recv(server, 0));
 	on(NEAR, "nft 'table inet test { chain in { type filter hook input priority 0; }; }'");
 	nap(SECOND / 2);
+	looks_slow_from = now() + TIMEOUT;
 	on(NEAR, "kill -STOP $pid; sleep 6; nft add rule inet test in drop; kill -CONT $pid; "
-		 "(sleep 0.3; nft flush ruleset) >/dev/null 2>&1 &");
+		 "(sleep 0.6; nft flush ruleset) >/dev/null 2>&1 &");
 	OK(post_send(client, 0, SMALL, 0));
 	expect_received(server, 0, SMALL);
 	nap(2 * SECOND);

@@ -26,6 +26,8 @@
 /* A handshake message begins with its type, and the length of the rest in 3 bytes. */
 #define MESSAGE_HEADER_SIZE 4U
 
+#define NO_ALERT (-1)
+
 struct tls_keys {
 	struct key_file file;
 	SSL_CTX *context;
@@ -45,8 +47,9 @@ struct session {
 	struct hello *hello; /* until the caller is recognised */
 	size_t key;	     /* which of the file's */
 	uint32_t records;    /* written since the traffic's keys last changed */
-	bool has_given_key, is_established, is_in_record, has_heard_goodbye;
-	bool is_over; /* nothing more can be written */
+	bool has_given_key, is_established, is_in_record;
+	int alert_heard, alert_sent; /* the last of each, or NO_ALERT */
+	bool is_over;		     /* nothing more can be written */
 
 	/* During a call. */
 	struct tls_wire *wire;
@@ -132,43 +135,49 @@ static const char *error_text(unsigned long error)
 	return text ? text : "no reason given";
 }
 
-/* Where there are two reasons, versions of OpenSSL differ. */
-static const char *meaning_of(const struct session *session, int reason)
-{
-	switch (reason) {
-	case SSL_R_BINDER_DOES_NOT_VERIFY:
-	case SSL_R_TLSV1_ALERT_DECRYPT_ERROR:
-	case SSL_R_SSLV3_ALERT_ILLEGAL_PARAMETER:
-		return session->is_established ? NULL : "it has another key";
-	case SSL_R_TLSV1_ALERT_UNKNOWN_PSK_IDENTITY:
-		return "it has no key";
-	case SSL_R_SSLV3_ALERT_BAD_RECORD_MAC:
-	case SSL_R_TLSV1_ALERT_RECORD_OVERFLOW:
-		return "what was sent to it was altered on the way";
-	case SSL_R_DECRYPTION_FAILED_OR_BAD_RECORD_MAC:
-		return "what it sent was altered on the way";
-	default:
-		return NULL;
-	}
-}
-
-/* SSL_get_error would be misled by errors that the program has left in this thread's queue. */
+/*
+ * Alerts say more than OpenSSL's errors, which differ between its versions and can be mixed with
+ * those that the program has left in this thread's queue.
+ */
 static void note_alert(const SSL *ssl, int event, int alert)
 {
 	struct session *session = SSL_get_app_data(ssl);
 
-	if (event == SSL_CB_READ_ALERT && (uint8_t)alert == SSL_AD_CLOSE_NOTIFY)
-		session->has_heard_goodbye = true;
+	if (event == SSL_CB_READ_ALERT)
+		session->alert_heard = (uint8_t)alert;
+	else if (event == SSL_CB_WRITE_ALERT)
+		session->alert_sent = (uint8_t)alert;
+}
+
+static bool is_for_damage(int alert)
+{
+	return alert == SSL_AD_BAD_RECORD_MAC || alert == SSL_AD_RECORD_OVERFLOW;
+}
+
+/* Versions of OpenSSL differ in the alert for a wrong key. */
+static const char *meaning_of(const struct session *session, unsigned long error)
+{
+	const int heard = session->alert_heard;
+
+	if (ERR_GET_REASON(error) == SSL_R_BINDER_DOES_NOT_VERIFY ||
+	    (!session->is_established &&
+	     (heard == SSL_AD_DECRYPT_ERROR || heard == SSL_AD_ILLEGAL_PARAMETER)))
+		return "it has another key";
+	if (heard == SSL_AD_UNKNOWN_PSK_IDENTITY)
+		return "it has no key";
+	if (is_for_damage(heard))
+		return "what was sent to it was altered on the way";
+	return is_for_damage(session->alert_sent) ? "what it sent was altered on the way" : NULL;
 }
 
 /* Says why OpenSSL did not do what it was asked to. */
 static COLD enum tls_status judge(struct session *session)
 {
 	const unsigned long error = ERR_peek_last_error();
-	const char *meaning = meaning_of(session, ERR_GET_REASON(error));
+	const char *meaning = meaning_of(session, error);
 	char text[sizeof(session->pub.problem)];
 
-	if (session->has_heard_goodbye)
+	if (session->alert_heard == SSL_AD_CLOSE_NOTIFY)
 		return TLS_GOODBYE;
 	ERR_clear_error();
 	snprintf(text, sizeof(text), "TLS has failed: %s", error_text(error));
@@ -214,6 +223,7 @@ static bool start_ssl(struct session *session)
 {
 	SSL_free(session->ssl);
 	session->ssl = SSL_new(session->keys->context);
+	session->alert_heard = session->alert_sent = NO_ALERT;
 
 	BIO *bio = session->ssl ? BIO_new(session->keys->method) : NULL;
 	if (!bio)
