@@ -33,7 +33,8 @@ row 'key: 8-byte send, µs' '<=1.3' "keyed $small" "no key=$small" '+bare OpenSS
 	'+bare socket=floor socket'
 row 'key: 8-byte sends, million a second' '>' "keyed $many" "no key=$many"
 row 'key: one of 500 idle connections, KiB' '<' "keyed $crowd" "no key=$crowd"
-row 'key: a connect, µs' '<' "keyed $connect" "no key=$connect"
+row 'key: a connect, µs' '<' "keyed $connect" "no key=$connect" \
+	"+without openssl.cnf=OPENSSL_CONF=/dev/null keyed $connect"
 heading 'Multipath TCP, with one path'
 row 'multipath: 1 MiB sends, GB/s' '>' "NUDAPL_TCP_MULTIPATH=1 $large" "TCP=$large"
 row 'multipath: 8-byte send, µs' '<' "NUDAPL_TCP_MULTIPATH=1 $small" "TCP=$small"

@@ -1,5 +1,4 @@
-/* The active side of a link's handshake: TLS if there is a key, and then MPA's request and reply.
- */
+/* The active side of a link's handshake: TLS if there is a key, and MPA's request and reply. */
 #include <stdlib.h>
 #include <sys/epoll.h>
 #include <sys/param.h>
@@ -126,12 +125,12 @@ static bool check_multipath(struct handshake *handshake)
 	if (!(link->ep->connect_flags & DAT_CONNECT_MULTIPATH_REQUIRED_FLAG) ||
 	    socket_is_multipath(handshake->watch.fd))
 		return true;
-	log_limited(LOG_LEVEL_WARN,
-		    "%s: cannot connect to %s with DAT_CONNECT_MULTIPATH_REQUIRED_FLAG: the "
-		    "listener, or "
-		    "something on the way, lacks Multipath TCP, or the kernel has turned it off "
-		    "after lost packets (net.mptcp.enabled, net.mptcp.blackhole_timeout)",
-		    link->ep->ia->name, address_text(&handshake->dialer.to, text));
+	log_limited(
+		LOG_LEVEL_WARN,
+		"%s: cannot connect to %s with DAT_CONNECT_MULTIPATH_REQUIRED_FLAG: the listener, "
+		"or something on the way, lacks Multipath TCP, or the kernel has turned it off "
+		"after lost packets (net.mptcp.enabled, net.mptcp.blackhole_timeout)",
+		link->ep->ia->name, address_text(&handshake->dialer.to, text));
 	dapl_connection_cause(link->ep, "the listener lacks Multipath TCP, which is required");
 	give_up(link, DAPL_REFUSED, NULL);
 	return false;
@@ -197,8 +196,7 @@ static void ask(struct handshake *handshake)
 
 static void dial_again(struct handshake *handshake)
 {
-	/* However often a listener has lost patience while our own exchanges queued, it is not to
-	 * blame. */
+	/* It does not count if the listener lost patience while our own exchanges queued. */
 	if (!handshake->has_said_hello && dapl_now() - handshake->dialled_at >= CALLER_GRACE)
 		handshake->dialer.redials = 0;
 	hang_up(handshake);

@@ -2,8 +2,7 @@
 
 #include <sys/socket.h>
 
-/* Callers cannot starve our own connects. A handshake needs up to three answers between its ends.
- */
+/* So that callers cannot starve our own connects. A handshake has about three answers. */
 #define TURNS_PER_BEGINNING 4
 
 static void run(struct dapl_errand *errand)

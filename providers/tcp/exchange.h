@@ -20,8 +20,7 @@ struct exchange {
 
 struct exchanges {
 	struct dapl_ia *ia;
-	/* A peer waits for an answer, so those mostly go before the beginning of a new handshake.
-	 */
+	/* A peer waits for an answer, so those mostly go before the start of a handshake. */
 	struct list answers, beginnings;
 	struct dapl_errand errand;
 	unsigned int turns;
@@ -35,8 +34,7 @@ void exchanges_init(struct exchanges *all, struct dapl_ia *ia);
 
 /* Runs stream_shake. */
 void exchange_start(struct exchanges *all, struct exchange *exchange, bool is_answer);
-/* Returns true if the stream is still in use. It is then no longer the owner's, and will be closed.
- */
+/* Returns true if the stream is still in use. It is then taken over, and closed later. */
 bool exchange_stop(struct exchange *exchange);
 
 #endif

@@ -1,5 +1,4 @@
-/* Looking at each link's socket from time to time: whether its peer's host answers, and by which
- * paths. */
+/* Looking at each link from time to time: whether its peer's host answers, and by which paths. */
 #include <netinet/tcp.h>
 #include <sys/param.h>
 
@@ -12,8 +11,7 @@
 /* The watchdog looks this many times in each timeout, and idle peers are asked as often. */
 #define CHECKS_PER_TIMEOUT 5
 #define KEEPALIVE_SECONDS_MAX 32767
-/* The kernel does not make a path again once it has given it up, so it gets all the tries it can.
- */
+/* The kernel never makes a path again that it has given up, so each gets the most tries. */
 #define KEEPALIVE_TRIES_MAX 127
 
 /* For links whose consumer is told of their paths. */

@@ -101,8 +101,7 @@ static void close_for_good(void)
 	see_all_out();
 }
 
-/* If we are the first to use it, it stays up until the end, for adapters that are closed at exit.
- */
+/* If we are its first user, it stays up until the end, for adapters that close at exit. */
 static bool start_openssl(void)
 {
 	return OPENSSL_init_ssl(OPENSSL_INIT_NO_ATEXIT, NULL) && OPENSSL_atexit(close_for_good);

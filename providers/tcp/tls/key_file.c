@@ -111,8 +111,7 @@ static bool load(struct key_file *file, char *problem)
 	return loaded;
 }
 
-/* The program may change its directory. Links stay as they are, since replacing one changes keys.
- */
+/* The program may change its directory. Links are kept, since replacing one changes keys. */
 static bool anchor(struct key_file *file, const char *path, char *problem)
 {
 	char start[PATH_MAX] = "";

@@ -44,9 +44,9 @@ struct session {
 	struct tls pub;
 	struct tls_keys *keys;
 	SSL *ssl;
-	struct hello *hello; /* until the caller is recognised */
-	size_t key;	     /* which of the file's */
-	uint32_t records;    /* written since the traffic's keys last changed */
+	struct hello *hello;   /* until the caller is recognised */
+	uint8_t key[KEY_SIZE]; /* during the handshake, which the file may not outlast */
+	uint32_t records;      /* written since the traffic's keys last changed */
 	bool has_given_key, is_established, is_in_record;
 	int alert_heard, alert_sent; /* the last of each, or NO_ALERT */
 	bool is_over;		     /* nothing more can be written */
@@ -200,7 +200,7 @@ static unsigned int give_key(SSL *ssl, const char *identity, unsigned char *key,
 	(void)identity;
 	if (room < KEY_SIZE)
 		return 0;
-	memcpy(key, session->keys->file.set.keys[session->key], KEY_SIZE);
+	memcpy(key, session->key, KEY_SIZE);
 	session->has_given_key = true;
 	return KEY_SIZE;
 }
@@ -219,8 +219,9 @@ static int refuse_certificate(int is_valid, X509_STORE_CTX *store)
 	return 0;
 }
 
-static bool start_ssl(struct session *session)
+static bool start_ssl(struct session *session, size_t key)
 {
+	memcpy(session->key, session->keys->file.set.keys[key], KEY_SIZE);
 	SSL_free(session->ssl);
 	session->ssl = SSL_new(session->keys->context);
 	session->alert_heard = session->alert_sent = NO_ALERT;
@@ -246,7 +247,7 @@ static size_t hello_size(const struct hello *hello)
 					  : (size_t)hello->bytes[3] << 8 | hello->bytes[4]);
 }
 
-/* Until then OpenSSL sees nothing, so a caller without the key never holds any of its memory. */
+/* OpenSSL sees none of it until it is whole, so a stranger never holds any of its memory. */
 static enum tls_status collect_hello(struct session *session)
 {
 	struct hello *hello = session->hello;
@@ -291,12 +292,11 @@ static enum tls_status recognise(struct session *session)
 
 	session->wire = &replay;
 	for (size_t key = 0; status == TLS_FAILED && key < file->set.count; key++) {
-		session->key = key;
 		replay.input = session->hello->bytes;
 		replay.input_left = session->hello->filled;
 		replay.output_size = 0;
-		status = start_ssl(session) ? outcome(session, SSL_do_handshake(session->ssl))
-					    : fail(session, "there is no memory for TLS");
+		status = start_ssl(session, key) ? outcome(session, SSL_do_handshake(session->ssl))
+						 : fail(session, "there is no memory for TLS");
 	}
 	session->wire = wire;
 	wire->output_size = replay.output_size;
@@ -306,7 +306,9 @@ static enum tls_status recognise(struct session *session)
 		return fail(session, "it has no key");
 	free(session->hello);
 	session->hello = NULL;
+	/* It may have failed with the first key. */
 	session->is_over = false;
+	*session->pub.problem = '\0';
 	return status;
 }
 
@@ -314,7 +316,7 @@ static enum tls_status advance(struct session *session)
 {
 	if (session->hello)
 		return recognise(session);
-	if (!session->ssl && !start_ssl(session))
+	if (!session->ssl && !start_ssl(session, 0))
 		return fail(session, "there is no memory for TLS");
 
 	const enum tls_status status = outcome(session, SSL_do_handshake(session->ssl));
@@ -324,6 +326,7 @@ static enum tls_status advance(struct session *session)
 	if (!SSL_session_reused(session->ssl))
 		return fail(session, "it has no key");
 	session->is_established = true;
+	OPENSSL_cleanse(session->key, KEY_SIZE);
 	return status;
 }
 
@@ -409,6 +412,7 @@ static void close_session(struct tls *tls)
 		SSL_free(session->ssl);
 		gate_leave();
 	}
+	OPENSSL_cleanse(session->key, KEY_SIZE);
 	free(session->hello);
 	free(session);
 }

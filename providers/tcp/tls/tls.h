@@ -60,8 +60,7 @@ struct tls_ops {
 	struct tls *(*open)(struct tls_keys *keys, bool listening);
 	void (*close)(struct tls *tls);
 
-	/* A listener begins with this, until it has the caller's first message. It sends nothing.
-	 */
+	/* A listener begins with this, until it has the whole hello. It sends nothing. */
 	enum tls_status (*hear_hello)(struct tls *tls, int fd);
 	/*
 	 * Takes the handshake on, over a wire that has a socket. It may read the key file, so only
@@ -73,8 +72,7 @@ struct tls_ops {
 	enum tls_status (*read)(struct tls *tls, struct tls_wire *wire, void *to, size_t *size);
 	/* Makes one record, of 1 to TLS_PAYLOAD_MAX bytes. False is as TLS_FAILED. */
 	bool (*write)(struct tls *tls, struct tls_wire *wire, const void *from, size_t size);
-	/* Frees the 33 KiB of buffers that reading and writing leave, unless a record is in them.
-	 */
+	/* Frees the 33 KiB of buffers that records leave, unless one is still in them. */
 	void (*rest)(struct tls *tls);
 	/* Makes the record that ends the stream, unless that has been made or it has failed. */
 	void (*say_goodbye)(struct tls *tls, struct tls_wire *wire);

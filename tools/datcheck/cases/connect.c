@@ -370,3 +370,24 @@ CASE(many_in_a_row_are_all_established_and_greeted)
 {
 	raise_storm((struct storm){ .callers = 2, .connects = 25, .batch = 1 });
 }
+
+CASE(requiring_multipath_works_where_the_adapter_supports_it)
+{
+	DAT_PROVIDER_ATTR attributes;
+	DAT_EVD_HANDLE async_evd;
+
+	open_pair();
+	OK(dat_ia_query(client->ia, &async_evd, 0, NULL, DAT_PROVIDER_FIELD_ALL, &attributes));
+
+	const DAT_RETURN status = dat_ep_connect(
+		client->ep, address_of(&server->contact), server->contact.qual, WAIT_LIMIT, 0, NULL,
+		DAT_QOS_BEST_EFFORT, DAT_CONNECT_MULTIPATH_REQUIRED_FLAG);
+	if (attributes.supports_multipath) {
+		OK(status);
+	} else {
+		FAILS(status, DAT_MODEL_NOT_SUPPORTED);
+		start_connect(client, server->contact);
+	}
+	accept_request(next_request(server).cr_handle, client, server);
+	exchange(client, server, 0);
+}
