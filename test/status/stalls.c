@@ -157,7 +157,8 @@ static void shrink_window(void)
 
 		getsockopt(fd, SOL_SOCKET, SO_PROTOCOL, &protocol,
 			   &(socklen_t){ sizeof(protocol) });
-		if (protocol == IPPROTO_TCP)
+		/* TCP or Multipath TCP; a Unix socket has none. */
+		if (protocol)
 			EQUAL(setsockopt(fd, SOL_SOCKET, SO_RCVBUF, &(int){ 1 }, sizeof(int)), 0);
 	}
 }
