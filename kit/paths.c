@@ -42,7 +42,7 @@ static struct path path_of(const struct tcp_info *info)
 
 #if HAVE_MPTCP
 
-/* Before Linux 5.17 such a socket lacks this option, and SIOCOUTQ too. */
+/* Before Linux 5.17 it lacks TCP_NODELAY and SIOCOUTQ, and under an emulator its own options. */
 int multipath_protocol(int family)
 {
 	int fd = socket_open_with(family, SOCK_STREAM, IPPROTO_MPTCP);
@@ -50,7 +50,9 @@ int multipath_protocol(int family)
 	if (fd < 0)
 		return errno == EMFILE || errno == ENFILE || errno == ENOMEM ? -1 : 0;
 
-	const bool works = setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int)) == 0;
+	const bool works =
+		setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int)) == 0 &&
+		socket_is_multipath(fd);
 	dapl_fd_close(&fd);
 	return works ? IPPROTO_MPTCP : 0;
 }

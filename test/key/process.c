@@ -87,6 +87,18 @@ CASE(exit_handler_can_send_and_close)
 	expect_connection(client, DAT_CONNECTION_EVENT_DISCONNECTED);
 }
 
+static bool openssl_is_gone;
+
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/lsan_interface.h>
+
+/* Nothing of OpenSSL's can be freed after that. */
+int __lsan_is_turned_off(void)
+{
+	return openssl_is_gone;
+}
+#endif
+
 CASE(connection_breaks_once_the_program_has_shut_openssl_down)
 {
 	void *library;
@@ -99,8 +111,9 @@ CASE(connection_breaks_once_the_program_has_shut_openssl_down)
 	void (*const clean_up)(void) = (void (*)(void))dlsym(library, "OPENSSL_cleanup");
 	CHECK(clean_up);
 	clean_up();
-	/* Since 4.0 it only does that as it is unloaded. */
-	if (!dlsym(library, "OPENSSL_atexit")) {
+	/* Since 4.0 that call leaves it running. */
+	openssl_is_gone = dlsym(library, "OPENSSL_atexit");
+	if (!openssl_is_gone) {
 		exchange(client, server, 0);
 		return;
 	}
@@ -152,8 +165,8 @@ CASE(fork_handler_of_the_program_can_wait_for_a_thread_that_sends)
 	expect_done(client, 0, DAT_DTO_SEND, SMALL);
 }
 
-/* ThreadSanitizer lets no child of a process with threads start one. */
-#ifndef __SANITIZE_THREAD__
+/* The sanitizers do not let a child go on that was forked while another thread allocated. */
+#if !defined(__SANITIZE_THREAD__) && !defined(__SANITIZE_ADDRESS__)
 CASE(child_that_is_forked_amid_handshakes_can_make_its_own)
 {
 	int status;
