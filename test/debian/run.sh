@@ -38,11 +38,11 @@ shift $((OPTIND - 1))
 configure_sides "$(realpath "$1")" "$(realpath "$2")" "$3" "${settings[@]}"
 settle_debians_sides "$(realpath "$1")"
 
-# An address other than loopback may belong to an emulated guest, which is slow and small.
+# An emulated guest is slow and small.
 # Elsewhere a test must last a millisecond, or dapltest prints no statistics. A power of two keeps
 # the totals off round figures, which it may print as one hundredth less.
 iterations=256
-[[ $host != 127.0.0.1 ]] || iterations=4096
+[[ ${GUEST_ADDRESS-} ]] || iterations=4096
 if [[ $host != 127.0.0.1 ]]; then
 	gate=$(realpath -e "$1/test/libgate.so") || exit
 	side[server.preload]+=" $gate" side[client.preload]+=" $gate"
