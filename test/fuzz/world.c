@@ -121,6 +121,7 @@ struct link *world_open(uint8_t choices, int fd)
 	link->fd = fd;
 	link->live = true;
 	link->crc = choices & CHOOSE_CRC;
+	link->copies = link->crc;
 	link->opening = opening <= OPENING_READY_READ ? (enum opening)opening : OPENING_DONE;
 	link->cursor.reads = link->opening == OPENING_READY_READ;
 	link->reads_in = READS_IN;
