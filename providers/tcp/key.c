@@ -15,8 +15,8 @@ static const struct tls_ops *load_tls(const struct dapl_ia *ia)
 
 	if (!library_beside(TLS_LIBRARY, path)) {
 		log_error("%s: cannot use NUDAPL_TCP_KEY_FILE: this NuDAPL was built without "
-			  "OpenSSL, "
-			  "or installed without " TLS_LIBRARY " (libnudapl2-tls on Debian)",
+			  "OpenSSL, or installed without " TLS_LIBRARY
+			  " (libnudapl2-tls on Debian)",
 			  ia->name);
 		return NULL;
 	}

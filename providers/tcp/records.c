@@ -2,12 +2,9 @@
  * A link that has a key: its frames pass through TLS's records, by way of the lane's buffers. No
  * byte of a record is looked at before all of it has verified.
  */
-#include <errno.h>
 #include <sys/param.h>
 #include <sys/syscall.h>
 #include <unistd.h>
-
-#include <dapl/kit/log.h>
 
 #include "providers/tcp/tcp.h"
 
