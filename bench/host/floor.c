@@ -6,6 +6,7 @@
  *   line     half a round trip of a word in shared memory, with a cache line for each direction
  *   writev   the same, with each word put into private memory by process_vm_writev
  *   socket   the same over loopback TCP, both ends polling
+ *   pair     the same over a socket pair, both ends blocking
  *   call     one process_vm_writev of a word that nobody watches
  *   memcpy   one copy of 1 MiB
  *   timer    no mean: the 99th percentile of the time until a thread that sleeps on a timerfd runs,
@@ -21,7 +22,6 @@
 #include <string.h>
 #include <sys/timerfd.h>
 #include <sys/uio.h>
-#include <sys/wait.h>
 
 #include "bench/host/host.h"
 
@@ -76,6 +76,11 @@ static void await_word(uint64_t value)
 		continue;
 }
 
+static void block_for_word(uint64_t value)
+{
+	MUST(recv(sockets[side], &value, sizeof(value), 0) == sizeof(value));
+}
+
 static void copy(uint64_t value)
 {
 	(void)value;
@@ -87,11 +92,9 @@ static const struct test {
 	void (*act)(uint64_t value);
 	void (*await)(uint64_t value); /* NULL if nothing comes back */
 } tests[] = {
-	{ "line", store_line, await_line },
-	{ "writev", write_mailbox, await_mailbox },
-	{ "socket", send_word, await_word },
-	{ "call", write_mailbox, NULL },
-	{ "memcpy", copy, NULL },
+	{ "line", store_line, await_line },  { "writev", write_mailbox, await_mailbox },
+	{ "socket", send_word, await_word }, { "pair", send_word, block_for_word },
+	{ "call", write_mailbox, NULL },     { "memcpy", copy, NULL },
 };
 
 static _Noreturn void answer(const struct test *test)
@@ -128,12 +131,6 @@ static void *await_timer(void *timer)
 	return NULL;
 }
 
-static int ascending(const void *one, const void *other)
-{
-	return (*(const double *)one > *(const double *)other) -
-	       (*(const double *)one < *(const double *)other);
-}
-
 /* The thread is free to run on either CPU, as an adapter's is. */
 static double time_timer(const char *cpu)
 {
@@ -154,7 +151,7 @@ static double time_timer(const char *cpu)
 		await_mailbox(i + 1);
 		samples[i] = microseconds() - start;
 	}
-	qsort(samples, TIMER_SAMPLES, sizeof(*samples), ascending);
+	qsort(samples, TIMER_SAMPLES, sizeof(*samples), by_value);
 	return samples[TIMER_SAMPLES * 99 / 100 - 1];
 }
 
@@ -182,9 +179,13 @@ int main(int argc, char **argv)
 		return 0;
 	}
 	if (!test)
-		errx(2, "usage: floor line|writev|socket|call|memcpy|timer|tick CPU OTHER_CPU");
+		errx(2,
+		     "usage: floor line|writev|socket|pair|call|memcpy|timer|tick CPU OTHER_CPU");
 	lines = shared_memory(2 * sizeof(*lines));
-	connect_sockets(sockets);
+	if (test->await == block_for_word)
+		MUST(!socketpair(AF_UNIX, SOCK_STREAM, 0, sockets));
+	else
+		connect_sockets(sockets);
 	peer = fork_follower();
 	side = !peer;
 	pin(argv[2 + side]);
@@ -196,7 +197,5 @@ int main(int argc, char **argv)
 	memset(buffers, 1, 2 * MIB);
 	measure(test, &value, DURATION_US / 10);
 	printf("%g\n", measure(test, &value, DURATION_US));
-	kill(peer, SIGKILL);
-	waitpid(peer, NULL, 0);
-	return 0;
+	end_with_followers();
 }

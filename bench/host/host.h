@@ -11,7 +11,6 @@
 #include <stddef.h>
 #include <stdlib.h>
 #include <sys/mman.h>
-#include <sys/prctl.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -71,17 +70,12 @@ static inline void connect_sockets(int sockets[2])
 	sockets[1] = accept(listener, NULL, NULL);
 	for (size_t i = 0; i < 2; i++)
 		MUST(!setsockopt(sockets[i], IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int)));
+	close(listener);
 }
 
 /* The child dies with its parent. */
-static inline pid_t fork_follower(void)
-{
-	const pid_t child = fork();
-
-	MUST(child >= 0);
-	if (!child)
-		MUST(prctl(PR_SET_PDEATHSIG, SIGKILL) == 0);
-	return child;
-}
+pid_t fork_follower(void);
+/* Stops them first, so that none complains of its connections' end. */
+_Noreturn void end_with_followers(void);
 
 #endif

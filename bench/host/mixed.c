@@ -15,11 +15,8 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/syscall.h>
-#include <sys/wait.h>
 
-#include "bench/host/checked.h"
-#include "bench/host/host.h"
-#include "tools/common/tool.h"
+#include "bench/host/rank.h"
 
 #define CONNECTIONS 9
 #define DEPTH 256
@@ -34,13 +31,11 @@
 
 static struct board {
 	pthread_barrier_t barrier;
-	struct sockaddr_in6 address;
-	DAT_CONN_QUAL qual;
-	atomic_bool over;
+	struct door door;
 } * board;
 
-static DAT_HANDLE ia, evd, events, eps[CONNECTIONS];
-static DAT_LMR_CONTEXT key;
+static struct rank rank;
+static DAT_HANDLE evd, eps[CONNECTIONS];
 static struct {
 	double in[CONNECTIONS], out[CONNECTIONS];
 } words;
@@ -73,95 +68,73 @@ long syscall(long number, ...)
 
 static void post_receive(size_t to)
 {
-	CHECK(dat_ep_post_recv, eps[to], 1,
-	      &(DAT_LMR_TRIPLET){ (uintptr_t)&words.in[to], sizeof(double), key },
-	      (DAT_DTO_COOKIE){ .as_64 = to }, DAT_COMPLETION_DEFAULT_FLAG);
+	DAT_LMR_TRIPLET word = rank_part(&rank, &words.in[to], sizeof(double));
+
+	CHECK(dat_ep_post_recv, eps[to], 1, &word, (DAT_DTO_COOKIE){ .as_64 = to },
+	      DAT_COMPLETION_DEFAULT_FLAG);
 }
 
 static void post_send(size_t to)
 {
-	CHECK(dat_ep_post_send, eps[to], 1,
-	      &(DAT_LMR_TRIPLET){ (uintptr_t)&words.out[to], sizeof(double), key },
-	      (DAT_DTO_COOKIE){ 0 }, DAT_COMPLETION_SUPPRESS_FLAG);
+	DAT_LMR_TRIPLET word = rank_part(&rank, &words.out[to], sizeof(double));
+
+	CHECK(dat_ep_post_send, eps[to], 1, &word, (DAT_DTO_COOKIE){ 0 },
+	      DAT_COMPLETION_SUPPRESS_FLAG);
 }
 
 static void open_end(const char *cpu)
 {
-	DAT_HANDLE async = DAT_HANDLE_NULL, pz, lmr;
-
-	CHECK(dat_ia_open, "auto", 8, &async, &ia);
-	CHECK(dat_pz_create, ia, &pz);
-	CHECK(dat_lmr_create, ia, DAT_MEM_TYPE_VIRTUAL,
-	      (DAT_REGION_DESCRIPTION){ .for_va = &words }, sizeof(words), pz,
-	      DAT_MEM_PRIV_ALL_FLAG, DAT_VA_TYPE_VA, &lmr, &key, NULL, NULL, NULL);
-	CHECK(dat_evd_create, ia, CONNECTIONS * DEPTH, NULL, DAT_EVD_DTO_FLAG, &evd);
-	CHECK(dat_evd_create, ia, 32, NULL, DAT_EVD_CR_FLAG | DAT_EVD_CONNECTION_FLAG, &events);
+	rank_open(&rank, "auto", &words, sizeof(words));
+	evd = rank_evd(&rank, (size_t)CONNECTIONS * DEPTH);
 	for (size_t i = 0; i < CONNECTIONS; i++) {
-		CHECK(dat_ep_create, ia, pz, evd, evd, events, NULL, &eps[i]);
+		eps[i] = rank_ep(&rank, evd, evd, DEPTH, NULL);
 		for (int n = 0; n < DEPTH; n++)
 			post_receive(i);
 	}
 	pin(cpu);
 }
 
-static void establish(size_t i)
+static void establish(void)
 {
-	await(events, DAT_CONNECTION_EVENT_ESTABLISHED);
-	if (strcmp(tool_transport(eps[i]), i ? "TCP" : "SHM") != 0)
-		errx(1, "connection %zu has the wrong transport", i);
+	rank_await_established(&rank, CONNECTIONS);
+	for (size_t i = 0; i < CONNECTIONS; i++) {
+		if (strcmp(tool_transport(eps[i]), i ? "TCP" : "SHM") != 0)
+			errx(1, "connection %zu has the wrong transport", i);
+	}
+	pthread_barrier_wait(&board->barrier);
 }
 
-/* The connection that has got a message, or CONNECTIONS. */
-static size_t poll_once(void)
+/* Answers a message, if one has come. Returns its connection, or CONNECTIONS. */
+static size_t answer(void)
 {
-	DAT_EVENT event;
+	DAT_DTO_COMPLETION_EVENT_DATA done;
 
-	if (dat_evd_dequeue(evd, &event) != DAT_SUCCESS)
+	if (!reap(evd, &done))
 		return CONNECTIONS;
-	if (event.event_data.dto_completion_event_data.status && !board->over)
-		errx(1, "a transfer failed");
-	return event.event_data.dto_completion_event_data.user_cookie.as_64;
+	post_send(done.user_cookie.as_64);
+	post_receive(done.user_cookie.as_64);
+	return done.user_cookie.as_64;
 }
 
 static _Noreturn void serve(void)
 {
-	DAT_IA_ATTR attr;
-	DAT_HANDLE psp;
-
-	CHECK(dat_ia_query, ia, NULL, DAT_IA_FIELD_ALL, &attr, 0, NULL);
-	memcpy(&board->address, attr.ia_address_ptr, tool_address_size(attr.ia_address_ptr));
-	for (board->qual = FOLDED_FIRST; dat_psp_create(ia, board->qual, events, 0, &psp);)
-		MUST(++board->qual < FOLDED_FIRST + 100);
+	rank_listen(&rank, &board->door, FOLDED_FIRST);
 	pthread_barrier_wait(&board->barrier);
-	for (size_t i = 0; i < CONNECTIONS; i++) {
-		CHECK(dat_cr_accept,
-		      await(events, DAT_CONNECTION_REQUEST_EVENT).cr_arrival_event_data.cr_handle,
-		      eps[i], 0, NULL);
-		establish(i);
-		pthread_barrier_wait(&board->barrier);
-	}
-	while (!board->over) {
-		const size_t from = poll_once();
-
-		if (from == CONNECTIONS)
-			continue;
-		post_send(from);
-		post_receive(from);
-	}
+	rank_accept(&rank, eps, CONNECTIONS);
+	establish();
 	for (;;)
-		pause();
+		answer();
 }
 
 static void connect_all(void)
 {
 	pthread_barrier_wait(&board->barrier);
-	for (size_t i = 0; i < CONNECTIONS; i++) {
-		CHECK(dat_ep_connect, eps[i], (DAT_IA_ADDRESS_PTR)&board->address,
-		      i ? board->qual - FOLDED_FIRST + 3 * (DAT_CONN_QUAL)FOLD : board->qual,
-		      DAT_TIMEOUT_INFINITE, 0, NULL, DAT_QOS_BEST_EFFORT, DAT_CONNECT_DEFAULT_FLAG);
-		establish(i);
-		pthread_barrier_wait(&board->barrier);
-	}
+
+	struct door folded = board->door;
+	folded.qual += 3 * (DAT_CONN_QUAL)FOLD - FOLDED_FIRST;
+	for (size_t i = 0; i < CONNECTIONS; i++)
+		rank_connect(eps[i], i ? &folded : &board->door, i);
+	establish();
 }
 
 /* Counts the answers of both kinds. Returns how long it took. */
@@ -173,13 +146,9 @@ static double circle(double time, uint64_t *answers)
 	answers[0] = answers[1] = 0;
 	while (now - start < time) {
 		for (int i = 0; i < POLLS_PER_CLOCK; i++) {
-			const size_t from = poll_once();
+			const size_t from = answer();
 
-			if (from == CONNECTIONS)
-				continue;
-			post_send(from);
-			post_receive(from);
-			answers[from > 0]++;
+			answers[from > 0] += from < CONNECTIONS;
 		}
 		now = microseconds();
 	}
@@ -211,14 +180,10 @@ int main(int argc, char **argv)
 	looked_at = microseconds();
 
 	const double time = circle(RUN_US, answers);
-	board->over = true;
-	MUST(waitpid(-1, NULL, WNOHANG) == 0);
 	qsort(gaps, gap_count, sizeof(*gaps), by_value);
 	printf("{\"local_per_us\": %g, \"remote_per_us\": %g, \"typical_us\": %g, \"p99_us\": "
 	       "%g}\n",
 	       2 * (double)answers[0] / time, 2 * (double)answers[1] / time, gaps[gap_count / 2],
 	       gaps[gap_count * 99 / 100]);
-	fflush(stdout);
-	/* An exit would wait for the messages that still circle. */
-	_exit(0);
+	end_with_followers();
 }
