@@ -19,6 +19,8 @@
 #define FAREWELL_TIME DAPL_MILLISECONDS(1000)
 #define FAREWELL_NAP DAPL_MICROSECONDS(50)
 
+#define RECENT_EVDS 16
+
 static void schedule_agent(struct cno *cno)
 {
 	if (!cno->agent.proxy_agent_func || cno->agent_due)
@@ -36,12 +38,34 @@ static void untrigger(struct cno *cno, struct evd *evd)
 		eventfd_clear(cno->fd);
 }
 
+static void add_recent(struct cno *cno, struct evd *evd)
+{
+	list_append(&cno->recent, &evd->recent_node);
+	cno->recent_count++;
+	evd->pub.watched &= evd->waiter || cno_is_watched(cno);
+}
+
+static void drop_recent(struct cno *cno, struct evd *evd)
+{
+	cno->recent_count -= list_linked(&evd->recent_node);
+	list_remove(&evd->recent_node);
+}
+
+/* Only while the CNO is watched, and so each of its EVDs. */
+static void drop_old_evds(struct cno *cno)
+{
+	while (cno->recent_count > RECENT_EVDS)
+		drop_recent(cno, container_of(cno->recent.next, struct evd, recent_node));
+}
+
 void cno_notice(struct evd *evd, bool news)
 {
 	struct cno *cno = evd->cno;
 
 	if (!cno)
 		return;
+	if (unlikely(!list_linked(&evd->recent_node)))
+		add_recent(cno, evd);
 	cno->passed_over = 0;
 	if (!evd->waking || !evd->enabled || evd->waiter) {
 		untrigger(cno, evd);
@@ -63,6 +87,7 @@ void cno_attach(struct evd *evd, struct cno *cno)
 	lane_hold(evd->object.lane);
 	if (evd->cno) {
 		untrigger(evd->cno, evd);
+		drop_recent(evd->cno, evd);
 		list_remove(&evd->cno_node);
 		group_part(&evd->cno_bond);
 	}
@@ -74,8 +99,10 @@ void cno_attach(struct evd *evd, struct cno *cno)
 	else if (evd->bare_lane)
 		group_move(&evd->object, evd->bare_lane);
 	evd->cno = cno;
-	if (cno)
+	if (cno) {
 		list_append(&cno->evds, &evd->cno_node);
+		add_recent(cno, evd);
+	}
 	evd_update_watched(evd);
 	cno_notice(evd, true);
 }
@@ -175,8 +202,8 @@ static void call_agent(struct dapl_timer *timer)
 
 static void update_watched(struct cno *cno)
 {
-	list_for_each (node, &cno->evds)
-		evd_update_watched(container_of(node, struct evd, cno_node));
+	list_for_each (node, &cno->recent)
+		evd_update_watched(container_of(node, struct evd, recent_node));
 }
 
 static void set_proxy(struct cno *cno, DAT_OS_WAIT_PROXY_AGENT agent)
@@ -226,6 +253,7 @@ static DAT_RETURN create(struct ia *ia, DAT_OS_WAIT_PROXY_AGENT agent, DAT_FD *f
 	if (!cno)
 		return DAPL_NO_MEMORY;
 	list_init(&cno->evds);
+	list_init(&cno->recent);
 	list_init(&cno->triggered);
 	list_init(&cno->waiters);
 	cno->agent_timer.expired = call_agent;
@@ -315,8 +343,10 @@ static void poll_evds(struct cno *cno)
 		lane_poll(lane, NULL);
 		return;
 	}
-	list_for_each (node, &cno->evds) {
-		struct evd *evd = container_of(node, struct evd, cno_node);
+	if (cno_is_watched(cno))
+		drop_old_evds(cno);
+	list_for_each (node, &cno->recent) {
+		struct evd *evd = container_of(node, struct evd, recent_node);
 
 		if (evd->carries_data && evd->enabled && !evd->waking && !evd->pub.solicited_only)
 			lane_poll(lane, &evd->pub);
@@ -336,6 +366,7 @@ static void before_sleep(struct waiter *waiter)
 	waiter->counted = true;
 	cno->sleepers++;
 	update_watched(cno);
+	drop_old_evds(cno);
 }
 
 static bool satisfied(const struct waiter *waiter)

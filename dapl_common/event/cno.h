@@ -14,6 +14,12 @@ enum farewell {
 struct cno {
 	struct object object;
 	struct list evds;
+	/*
+	 * The EVDs that a wait polls and arms: those that have changed lately. The others stay
+	 * watched between waits, so a device signals them, and they cost a wait nothing.
+	 */
+	struct list recent;
+	size_t recent_count;
 	struct list triggered; /* EVDs, the one whose turn it is first */
 	struct list waiters;
 	unsigned int sleepers;
@@ -29,6 +35,11 @@ struct cno {
 static inline bool cno_is_watched(const struct cno *cno)
 {
 	return cno->signals || cno->sleepers;
+}
+
+static inline bool cno_watches(const struct cno *cno, const struct evd *evd)
+{
+	return evd->enabled && (cno_is_watched(cno) || !list_linked(&evd->recent_node));
 }
 
 /* These three need the adapter's lock. The first moves the EVD to this CNO, or to none. */

@@ -42,6 +42,7 @@ DAT_RETURN evd_new(struct ia *ia, DAT_COUNT length, DAT_EVD_FLAGS flags, struct 
 	evd->enabled = true;
 	evd->waitable = true;
 	list_init(&evd->cno_node);
+	list_init(&evd->recent_node);
 	list_init(&evd->triggered_node);
 	if ((flags & DAT_EVD_ASYNC_FLAG) && !ia->async_evd)
 		ia->async_evd = evd;
@@ -101,7 +102,7 @@ void evd_update_watched(struct evd *evd)
 {
 	struct ia *ia = evd->object.ia;
 
-	evd->pub.watched = evd->waiter || (evd->cno && evd->enabled && cno_is_watched(evd->cno));
+	evd->pub.watched = evd->waiter || (evd->cno && cno_watches(evd->cno, evd));
 	if (evd->pub.watched && evd->carries_data)
 		DEVICE_CALL(ia, evd_watch, &evd->pub);
 }

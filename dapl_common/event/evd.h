@@ -37,7 +37,7 @@ struct evd {
 	uint32_t threshold;
 
 	struct cno *cno;
-	struct list cno_node, triggered_node;
+	struct list cno_node, recent_node, triggered_node;
 	struct bond cno_bond;
 	/* Where it is while it carries no data and has no CNO, so that it disturbs no other. */
 	struct lane *bare_lane;

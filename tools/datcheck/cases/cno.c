@@ -172,6 +172,26 @@ CASE(every_completion_triggers)
 	CHECK(!is_triggered());
 }
 
+CASE(evd_that_has_been_idle_among_many_still_triggers)
+{
+	DAT_EVD_HANDLE evd;
+
+	connect_pair();
+	cno = new_cno(server);
+	OK(dat_evd_modify_cno(server->recv_evd, cno));
+	for (size_t n = 0; n < 4; n++) {
+		for (int i = 0; i < 20; i++)
+			attach_two_evds();
+		CHECK(!is_triggered());
+		OK(post_recv(server, n));
+		OK(post_send(client, n, SMALL, 0));
+		if (n % 2)
+			EVENTUALLY(dat_cno_trigger(cno, &evd) == DAT_SUCCESS);
+		CHECK(await_trigger() == server->recv_evd);
+		expect_received(server, n, SMALL);
+	}
+}
+
 CASE(cancelled_waiter_leaves_no_trace)
 {
 	open_cno();
