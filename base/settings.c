@@ -129,6 +129,9 @@ const struct setting settings[SETTING_COUNT] = {
 	[SETTING_TCP_MULTIPATH] =
 		NUMBER("NUDAPL_TCP_MULTIPATH", "tcp", -1, 0, 1,
 		       "1 requests Multipath TCP for every connect; 0 never uses it"),
+	[SETTING_TCP_BACKLOG] =
+		NUMBER("NUDAPL_TCP_BACKLOG_MIB", "tcp", 64, 1, 4095,
+		       "memory that an adapter keeps for sends that have found no receive"),
 };
 
 static const char *text_of(const struct setting *setting)

@@ -20,6 +20,9 @@
 /* What it has when a peer is known to be waiting. */
 #define QUICK_ANSWER_TIME DAPL_MICROSECONDS(2)
 
+/* Listing many sockets again takes a while, so a lane is first polled for this long. */
+#define PUSHES_TO_UNLIST 32
+
 /* A poller reads the clock about this often. */
 #define LOOK_INTERVAL DAPL_MICROSECONDS(32)
 #define POLLS_PER_LOOK_MAX 1024U
@@ -50,10 +53,18 @@ static bool is_unattended(const struct progress *progress)
 	return !load_relaxed(&progress->polled) && !progress->leader;
 }
 
+/* The thread has to serve the lane, but epoll has refused to take its descriptors back. */
+static bool is_unheard(const struct progress *progress)
+{
+	return is_unattended(progress) && progress->wakers->unlisted;
+}
+
 static void arm_if_unattended(struct lane *lane)
 {
-	const uint64_t again = is_unattended(&lane->progress) ? progress_arm(lane) : DAPL_NEVER;
+	uint64_t again = is_unattended(&lane->progress) ? progress_arm(lane) : DAPL_NEVER;
 
+	if (is_unheard(&lane->progress))
+		again = MIN(again, dapl_now() + PUSH_INTERVAL);
 	if (again != DAPL_NEVER)
 		timerfd_set(lane->progress.timer.fd, again);
 }
@@ -68,8 +79,39 @@ void dapl_lane_rearm(struct dapl_lane *view)
 		timerfd_set(lane->progress.timer.fd, 0);
 }
 
+/* epoll is told of each packet on a descriptor that it has, even if it is to ignore that. */
+static void unlist_sockets(struct lane *lane)
+{
+	struct wakers *wakers = &lane->progress.own_wakers;
+
+	for_each_transport (transport, lane->runtime) {
+		if (!(transport->ops.flags & DAPL_TRANSPORT_POLLS_SLOWLY) || wakers->abandoned)
+			continue;
+		reactor_listen(&lane->runtime->reactor, &wakers->sources[transport->index].source,
+			       EPOLL_CTL_DEL, 0);
+		wakers->unlisted |= 1U << transport->index;
+	}
+}
+
+static void list_again(struct runtime *runtime, struct wakers *wakers)
+{
+	for (size_t i = 0; i < runtime->transport_count; i++) {
+		if (!(wakers->unlisted & 1U << i))
+			continue;
+		if (wakers->abandoned ||
+		    reactor_listen(&runtime->reactor, &wakers->sources[i].source, EPOLL_CTL_ADD,
+				   EPOLLIN))
+			wakers->unlisted &= ~(1U << i);
+		else
+			log_limited(LOG_LEVEL_WARN, "%s: cannot watch a descriptor: %m",
+				    runtime->name);
+	}
+}
+
 static void set_listening(struct runtime *runtime, struct wakers *wakers, bool listening)
 {
+	if (listening && wakers->unlisted)
+		list_again(runtime, wakers);
 	if (listening == wakers->listening)
 		return;
 	wakers->listening = listening;
@@ -100,6 +142,7 @@ void progress_subscribe(struct lane *lane, int change)
 static void end_polling(struct progress *progress)
 {
 	store_relaxed(&progress->polled, false);
+	progress->pushes = 0;
 	store_relaxed(&progress->countdown, progress->found_work_at ? 1 : progress->threshold);
 }
 
@@ -184,8 +227,11 @@ void progress_look(struct lane *lane)
 	else if (!was_polled)
 		progress_update(lane);
 	store_relaxed(&progress->asked, false);
-	if (!was_polled || now >= progress->push_at)
-		push_timer(progress, now);
+	if (was_polled && now < progress->push_at)
+		return;
+	push_timer(progress, now);
+	if (++progress->pushes == PUSHES_TO_UNLIST)
+		unlist_sockets(lane);
 }
 
 void dapl_lane_count_poll(struct dapl_lane *view)
@@ -193,6 +239,15 @@ void dapl_lane_count_poll(struct dapl_lane *view)
 	struct lane *lane = lane_of(view);
 
 	progress_count_poll(lane, &lane->progress);
+}
+
+void dapl_lane_keep_polled(struct dapl_lane *view)
+{
+	struct lane *lane = lane_of(view);
+	const struct progress *progress = &lane->progress;
+
+	if (load_relaxed(&progress->polled) && !progress->leader && progress->poller == this_thread)
+		progress_look(lane);
 }
 
 void progress_keep_polled(struct lane *lane)
@@ -245,6 +300,10 @@ static void timer_ready(struct source *source)
 		return;
 	}
 	lock_acquire(&lane->lock);
+	if (is_unheard(progress)) {
+		lane_poll(lane, NULL);
+		list_again(lane->runtime, progress->wakers);
+	}
 	arm_if_unattended(lane);
 	take_over_unless_answered(lane);
 	if (load_relaxed(&progress->polled))

@@ -33,7 +33,8 @@ struct wakers {
 	int leader_fd;
 	/* By a leader, or by one that has been deposed and has not woken yet. */
 	_Atomic bool slept_on;
-	bool listening; /* the adapter's thread is */
+	bool listening;	   /* the adapter's thread is */
+	uint32_t unlisted; /* a bit for each source that the thread's epoll lacks for now */
 	bool abandoned;
 };
 
@@ -43,6 +44,7 @@ struct progress {
 	_Atomic bool asked; /* the adapter's thread wants to know whether it still is */
 	const struct thread *poller;
 	uint32_t threshold, polls_per_look;
+	uint32_t pushes; /* of the timer, since it has been polled */
 	uint64_t looked_at, push_at;
 	uint64_t found_work_at; /* by the adapter's thread, as it took over */
 

@@ -171,6 +171,16 @@ static COLD void refuse_unheld(struct ep *ep)
 	ep->tell(ep, NEWS_FAILURE);
 }
 
+void dapl_ep_prefetch(const struct dapl_ep *pub)
+{
+	const struct ep *ep = ep_of(pub);
+
+	prefetch_range(ep, offsetof(struct ep, counters[DCNT_EP_RECV_DATA + 1]));
+	prefetch_range(dapl_queue_at(&pub->receives, pub->receives.head), work_size(1) + 1);
+	prefetch_range(dapl_queue_at(&pub->receives, pub->receives.tail), work_size(1) + 1);
+	prefetch_range(dapl_queue_at(&pub->requests, pub->requests.tail), work_size(1) + 1);
+}
+
 static NOINLINE struct dapl_work *starve(struct ep *ep)
 {
 	if (!ep->starved)

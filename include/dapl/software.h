@@ -142,10 +142,18 @@ bool dapl_connect_pass_on(struct dapl_ep *ep, bool for_now);
  */
 bool dapl_connect_pass_back(struct dapl_ep *ep);
 
+/* A message may have come on an endpoint that has been idle: fetches what it and an answer need. */
+void dapl_ep_prefetch(const struct dapl_ep *ep);
+
 /* Work has come up that wake_fd will not announce, so call `arm` again soon. The lane is held. */
 void dapl_lane_rearm(struct dapl_lane *lane);
 /* The consumer posts so fast that this counts as a poll. It may call `set_polled`. */
 void dapl_lane_count_poll(struct dapl_lane *lane);
+/*
+ * A post has done the work of a poll. If this thread has been polling, the lane stays polled for as
+ * long as this is called every 50 us. It reads the clock, and now and then makes a system call.
+ */
+void dapl_lane_keep_polled(struct dapl_lane *lane);
 /* From a handler: a peer is waiting for a lane that seems polled. If nobody does, it is served. */
 void dapl_lane_check_poller(struct dapl_lane *lane);
 

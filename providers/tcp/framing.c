@@ -71,7 +71,9 @@ static size_t take_payload(struct link *link, const uint8_t *bytes, size_t size)
 
 	if (input->filled < input->body) {
 		size = MIN(size, input->body - input->filled);
-		if (!rdmap_locate(link, &range, &span, &offset) ||
+		if ((unlikely(input->sink == SINK_PARKED) &&
+		     !backlog_extend(link, input->filled + (uint32_t)size)) ||
+		    !rdmap_locate(link, &range, &span, &offset) ||
 		    (unlikely(input->probing) &&
 		     !rdmap_may_copy(link, span, offset + input->filled + size)))
 			return size;
@@ -148,11 +150,11 @@ static ssize_t read_through_buffer(struct link *link, size_t *asked)
 
 	if (link->crc || is_middling ||
 	    (!frame->last && frame->length && frame->length < DIRECT_MIN))
-		*asked = INPUT_SIZE;
+		*asked = MIN(*asked, INPUT_SIZE);
 	else if (!frame->last && frame->length && rest < DIRECT_MIN)
-		*asked = rest + BETWEEN_BODIES;
+		*asked = MIN(*asked, rest + BETWEEN_BODIES);
 	else
-		*asked = FIRST_READ;
+		*asked = MIN(*asked, FIRST_READ);
 
 	const ssize_t got =
 		syscall(SYS_recvfrom, link->fd, link->lane->input, *asked, 0, NULL, NULL);
@@ -211,15 +213,19 @@ static COLD void end_of_stream(struct link *link, int error)
 		link_end(link, link->failed ? DAPL_FAILED : DAPL_CLOSED);
 }
 
+/* `asked` comes as the most that may be read ahead, and goes back as what has been asked for. */
 static ssize_t read_once(struct link *link, size_t *asked)
 {
 	const struct input *input = &link->input;
 
-	if (link->tls)
-		return records_read(link, asked);
+	if (link->tls) {
+		*asked = MIN(*asked, sizeof(link->lane->records_in));
+		return records_read(link, *asked);
+	}
 	/* A CRC is of the bytes that came, and the consumer may change those in place. */
 	if (!link->crc && input->stage == STAGE_PAYLOAD &&
-	    input->filled + DIRECT_MIN <= input->body)
+	    input->filled + DIRECT_MIN <= input->body &&
+	    (input->sink != SINK_PARKED || input->parked->room == input->body))
 		return read_into_place(link, asked);
 	return read_through_buffer(link, asked);
 }
@@ -229,9 +235,12 @@ bool link_read(struct link *link)
 	bool any = false;
 
 	for (int turn = 0; turn < READS_PER_TURN && link->live; turn++) {
-		size_t asked;
-		const ssize_t got = read_once(link, &asked);
+		size_t asked = backlog_allowance(link);
 
+		if (unlikely(!asked))
+			break;
+
+		const ssize_t got = read_once(link, &asked);
 		if (!link->live || (got < 0 && errno == EAGAIN))
 			break;
 		if (got <= 0) {
@@ -239,10 +248,10 @@ bool link_read(struct link *link)
 			break;
 		}
 		any = true;
-		if (backlog_is_full(link))
-			link_watch(link);
-		if ((size_t)got < asked || backlog_is_full(link))
+		if ((size_t)got < asked)
 			break;
 	}
+	if (unlikely(link->input.backlog_size))
+		link_watch(link);
 	return any;
 }

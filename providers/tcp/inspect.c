@@ -85,7 +85,7 @@ static const char *what_requests_wait_for(const struct link *link, const struct 
 	if (is_held_up)
 		return "for the peer to post a receive or to run again, since it has stopped "
 		       "reading";
-	if (backlog_is_full(link))
+	if (link->is_full)
 		return "for this program to post a receive, since the answer is behind the peer's "
 		       "sends";
 	return "for the peer's process to answer";

@@ -16,10 +16,12 @@
 void link_watch(struct link *link)
 {
 	struct epoll_event event = { .data.ptr = link };
+	const bool is_full = link->live && backlog_is_full(link);
 
+	store_relaxed(&link->is_full, is_full);
 	if (link->live)
-		event.events = EPOLLRDHUP | (backlog_is_full(link) ? 0 : EPOLLIN) |
-			       (link->blocked ? EPOLLOUT : 0);
+		event.events =
+			EPOLLRDHUP | (is_full ? 0 : EPOLLIN) | (link->blocked ? EPOLLOUT : 0);
 	link->events = event.events;
 	if (link == link->lane->unwatched && event.events == (EPOLLIN | EPOLLRDHUP))
 		event.events = 0;
@@ -95,7 +97,7 @@ static void leave_lane(struct link *link)
 
 	link->live = false;
 	link_watch(link);
-	list_remove(&link->deferred_node);
+	list_remove(&link->burst.node);
 	list_remove(&link->lane_node);
 	if (lane->hot == link)
 		lane->hot = NULL;
@@ -126,7 +128,7 @@ void link_moved(struct dapl_ep *ep, struct dapl_lane *from)
 		return;
 	link->live = true;
 	list_append(&link->lane->links, &link->lane_node);
-	list_append(&link->lane->deferred, &link->deferred_node);
+	list_append(&link->lane->bursts.links, &link->burst.node);
 	link_watch(link);
 	dapl_lane_rearm(ep->lane);
 }
@@ -249,7 +251,7 @@ DAT_RETURN link_open(struct dapl_ep *ep)
 	link->cursor.work = ep->requests.tail;
 	link->payload_max = PAYLOAD_MAX;
 	link->outlet.under_valgrind = under_valgrind();
-	list_init(&link->deferred_node);
+	list_init(&link->burst.node);
 	list_init(&link->input.backlog);
 	list_init(&link->node);
 	list_init(&link->telling_node);
@@ -269,7 +271,7 @@ void link_keep(struct link *link)
 
 void link_end(struct link *link, enum dapl_report report)
 {
-	if (link->leaving || !rdmap_trim_backlog(link)) {
+	if (link->leaving || !backlog_trim(link)) {
 		report_end(link, report);
 		return;
 	}
@@ -297,14 +299,14 @@ void link_disconnect(struct dapl_ep *ep)
 void link_close(struct dapl_ep *ep)
 {
 	struct link *link = ep->provider;
-	const size_t lost = rdmap_trim_backlog(link);
+	const size_t lost = backlog_trim(link);
 
 	handshake_end(link);
 	if (lost)
 		log_limited(ep->broken ? LOG_LEVEL_WARN : LOG_LEVEL_INFO,
 			    "%s: a connection ends with sends that have found no receive: %zu",
 			    ep->ia->name, lost);
-	rdmap_drop_backlog(link);
+	backlog_drop(link);
 	if (ep->broken)
 		link_fail(link, FAULT_LOCAL);
 	withdraw(link);

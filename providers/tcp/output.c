@@ -580,7 +580,7 @@ static bool has_more(const struct link *link)
 }
 
 /* Returns whether there may be more to send. */
-static bool transmit_batch(struct link *link)
+static ALWAYS_INLINE bool transmit_batch(struct link *link)
 {
 	struct batch batch;
 	bool more = true;
@@ -644,7 +644,7 @@ static void finish_stream(struct link *link)
 
 void link_transmit(struct link *link)
 {
-	list_remove(&link->deferred_node);
+	list_remove(&link->burst.node);
 	if (unlikely(link->keeping))
 		link_flush_requests(link);
 	if (!link->live || link->shut)

@@ -1,4 +1,4 @@
-/* Finding the links that have work, and deciding when a request goes out. */
+/* Finding the links that have work. */
 #include <errno.h>
 #include <sys/epoll.h>
 #include <sys/syscall.h>
@@ -11,88 +11,11 @@
 
 #define EVENTS_PER_POLL 64
 
-/* A link that epoll names alone this often is read without asking, apart from every few polls. */
+/* A link that epoll names alone this often is read without asking, apart from every few looks. */
 #define STREAK_TO_HEAT 4
-#define POLLS_PER_EPOLL 16
+#define LOOKS_PER_EPOLL 16
 /* Telling epoll of a packet delays it. After this many more, the link leaves epoll. */
 #define STREAK_TO_UNWATCH 64
-
-/* A small request this soon after the link last sent, with no poll between, is in a burst. */
-#define BURST_GAP DAPL_MICROSECONDS(10)
-#define BURST_REQUESTS 64
-#define BURST_LENGTH 4096
-#define LONG_BURST 8
-/* So much goes in one call. The receiver then works on it while the rest is being sent. */
-#define ANNOUNCED_LENGTH (48 * 1024)
-
-static bool send_deferred(struct lane *lane)
-{
-	const bool any = !list_empty(&lane->deferred);
-
-	while (!list_empty(&lane->deferred))
-		link_transmit(container_of(list_pop(&lane->deferred), struct link, deferred_node));
-	return any;
-}
-
-/* The consumer has said that another follows, or else it is small and seems to be in a burst. */
-static bool expects_company(struct link *link, const struct dapl_work *work)
-{
-	if (work->flags & NUDAPL_COMPLETION_MORE_FLAG)
-		return (list_linked(&link->deferred_node) ? link->deferred_length : 0) +
-			       (uint64_t)work->length <
-		       ANNOUNCED_LENGTH;
-	if (work->length > BURST_LENGTH)
-		return false;
-	if (link->polls_at_send == link->lane->polls)
-		return dapl_now() - link->sent_at < BURST_GAP;
-	if (link->last_run < LONG_BURST)
-		return false;
-	/* After a long burst another is likely. This starts it, as if it had been sent. */
-	link->polls_at_send = link->lane->polls;
-	link->sent_at = dapl_now();
-	return true;
-}
-
-static void defer(struct link *link, const struct dapl_work *work)
-{
-	if (!list_linked(&link->deferred_node)) {
-		list_append(&link->lane->deferred, &link->deferred_node);
-		link->deferred_length = 0;
-	}
-	link->deferred_length += work->length;
-	link->run++;
-}
-
-/*
- * A request goes out at once, unless it expects company and the consumer polls all the time. Then
- * it goes with the others: at the next poll, when there are enough, or when the thread takes over.
- */
-DAT_RETURN tcp_post(struct dapl_ep *ep, struct dapl_work *work)
-{
-	struct link *link = ep->provider;
-	struct lane *lane = link->lane;
-
-	ep->lane->busy = true;
-	if (link->blocked)
-		return DAT_SUCCESS;
-	if (link->polls_at_send != lane->polls) {
-		link->last_run = link->run;
-		link->run = 0;
-	}
-	if (ep->requests.tail - link->cursor.work < BURST_REQUESTS && link->live &&
-	    expects_company(link, work)) {
-		if (!lane->polling)
-			dapl_lane_count_poll(ep->lane);
-		if (lane->polling) {
-			defer(link, work);
-			return DAT_SUCCESS;
-		}
-	}
-	link_transmit(link);
-	link->polls_at_send = lane->polls;
-	link->sent_at = dapl_now();
-	return DAT_SUCCESS;
-}
 
 bool link_serve(struct link *link, uint32_t events)
 {
@@ -146,7 +69,7 @@ static void note_busy(struct lane *lane, struct link *link, bool alone)
 	lane->hot = lane->streak >= STREAK_TO_HEAT ? link : NULL;
 }
 
-static bool serve_ready(struct lane *lane)
+static ALWAYS_INLINE bool serve_ready(struct lane *lane)
 {
 	struct epoll_event events[EVENTS_PER_POLL];
 	/* Not epoll_wait(), which is a cancellation point. */
@@ -166,22 +89,37 @@ static bool serve_ready(struct lane *lane)
 	if (count > 0)
 		note_busy(lane, events[0].data.ptr, count == 1);
 	for (long i = 0; i < count; i++)
-		placed |= link_serve(events[i].data.ptr, events[i].events);
+		prefetch_range(events[i].data.ptr, offsetof(struct link, readable));
+	for (long i = 0; i < count; i++) {
+		struct link *link = events[i].data.ptr;
+
+		dapl_ep_prefetch(link->ep);
+		placed |= link_serve(link, events[i].events);
+	}
 	return placed;
+}
+
+bool lane_look(struct lane *lane, bool at_all)
+{
+	if (at_all)
+		watch_all(lane);
+	if (++lane->looks % LOOKS_PER_EPOLL && lane->hot && !lane->hot->blocked && lane->polling &&
+	    !at_all)
+		return serve_hot(lane);
+	return !list_empty(&lane->links) && serve_ready(lane);
 }
 
 bool tcp_poll(struct dapl_lane *pub, struct dapl_evd *evd)
 {
 	struct lane *lane = pub->provider;
-	/* A request that was kept waiting counts against the consumer, like data left lying. */
-	const bool kept = send_deferred(lane);
 
-	if (!evd)
-		watch_all(lane);
-	if (++lane->polls % POLLS_PER_EPOLL && lane->hot && !lane->hot->blocked && lane->polling &&
-	    evd)
-		return serve_hot(lane) || kept;
-	return (!list_empty(&lane->links) && serve_ready(lane)) || kept;
+	lane->bursts.polls++;
+	if (evd && bursts_outlast_poll(&lane->bursts))
+		return false;
+
+	/* A request that was kept waiting counts against the consumer, like data left lying. */
+	const bool kept = bursts_send(lane, evd);
+	return lane_look(lane, !evd) || kept;
 }
 
 void tcp_woken(struct dapl_lane *pub)
@@ -202,7 +140,7 @@ void tcp_set_polled(struct dapl_lane *pub, bool polled)
 uint64_t tcp_arm(struct dapl_lane *pub, bool eager)
 {
 	(void)eager;
-	send_deferred(pub->provider);
+	bursts_send(pub->provider, false);
 	return DAPL_NEVER;
 }
 
@@ -231,7 +169,7 @@ DAT_RETURN tcp_lane_open(struct dapl_lane *pub)
 	memset(lane, 0, offsetof(struct lane, input));
 	lane->pub = pub;
 	list_init(&lane->links);
-	list_init(&lane->deferred);
+	list_init(&lane->bursts.links);
 	pub->provider = lane;
 	return DAT_SUCCESS;
 }

@@ -92,6 +92,7 @@ static DAT_RETURN tcp_open(struct dapl_ia *ia)
 	tcp->wants_crc = setting_number(SETTING_TCP_CRC);
 	tcp->fits_frames = setting_number(SETTING_TCP_FIT_FRAMES);
 	tcp->timeout_ms = (uint32_t)setting_number(SETTING_TCP_TIMEOUT);
+	tcp->backlog_max = (size_t)setting_number(SETTING_TCP_BACKLOG) << 20;
 	watchdog_open(tcp);
 	list_init(&tcp->orphans);
 	list_init(&tcp->accepts);

@@ -1,8 +1,6 @@
 /* What arriving frames mean. Nothing in them is trusted: no byte is placed unchecked. */
-#include <stdlib.h>
 #include <sys/param.h>
 
-#include <dapl/kit/heap.h>
 #include <dapl/kit/log.h>
 #include <dapl/kit/soft.h>
 #include <dapl/kit/valgrind.h>
@@ -191,11 +189,6 @@ static bool begin_read_response(struct link *link)
 	return true;
 }
 
-static size_t parked_size(const struct frame *frame)
-{
-	return sizeof(struct parked) + frame->length;
-}
-
 static bool begin_send(struct link *link)
 {
 	struct input *input = &link->input;
@@ -215,8 +208,7 @@ static bool begin_send(struct link *link)
 		return true;
 	}
 	input->sink = SINK_PARKED;
-	input->parked = heap_array(NULL, 1, parked_size(frame));
-	return input->parked || refuse(link, FAULT_NO_BUFFER);
+	return backlog_extend(link, 0);
 }
 
 static bool begin_control(struct link *link)
@@ -350,41 +342,10 @@ void rdmap_unpark(struct link *link)
 		struct parked *parked =
 			container_of(list_pop(&input->backlog), struct parked, node);
 
-		input->backlog_size -= parked_size(&parked->frame);
 		if (!deliver(link, receive, parked))
 			link_break(link);
-		free(parked);
+		backlog_free(link, parked);
 	}
-}
-
-size_t rdmap_trim_backlog(struct link *link)
-{
-	struct input *input = &link->input;
-	const struct list *last_whole = &input->backlog;
-	size_t sends = 0;
-
-	list_for_each (node, &input->backlog) {
-		if (container_of(node, struct parked, node)->frame.last) {
-			last_whole = node;
-			sends++;
-		}
-	}
-	for (struct list *node = last_whole->next; node != &input->backlog;) {
-		struct parked *parked = container_of(node, struct parked, node);
-
-		node = node->next;
-		list_remove(&parked->node);
-		input->backlog_size -= parked_size(&parked->frame);
-		free(parked);
-	}
-	return sends;
-}
-
-void rdmap_drop_backlog(struct link *link)
-{
-	free(link->input.parked);
-	while (!list_empty(&link->input.backlog))
-		free(container_of(list_pop(&link->input.backlog), struct parked, node));
 }
 
 static bool place_last_word(struct link *link)
@@ -421,7 +382,6 @@ static bool end_send(struct link *link)
 			memcpy(input->parked->header, input->header, sizeof(input->header));
 		input->parked->write_length = write_length;
 		list_append(&input->backlog, &input->parked->node);
-		input->backlog_size += parked_size(frame);
 		input->parked = NULL;
 		/* A receive may have been posted while this was arriving. */
 		rdmap_unpark(link);

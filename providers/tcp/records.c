@@ -89,12 +89,10 @@ static bool take_records(struct link *link, size_t size)
 	return status != TLS_GOODBYE;
 }
 
-ssize_t records_read(struct link *link, size_t *asked)
+ssize_t records_read(struct link *link, size_t asked)
 {
-	*asked = sizeof(link->lane->records_in);
-
 	const ssize_t got =
-		syscall(SYS_recvfrom, link->fd, link->lane->records_in, *asked, 0, NULL, NULL);
+		syscall(SYS_recvfrom, link->fd, link->lane->records_in, asked, 0, NULL, NULL);
 
 	/* Anybody on the way can end a stream, so only TLS's own end is an orderly one. */
 	if (unlikely(!got) && !link->leaving) {
@@ -126,7 +124,7 @@ void records_check(struct link *link)
 	    seen != RECORD_LATE)
 		return;
 	dapl_lane_hold(link->ep->lane);
-	if (link->record == RECORD_LATE && !backlog_is_full(link) &&
+	if (link->record == RECORD_LATE && !link->is_full &&
 	    link_send_nothing(link, FILLER_FRAMES, FILLER_KEY))
 		link->record = RECORD_NONE;
 }

@@ -18,7 +18,7 @@
 /* What the longest frame has room for, in whole cache lines. */
 #define PAYLOAD_MAX ((FRAME_LENGTH_MAX + FRAME_LENGTH_SIZE - UNTAGGED_HEADER_SIZE) / 64U * 64U)
 
-/* Of sends that have found no receive. Beyond it the socket is not read, until the peer leaves. */
+/* Of one link's sends that have found no receive: see backlog.c. */
 #define BACKLOG_MAX (4U * 1024 * 1024)
 
 /* From this many bytes on, a payload is read straight into its place. */
@@ -47,6 +47,10 @@ struct tcp {
 	bool wants_crc, fits_frames, wants_paths;
 	int multipath_protocol; /* 0 if there is none */
 	uint32_t timeout_ms;
+	size_t backlog_max;
+	/* Any lane reads these, and changes the first. They order nothing. */
+	_Atomic size_t backlog_size;
+	_Atomic uint32_t link_count;
 	const struct tls_ops *tls; /* these two are NULL without a key */
 	struct tls_keys *keys;
 	struct exchanges exchanges;
@@ -57,16 +61,36 @@ struct tcp {
 	uint8_t discarded[INPUT_SIZE];
 };
 
+/* A lane's part in holding small requests back: see burst.c. */
+struct bursts {
+	struct list links; /* that do */
+	uint64_t due_at;
+	uint64_t active_at, paused_at; /* the last post or send, and the first after a pause */
+	uint32_t polls, polls_to_outlast;
+	uint64_t attended_at;
+	unsigned int attends, looks_then;
+};
+
+/* A link's part in that. */
+struct burst {
+	struct list node;
+	uint64_t active_at;
+	uint32_t polls_then;
+	uint32_t length; /* of what is held back */
+	uint8_t posts;	 /* counted only until it is long */
+	bool has_polls;
+};
+
 struct lane {
 	struct dapl_lane *pub; /* its wake_fd is an epoll descriptor for the sockets */
 	struct link *hot; /* the only link that has been busy lately, which a poll reads directly */
 	struct link *latest;
 	struct link *buffered;	/* the one link for which OpenSSL keeps its buffers */
 	struct link *unwatched; /* the hot link, once epoll has been spared its packets */
-	unsigned int streak, polls;
+	unsigned int streak, looks;
 	bool polling;
-	struct list links;    /* that are live */
-	struct list deferred; /* links whose small requests wait for company */
+	struct list links; /* that are live */
+	struct bursts bursts;
 	uint8_t input[INPUT_SIZE], staging[STAGING_SIZE];
 	/* Untouched without a key. */
 	uint8_t records_in[INPUT_SIZE],
@@ -88,6 +112,7 @@ struct parked {
 	struct list node;
 	struct frame frame;
 	uint32_t write_length; /* for immediate data */
+	uint32_t room;	       /* in `payload`, which may grow as the frame arrives */
 	uint8_t header[UNTAGGED_HEADER_SIZE];
 	uint8_t payload[];
 };
@@ -126,7 +151,7 @@ struct input {
 	uint32_t results; /* of atomics, which is also the last one's id */
 
 	struct list backlog;
-	size_t backlog_size;
+	size_t backlog_size; /* with the frame that is arriving */
 };
 
 /* What the peer has asked for and not yet been sent. */
@@ -180,6 +205,8 @@ struct link {
 	uint64_t keep_until;
 	bool owes_first_frame;
 	uint32_t events, watched; /* that it can use, and that epoll watches for */
+	_Atomic bool
+		is_full; /* its backlog, so it is not read; the watchdog looks without the lane */
 	enum opening opening;
 
 	struct tls *tls;	    /* with a key, for as long as there is a socket; as `fd` */
@@ -195,12 +222,7 @@ struct link {
 	uint32_t payload_max;
 	bool blocked;	 /* the socket is full */
 	bool one_by_one; /* some frame's memory cannot be read, and this finds out which */
-	uint64_t sent_at;
-	uint32_t polls_at_send;
-	struct list deferred_node;
-	uint32_t deferred_length;
-	uint32_t run,
-		last_run; /* requests deferred with no poll between: now, and the time before */
+	struct burst burst;
 	uint32_t reads_done, reads_out;
 
 	struct response *responses;
@@ -301,14 +323,30 @@ void tcp_exiting(struct dapl_ia *ia);
 
 /* Does what epoll's `events` allow. Returns whether anything was read. */
 bool link_serve(struct link *link, uint32_t events);
+/* Serves the sockets that are ready: all of them, or perhaps only the hot link's. As link_serve. */
+bool lane_look(struct lane *lane, bool at_all);
 DAT_RETURN tcp_lane_open(struct dapl_lane *pub);
 void tcp_lane_close(struct dapl_lane *pub);
 bool tcp_poll(struct dapl_lane *pub, struct dapl_evd *evd);
 void tcp_woken(struct dapl_lane *pub);
 void tcp_set_polled(struct dapl_lane *pub, bool polled);
 uint64_t tcp_arm(struct dapl_lane *pub, bool eager);
-DAT_RETURN tcp_post(struct dapl_ep *ep, struct dapl_work *work);
 void tcp_recv_ready(struct dapl_ep *ep);
+
+/* burst.c */
+
+DAT_RETURN tcp_post(struct dapl_ep *ep, struct dapl_work *work);
+/* Sends all that is held back. Returns whether there was anything. */
+bool bursts_send(struct lane *lane, bool by_poll);
+
+/* Whether this poll is one of the few between two posts of a burst, and so has nothing to do. */
+static inline bool bursts_outlast_poll(struct bursts *bursts)
+{
+	if (!bursts->polls_to_outlast || list_empty(&bursts->links))
+		return false;
+	bursts->polls_to_outlast--;
+	return true;
+}
 
 /* framing.c */
 
@@ -324,7 +362,7 @@ size_t records_make(struct link *link, const uint8_t *bytes, size_t size, size_t
 /* The last thing to send. It is empty the second time. */
 struct iovec records_goodbye(struct link *link);
 /* As one recv, which gives 0 at the peer's goodbye too. It passes what it finds to link_input. */
-ssize_t records_read(struct link *link, size_t *asked);
+ssize_t records_read(struct link *link, size_t asked);
 /* Gives back the buffers of the link that has them. */
 void records_rest(struct lane *lane);
 /* For the watchdog. */
@@ -346,9 +384,24 @@ bool rdmap_unwritable(struct link *link);
 bool rdmap_end(struct link *link);
 /* Gives parked frames to the receives that are there. */
 void rdmap_unpark(struct link *link);
+
+/* backlog.c */
+
+/* What a frame with so much payload counts for, with the allocator's own part. */
+static inline size_t parked_size(uint32_t payload)
+{
+	return sizeof(struct parked) + payload + 2 * sizeof(size_t);
+}
+
+bool backlog_is_full(const struct link *link);
+/* How many bytes the link may read now. It is 0 if its backlog is full. */
+size_t backlog_allowance(const struct link *link);
+/* Has `input.parked` hold so much of the arriving frame. False if that has ended the link. */
+bool backlog_extend(struct link *link, uint32_t needed);
+void backlog_free(struct link *link, struct parked *parked);
 /* Drops the frames of a last send that is not whole. Returns how many whole ones are left. */
-size_t rdmap_trim_backlog(struct link *link);
-void rdmap_drop_backlog(struct link *link);
+size_t backlog_trim(struct link *link);
+void backlog_drop(struct link *link);
 
 /* output.c */
 
@@ -381,11 +434,6 @@ static inline bool awaits_ready(const struct link *link)
 static inline bool link_wants_paths(const struct link *link)
 {
 	return link->tcp->wants_paths || link->ep->connect_flags;
-}
-
-static inline bool backlog_is_full(const struct link *link)
-{
-	return link->input.backlog_size >= BACKLOG_MAX && !link->peer_left;
 }
 
 static inline bool fetches(const struct dapl_work *work)

@@ -149,6 +149,11 @@ static void look_at(struct link *link, bool is_late)
 		return;
 	if (link->outlet.multipath)
 		note_paths(link, &paths);
+	/* Other links may have made room since. */
+	if (load_relaxed(&link->is_full)) {
+		dapl_lane_hold(link->ep->lane);
+		link_watch(link);
+	}
 	if (link->tls)
 		records_check(link);
 	if (link->needs_pulse) {
@@ -207,6 +212,7 @@ bool watchdog_add(struct link *link)
 		return false;
 	fit_frames(link);
 	list_append(&tcp->links, &link->node);
+	tcp->link_count++;
 	keep_looking(tcp);
 	if (link->outlet.multipath && link->ep->connect_flags) {
 		list_append(&tcp->telling, &link->telling_node);
@@ -218,6 +224,7 @@ bool watchdog_add(struct link *link)
 
 void watchdog_remove(struct link *link)
 {
+	link->tcp->link_count -= list_linked(&link->node);
 	list_remove(&link->node);
 	list_remove(&link->telling_node);
 }

@@ -8,6 +8,6 @@ $(call fuzzer,shm,test/shm/caller.c providers/shm/message.c kit/system.c $(BASE)
 	$(TOOL_COMMON) $(LIBCOMMON) $(LIBDAT))
 $(BUILD)/test/shmfuzz: | $(LIB)/libdaplshm.so.2
 $(call fuzzer,tcp,test/fuzz/world.c $(addprefix kit/,address.c netlink.c paths.c route.c) $(BASE) \
-	$(addprefix providers/tcp/,crc32c.c framing.c link.c mpa.c outlet.c output.c rdmap.c records.c stream.c \
-	terminate.c trial.c) \
+	$(addprefix providers/tcp/,backlog.c crc32c.c framing.c link.c mpa.c outlet.c output.c rdmap.c records.c \
+	stream.c terminate.c trial.c) \
 	$(addprefix kit/,atomic.c place.c))

@@ -37,6 +37,8 @@ static uint32_t feed_link(uint8_t choices, const uint8_t *bytes, size_t size, st
 {
 	struct link *link = world_open(choices, ours);
 
+	/* Without room, a parked frame grows as it arrives, and a socket would not be read. */
+	link->tcp->backlog_max = how.by_socket ? BACKLOG_MAX : 0;
 	for (size_t at = 0, piece = how.first; at < size && link->live;
 	     at += piece, piece = how.rest) {
 		piece = MIN(piece, size - at);

@@ -42,6 +42,7 @@ behaviour() {
 faults_and_a_storm() {
 	keyed run faults 0 "$build/test/softcheck" tcp --filter 'faults.*'
 	keyed run seen 0 "$build/test/softcheck" tcp --filter 'seen.*'
+	keyed run backlog 0 "$build/test/tcpcheck" tcp --filter 'backlog.*'
 	NUDAPL_TCP_CRC=1 run crc 0 "$build/test/softcheck" tcp --filter 'faults.*'
 	keyed run storm 0 "$build/test/softcheck" tcp --filter 'storm.rejects*'
 }

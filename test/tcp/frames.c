@@ -337,7 +337,7 @@ static void put_sends(struct stranger *self, size_t from, size_t to)
 
 CASE(backlog_is_read_up_to_its_limit_and_loses_nothing)
 {
-	const size_t fitting = BACKLOG_MAX / (sizeof(struct parked) + sizeof(pattern));
+	const size_t fitting = BACKLOG_MAX / parked_size(sizeof(pattern));
 	/* One crosses the limit, and a part of the next may be read along with it. */
 	const size_t count = fitting + 2;
 	uint8_t room[READ_SIZE];

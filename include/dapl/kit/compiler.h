@@ -3,6 +3,7 @@
 #define DAPL_KIT_COMPILER_H
 
 #include <stdatomic.h>
+#include <stddef.h>
 
 #define likely(condition) __builtin_expect(!!(condition), 1)
 #define unlikely(condition) __builtin_expect(!!(condition), 0)
@@ -36,6 +37,13 @@ static inline void prefetch_to_write(const void *address)
 #else
 	__builtin_prefetch(address, 1);
 #endif
+}
+
+/* Asks for all lines of a small object at once, so that their misses overlap. */
+static ALWAYS_INLINE void prefetch_range(const void *start, size_t size)
+{
+	for (size_t at = 0; at < size; at += LINE_PAIR / 2)
+		__builtin_prefetch((const char *)start + at);
 }
 
 static inline void cpu_relax(void)
