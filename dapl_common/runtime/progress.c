@@ -40,6 +40,7 @@ uint64_t progress_arm(struct lane *lane)
 	const bool eager = progress->leader || progress->followers || progress->subscribers;
 	uint64_t again = DAPL_NEVER;
 
+	lane->views->sleeps_on_word = progress->leader && progress->leader->word;
 	for_each_transport (transport, lane->runtime) {
 		const uint64_t due = transport->ops.arm(&lane->views[transport->index], eager);
 

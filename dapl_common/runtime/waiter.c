@@ -16,15 +16,24 @@
 
 static THREAD_LOCAL struct waiter *innermost;
 
+static void change_word(uint32_t *word)
+{
+	__atomic_fetch_add(word, 1, __ATOMIC_RELAXED);
+}
+
 void waiter_wake(struct waiter *waiter)
 {
 	if (!waiter->asleep || waiter->woken)
 		return;
 	waiter->woken = true;
-	if (waiter->wakers)
+	if (waiter->word) {
+		change_word(waiter->word);
+		syscall(SYS_futex, waiter->word, FUTEX_WAKE, INT_MAX);
+	} else if (waiter->wakers) {
 		eventfd_signal(waiter->wakers->leader_fd);
-	else
+	} else {
 		wake_soon(&waiter->woken);
+	}
 }
 
 static void quit(struct waiter *waiter)
@@ -99,7 +108,7 @@ static void spin(struct waiter *waiter, uint64_t end)
 
 static void wake_up(struct waiter *waiter)
 {
-	if (waiter->woken && waiter->wakers)
+	if (waiter->woken && waiter->wakers && !waiter->word)
 		eventfd_clear(waiter->wakers->leader_fd);
 	waiter->asleep = false;
 	waiter->woken = false;
@@ -110,6 +119,7 @@ static void return_wakers(struct waiter *waiter)
 	if (waiter->wakers)
 		progress_return_wakers(waiter->runtime, waiter->wakers);
 	waiter->wakers = NULL;
+	waiter->word = NULL;
 }
 
 /* Leaves no trace of a waiter that is awake. */
@@ -131,11 +141,13 @@ void waiter_end_if_interrupted(struct waiter *waiter, DAT_RETURN status)
 {
 	if (waiter->thread != this_thread)
 		return;
+	/* The signal may have come just before the system call, which must not sleep now. */
+	if (waiter->word)
+		change_word(waiter->word);
 	wake_up(waiter);
 	if (!waiter->aborted)
 		waiter_abort(waiter, status);
 	finish(waiter);
-	/* The signal may have come just before the system call, which must not sleep now. */
 	waiter->woken = true;
 	waiter->fds[0].fd = INT_MAX;
 }
@@ -179,13 +191,15 @@ cancelled(void *argument)
  * what those do: it allows cancellation for the length of the system call. Cancellation skips
  * this frame's exit, so it has no variable whose red zones ASan would leave on the stack.
  */
-static NOINLINE void sleep_cancellably(struct waiter *waiter, nfds_t fd_count,
+static NOINLINE void sleep_cancellably(struct waiter *waiter, uint32_t *word, nfds_t fd_count,
 				       struct timespec *time, int cancel_state)
 {
 	pthread_setcancelstate(cancel_state, NULL);
 	/* NOLINTNEXTLINE(cert-pos47-c) */
 	pthread_setcanceltype(PTHREAD_CANCEL_ASYNCHRONOUS, &waiter->cancel_type);
-	if (fd_count)
+	if (word)
+		syscall(SYS_futex, word, FUTEX_WAIT, waiter->word_was, time);
+	else if (fd_count)
 		syscall(SYS_ppoll, waiter->fds, fd_count, time, NULL, 0);
 	else
 		syscall(SYS_futex, &waiter->woken, FUTEX_WAIT_PRIVATE, 0, time);
@@ -199,7 +213,7 @@ static nfds_t list_descriptors(struct waiter *waiter)
 	const struct wakers *wakers = waiter->wakers;
 	nfds_t count = 0;
 
-	if (!wakers)
+	if (!wakers || waiter->word)
 		return 0;
 	waiter->fds[count++] = (struct pollfd){ .fd = wakers->leader_fd, .events = POLLIN };
 	for (size_t i = 0; i < waiter->runtime->transport_count; i++)
@@ -238,18 +252,22 @@ static void doze(struct waiter *waiter, uint64_t deadline, int cancel_state)
 	struct timespec time = timespec_of(deadline > now ? deadline - now : 0);
 	const nfds_t fd_count = list_descriptors(waiter);
 	const bool shared = waiter->wakers == &runtime->shared_wakers;
+	uint32_t *word = waiter->word;
 
 	waiter->asleep = true;
 	lock_release(DAT_SUCCESS);
 	PROBE(sleep, waiter->object);
 	pthread_cleanup_push(cancelled, waiter);
-	sleep_cancellably(waiter, fd_count, deadline == DAPL_NEVER ? NULL : &time, cancel_state);
+	sleep_cancellably(waiter, word, fd_count, deadline == DAPL_NEVER ? NULL : &time,
+			  cancel_state);
 	pthread_cleanup_pop(0);
 	PROBE(wake, waiter->object);
 	if (shared && waiter->fds[1].revents)
 		read_shared_descriptor(waiter);
 	lane_acquire(&waiter->lane);
 	wake_up(waiter);
+	if (word && waiter->joined)
+		runtime->transports->ops.woken(waiter->lane->views);
 	for (nfds_t i = 1; i < fd_count && waiter->joined && !shared; i++) {
 		if (waiter->fds[i].revents)
 			runtime->transports[i - 1].ops.woken(&waiter->lane->views[i - 1]);
@@ -263,6 +281,19 @@ static void join(struct waiter *waiter)
 	waiter->wakers = progress_join(waiter->lane, waiter);
 }
 
+static uint64_t arm_as_leader(struct waiter *waiter)
+{
+	const struct dapl_lane *views = waiter->lane->views;
+	uint32_t *word = waiter->wakers->abandoned ? NULL : views->wake_word;
+
+	for (size_t i = 1; i < waiter->runtime->transport_count; i++)
+		word = views[i].silent ? word : NULL;
+	waiter->word = word;
+	/* Before the arming, after which a peer can change it. */
+	waiter->word_was = word ? __atomic_load_n(word, __ATOMIC_ACQUIRE) : 0;
+	return progress_arm(waiter->lane);
+}
+
 static void sleep_until(struct waiter *waiter, uint64_t deadline)
 {
 	int cancel_state;
@@ -273,7 +304,7 @@ static void sleep_until(struct waiter *waiter, uint64_t deadline)
 		if (waiter->needs_data && !waiter->joined)
 			join(waiter);
 
-		const uint64_t again = waiter->wakers ? progress_arm(waiter->lane) : DAPL_NEVER;
+		const uint64_t again = waiter->wakers ? arm_as_leader(waiter) : DAPL_NEVER;
 		if (finished(waiter))
 			break;
 		if (again)

@@ -28,6 +28,8 @@ struct waiter {
 	bool asleep;
 	uint32_t woken;	       /* a follower's futex */
 	struct wakers *wakers; /* that it has taken; only its own thread changes this */
+	uint32_t *word;	       /* a transport's futex, on which a leader sleeps in place of those */
+	uint32_t word_was;
 	struct pollfd fds[DAPL_TRANSPORTS_MAX + 1];
 	int cancel_type;
 };

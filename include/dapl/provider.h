@@ -121,6 +121,9 @@ struct dapl_lane {
 	int wake_fd;	    /* software: lane_open may set it; see `arm` */
 	void *whole;	    /* the common layer's own */
 	bool busy;	    /* software: see DAPL_TRANSPORT_POLLS_SLOWLY */
+	/* Software: <dapl/software.h> explains these three, under `arm`. */
+	bool silent, sleeps_on_word;
+	uint32_t *wake_word;
 };
 
 struct dapl_pz {

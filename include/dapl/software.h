@@ -77,6 +77,12 @@ struct dapl_software_transport {
 	 * Somebody is about to sleep on wake_fd: make it readable when there is data to place and,
 	 * if `eager`, when there is any completion. Returns the time by which it wants to be called
 	 * again: 0 if work is left, or DAPL_NEVER, which is the default.
+	 *
+	 * A futex is quicker. The first transport may offer a shared one as its lane's `wake_word`.
+	 * A consumer sleeps on that instead if all other transports have set `silent`, to say that
+	 * their wake_fd has nothing to announce. `sleeps_on_word` is then set for this call and for
+	 * `woken`, and waking means adding 1 to the word and FUTEX_WAKE. Whoever takes back the
+	 * offer or `silent` calls dapl_lane_rearm.
 	 */
 	uint64_t (*arm)(struct dapl_lane *lane, bool eager);
 	/* wake_fd was readable, or may have been: clear it, and do the work. lane_open needs it. */

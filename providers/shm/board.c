@@ -134,6 +134,7 @@ void link_leave_lane(struct link *link)
 	struct lane *lane = link->lane;
 	struct board_use *use = board_use_of(link);
 
+	lane_wake_late(lane);
 	link_unschedule(link);
 	list_remove(&link->awaiting_node);
 	lane->links[link->id] = NULL;
@@ -163,7 +164,7 @@ static void ring_lane(const struct link *link, uint32_t lane, bool urgent)
 								 << word / SHM_WORDS_PER_GROUP;
 	if (hints && !(hints->lanes[lane].boards & hint))
 		hints->lanes[lane].boards |= hint;
-	peer_wake(link->peer, lane, urgent);
+	link_wake(link, lane, urgent);
 }
 
 void peer_ring(const struct link *link, bool urgent)

@@ -18,7 +18,7 @@
 #include <dapl/software.h>
 
 #define SHM_MAGIC 0x6d687344U
-#define SHM_VERSION 4
+#define SHM_VERSION 5
 
 #define APART _Alignas(LINE_PAIR)
 #define SHM_LANES 32
@@ -123,6 +123,7 @@ enum shm_sleep {
 	SHM_AWAKE,
 	SHM_WAKE_IF_URGENT,
 	SHM_WAKE_ALWAYS,
+	SHM_WAKE_BY_FUTEX, /* always, and through the hints in place of a datagram */
 };
 #define SHM_SLEEP_BITS 2
 
@@ -138,6 +139,7 @@ struct shm_wake {
 struct shm_lane {
 	APART _Atomic uint32_t polling;
 	APART _Atomic uint32_t alarm;
+	_Atomic int32_t processor; /* on which a consumer has set that, or -1 */
 	uint64_t socket_id;
 };
 
@@ -159,6 +161,7 @@ struct shm_home {
 struct shm_hints {
 	struct {
 		APART _Atomic uint64_t boards; /* bits from shm_hint_of() */
+		APART uint32_t futex;	       /* a wrong value can only wake its sleeper */
 	} lanes[SHM_LANES];
 };
 

@@ -111,6 +111,7 @@ static void copy_state(const struct lane *lane, const struct board *board)
 
 	if (load_relaxed(&copy->polling) != lane->polling)
 		store_relaxed(&copy->polling, lane->polling);
+	store_relaxed(&copy->processor, load_relaxed(&lane->shared->processor));
 	store_relaxed(&copy->alarm, load_relaxed(&lane->shared->alarm));
 }
 
@@ -118,7 +119,7 @@ void guarded_publish(const struct lane *lane)
 {
 	list_for_each (node, &lane->guarded)
 		copy_state(lane, container_of(node, struct board_use, guarded_node)->board);
-	/* Pairs with peer_wake(), as the store in shm_arm() does. */
+	/* Pairs with alarm_for(), as the store in shm_arm() does. */
 	full_fence();
 }
 
@@ -128,7 +129,10 @@ void guarded_join(struct lane *lane, struct board_use *use)
 	struct epoll_event event = { .events = EPOLLIN, .data.ptr = peer };
 
 	list_append(&lane->guarded, &use->guarded_node);
-	lane->guarded_count++;
+	if (!lane->guarded_count++) {
+		lane_offer_futex(lane);
+		dapl_lane_rearm(lane->pub);
+	}
 	copy_state(lane, use->board);
 	if (epoll_ctl(lane->pub->wake_fd, EPOLL_CTL_ADD, peer->bell, &event) == 0)
 		return;
@@ -141,6 +145,7 @@ void guarded_leave(struct lane *lane, struct board_use *use)
 {
 	list_remove(&use->guarded_node);
 	lane->guarded_count--;
+	lane_offer_futex(lane);
 	epoll_ctl(lane->pub->wake_fd, EPOLL_CTL_DEL, use->board->peer->bell, NULL);
 }
 

@@ -7,6 +7,7 @@
  * it may miss a change of `hot` while its record is still in a store buffer, and a link that turns
  * cold is looked at for COOLING_TIME more, which is far longer than any store stays there.
  */
+#include <sched.h>
 #include <sys/param.h>
 
 #include <dapl/kit/heap.h>
@@ -173,7 +174,7 @@ static ALWAYS_INLINE void visit_hot(struct link *link, const struct dapl_evd *ev
 bool shm_poll(struct dapl_lane *pub, struct dapl_evd *evd)
 {
 	struct lane *lane = pub->provider;
-	bool placed = false;
+	bool placed = unlikely(lane->unwoken.peer) && lane_wake_late(lane);
 
 	if (unlikely(atomic_load(lane->news)))
 		answer_news(lane);
@@ -234,19 +235,23 @@ void shm_set_polled(struct dapl_lane *pub, bool polled)
 uint64_t shm_arm(struct dapl_lane *pub, bool eager)
 {
 	struct lane *lane = pub->provider;
+	const enum shm_sleep sleep = eager ? SHM_WAKE_ALWAYS : SHM_WAKE_IF_URGENT;
 	uint64_t again = DAPL_NEVER;
 
 	if (!list_empty(&lane->active))
 		sweep(lane, true);
-	/* Pairs with peer_wake(): either it sees this, or the poll sees its bell. */
-	atomic_store(&lane->shared->alarm, ++lane->alarms << SHM_SLEEP_BITS |
-						   (eager ? SHM_WAKE_ALWAYS : SHM_WAKE_IF_URGENT));
+	store_relaxed(&lane->shared->processor, eager ? sched_getcpu() : -1);
+	/* Pairs with alarm_for(): either it sees this, or the poll sees its bell. */
+	atomic_store(&lane->shared->alarm,
+		     ++lane->alarms << SHM_SLEEP_BITS |
+			     (pub->sleeps_on_word ? SHM_WAKE_BY_FUTEX : sleep));
 	publish(lane);
 	lane->eager = eager;
 	answer_all_boards(lane);
 	shm_poll(pub, NULL);
 	if (eager)
 		chase_late_requests(lane, true);
+	lane_wake_late(lane);
 	list_for_each (node, &lane->active) {
 		const struct link *link = container_of(node, struct link, active_node);
 
@@ -261,12 +266,14 @@ void shm_woken(struct dapl_lane *pub)
 
 	store_relaxed(&lane->shared->alarm, SHM_AWAKE);
 	publish(lane);
-	if (lane->shm->directory)
+	if (!pub->sleeps_on_word && lane->shm->directory)
 		guarded_clear(lane);
-	else
+	else if (!pub->sleeps_on_word)
 		wake_socket_clear(lane->socket);
 	answer_all_boards(lane);
+	lane->just_woken = pub->sleeps_on_word;
 	shm_poll(pub, NULL);
+	lane->just_woken = false;
 }
 
 void shm_lane_close(struct dapl_lane *pub)
@@ -298,6 +305,7 @@ DAT_RETURN shm_lane_open(struct dapl_lane *pub)
 	for (size_t i = 0; i < SHM_HINTS; i++)
 		list_init(&lane->boards[i]);
 	pub->provider = lane;
+	lane_offer_futex(lane);
 	shm->lanes[pub->index] = lane;
 	lane->socket = wake_socket_open(shm, &lane->shared->socket_id);
 	pub->wake_fd =

@@ -102,6 +102,7 @@ static DAT_RETURN shm_open_adapter(struct dapl_ia *ia)
 	shm->self = (struct peer){ .shm = shm,
 				   .lanes = shm->home->lanes,
 				   .home = shm->home,
+				   .hints = shm->hints,
 				   .wake_retry.expired = peer_wake_again };
 	tracing_open(shm);
 

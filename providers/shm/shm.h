@@ -64,12 +64,19 @@ struct shm {
 	_Atomic uint32_t key_count;
 };
 
+struct sleeper {
+	struct peer *peer;
+	uint32_t lane;
+};
+
 struct lane {
 	/* What a poll looks at for new bells: the hints, or the bells of its only board. */
 	_Atomic uint64_t *news;
 	struct list active; /* links that each poll looks at */
 	uint32_t polls, hot_count;
 	bool polling, eager;
+	bool just_woken; /* a consumer has been, so a poll or an `arm` is certain to follow */
+	struct sleeper unwoken;
 	uint32_t alarms;      /* set so far */
 	struct list awaiting; /* links whose target has yet to take a write, read or atomic */
 	uint64_t alerted_at, alert_delay;
@@ -281,15 +288,21 @@ void guarded_publish(const struct lane *lane);
 void guarded_join(struct lane *lane, struct board_use *use);
 void guarded_leave(struct lane *lane, struct board_use *use);
 
-/* wake.c: the datagrams that wake a peer's lanes and its thread. */
+/* wake.c: waking a peer's lanes and its thread. */
 
-/* Returns a socket that takes them, or -1. */
+/* Returns a socket that takes the datagrams for that, or -1. */
 int wake_socket_open(const struct shm *shm, uint64_t *id);
 void wake_socket_clear(int fd);
 bool alerts_open(struct shm *shm);
 /* Whether they get to this peer. Sets errno if not. */
 bool peer_can_be_woken(const struct peer *peer);
-void peer_wake(struct peer *peer, uint32_t lane, bool urgent);
+/* For a consumer to sleep on, unless the lane has guarded peers, which cannot reach it. */
+void lane_offer_futex(const struct lane *lane);
+/* Returns whether it had to. */
+bool peer_wake(struct peer *peer, uint32_t lane, bool urgent);
+/* The same for the link's peer, but it may leave that to the next, which returns likewise. */
+void link_wake(const struct link *link, uint32_t lane, bool urgent);
+bool lane_wake_late(struct lane *lane);
 void peer_wake_again(struct dapl_timer *timer);
 /* Asks the target's thread to check whether its consumer still polls. */
 void link_alert(const struct link *link);

@@ -1,10 +1,14 @@
 /*
- * Waking a peer. Each lane has a datagram socket with a name, so that a peer can wake just that
- * lane without holding a descriptor for it. The adapter's thread has another, for alerts: a target
- * that seems to poll has left a request lying, and may have turned to computing.
+ * Waking a peer. A consumer that waits for nothing else sleeps on a futex in the hints. For other
+ * sleepers each lane has a datagram socket with a name, so that a peer can wake just that lane
+ * without holding a descriptor for it. The adapter's thread has another, for alerts: a target that
+ * seems to poll has left a request lying, and may have turned to computing.
  */
 #include <errno.h>
+#include <limits.h>
 #include <linux/filter.h>
+#include <linux/futex.h>
+#include <sched.h>
 #include <sys/epoll.h>
 #include <sys/param.h>
 #include <sys/syscall.h>
@@ -108,21 +112,76 @@ static bool wake_lane(const struct peer *peer, uint32_t lane)
 	return sent || (errno != EAGAIN && errno != ENOMEM && errno != ENOBUFS);
 }
 
-void peer_wake(struct peer *peer, uint32_t lane, bool urgent)
+void lane_offer_futex(const struct lane *lane)
+{
+	lane->pub->wake_word =
+		lane->guarded_count ? NULL : &lane->shm->hints->lanes[lane->pub->index].futex;
+}
+
+static void wake_futex(uint32_t *futex)
+{
+	__atomic_fetch_add(futex, 1, __ATOMIC_SEQ_CST);
+	syscall(SYS_futex, futex, FUTEX_WAKE, INT_MAX);
+}
+
+/* The lane's alarm if it has yet to be woken for such news, and otherwise 0. */
+static uint32_t alarm_for(const struct peer *peer, uint32_t lane, bool urgent)
 {
 	/* Pairs with the store in shm_arm(). */
 	const uint32_t alarm = atomic_load(&peer->lanes[lane].alarm);
-	const uint32_t sleep = alarm % (1U << SHM_SLEEP_BITS);
 
-	if (sleep < (urgent ? SHM_WAKE_IF_URGENT : SHM_WAKE_ALWAYS) ||
-	    alarm == load_relaxed(&peer->woken_for[lane]))
-		return;
+	if (alarm % (1U << SHM_SLEEP_BITS) < (urgent ? SHM_WAKE_IF_URGENT : SHM_WAKE_ALWAYS))
+		return 0;
+	return alarm == load_relaxed(&peer->woken_for[lane]) ? 0 : alarm;
+}
+
+static void wake_for(struct peer *peer, uint32_t lane, uint32_t alarm)
+{
 	store_relaxed(&peer->woken_for[lane], alarm);
+	if (alarm % (1U << SHM_SLEEP_BITS) == SHM_WAKE_BY_FUTEX && !peer_is_guarded(peer)) {
+		wake_futex(&peer->hints->lanes[lane].futex);
+		return;
+	}
 	if (wake_lane(peer, lane))
 		return;
 	peer->unwoken |= UINT32_C(1) << lane;
 	peer->wake_pause = RETRY_MIN;
 	dapl_timer_start(peer->shm->ia, &peer->wake_retry, dapl_now() + RETRY_MIN);
+}
+
+bool peer_wake(struct peer *peer, uint32_t lane, bool urgent)
+{
+	const uint32_t alarm = alarm_for(peer, lane, urgent);
+
+	if (alarm)
+		wake_for(peer, lane, alarm);
+	return alarm;
+}
+
+/*
+ * A sleeper on this very processor would take it from us, only to see an acknowledgement, and just
+ * before our answer. So that waits for the answer, or for our next poll or sleep.
+ */
+void link_wake(const struct link *link, uint32_t lane, bool urgent)
+{
+	const uint32_t alarm = alarm_for(link->peer, lane, urgent);
+	struct lane *own = link->lane;
+
+	if (likely(!alarm))
+		return;
+	if (urgent || own->unwoken.peer || !(own->polling || own->just_woken) ||
+	    load_relaxed(&link->peer->lanes[lane].processor) != sched_getcpu())
+		wake_for(link->peer, lane, alarm);
+	else
+		own->unwoken = (struct sleeper){ link->peer, lane };
+}
+
+bool lane_wake_late(struct lane *lane)
+{
+	const struct sleeper sleeper = lane->unwoken;
+
+	lane->unwoken.peer = NULL;
+	return sleeper.peer && peer_wake(sleeper.peer, sleeper.lane, false);
 }
 
 void peer_wake_again(struct dapl_timer *timer)

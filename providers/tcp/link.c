@@ -65,6 +65,18 @@ void link_agree(struct link *link, const struct mpa *theirs)
 		link->reads_out = MIN(link->reads_out, theirs->ird & MPA_DEPTH_MASK);
 }
 
+static void join_lane(struct link *link)
+{
+	struct dapl_lane *pub = link->lane->pub;
+
+	link->live = true;
+	list_append(&link->lane->links, &link->lane_node);
+	link_watch(link);
+	if (pub->silent && link->tcp->has_others)
+		dapl_lane_rearm(pub);
+	pub->silent = false;
+}
+
 bool link_start(struct link *link, struct stream stream)
 {
 	struct tcp *tcp = link->tcp;
@@ -85,9 +97,7 @@ bool link_start(struct link *link, struct stream stream)
 		link->tls->ops->rest(link->tls);
 	outlet_limit(&link->outlet, fd, true);
 	spare_pacing(fd);
-	link->live = true;
-	list_append(&link->lane->links, &link->lane_node);
-	link_watch(link);
+	join_lane(link);
 	return link->live;
 }
 
@@ -99,6 +109,7 @@ static void leave_lane(struct link *link)
 	link_watch(link);
 	list_remove(&link->burst.node);
 	list_remove(&link->lane_node);
+	lane->pub->silent = list_empty(&lane->links);
 	if (lane->hot == link)
 		lane->hot = NULL;
 	if (lane->unwatched == link)
@@ -126,10 +137,8 @@ void link_moved(struct dapl_ep *ep, struct dapl_lane *from)
 	link->readable = link->writable = (struct trial){ 0 };
 	if (!live)
 		return;
-	link->live = true;
-	list_append(&link->lane->links, &link->lane_node);
+	join_lane(link);
 	list_append(&link->lane->bursts.links, &link->burst.node);
-	link_watch(link);
 	dapl_lane_rearm(ep->lane);
 }
 

@@ -171,6 +171,7 @@ DAT_RETURN tcp_lane_open(struct dapl_lane *pub)
 	list_init(&lane->links);
 	list_init(&lane->bursts.links);
 	pub->provider = lane;
+	pub->silent = true;
 	return DAT_SUCCESS;
 }
 
