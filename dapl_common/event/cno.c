@@ -67,7 +67,7 @@ void cno_notice(struct evd *evd, bool news)
 	if (unlikely(!list_linked(&evd->recent_node)))
 		add_recent(cno, evd);
 	cno->passed_over = 0;
-	if (!evd->waking || !evd->enabled || evd->waiter) {
+	if (!evd_has_waking_event(evd) || !evd->enabled || evd->waiter) {
 		untrigger(cno, evd);
 		return;
 	}
@@ -348,7 +348,8 @@ static void poll_evds(struct cno *cno)
 	list_for_each (node, &cno->recent) {
 		struct evd *evd = container_of(node, struct evd, recent_node);
 
-		if (evd->carries_data && evd->enabled && !evd->waking && !evd->pub.solicited_only)
+		if (evd->carries_data && evd->enabled && !evd_has_waking_event(evd) &&
+		    !evd->pub.solicited_only)
 			lane_poll(lane, &evd->pub);
 	}
 }

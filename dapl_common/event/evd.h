@@ -3,6 +3,7 @@
 #define DAPL_COMMON_EVD_H
 
 #include <string.h>
+#include <sys/param.h>
 
 #include "dapl_common/object/group.h"
 
@@ -24,7 +25,8 @@ struct evd {
 	/* The ring holds pub.length events, and more once it has overflowed. */
 	DAT_EVENT *events;
 	uint32_t capacity, first, count;
-	uint32_t waking; /* the events up to and including the last one that wakes a waiter */
+	uint32_t
+		quiet; /* the newest so many events wake no waiter; it may be more than there are */
 	bool overflowed;
 	/* While a dequeue polls an empty ring: its caller's, which gets the first event. */
 	DAT_EVENT *sink;
@@ -66,6 +68,11 @@ static inline DAT_EVENT *evd_event_at(const struct evd *evd, uint32_t position)
 	return &evd->events[(evd->first + position) % evd->capacity];
 }
 
+static inline bool evd_has_waking_event(const struct evd *evd)
+{
+	return evd->count > evd->quiet;
+}
+
 DAT_RETURN evd_new(struct ia *ia, DAT_COUNT length, DAT_EVD_FLAGS flags, struct evd **out);
 void evd_destroy(struct evd *evd);
 
@@ -103,9 +110,8 @@ static ALWAYS_INLINE void evd_commit(struct evd *evd, bool waking)
 		evd->sink = NULL;
 		return;
 	}
+	evd->quiet = waking ? 0 : MIN(evd->quiet, evd->count) + 1;
 	evd->count++;
-	if (waking)
-		evd->waking = evd->count;
 	if (evd->waiter || evd->cno)
 		evd_announce(evd);
 }
@@ -124,9 +130,21 @@ static ALWAYS_INLINE void evd_commit_run(struct evd *evd, uint32_t count)
 	evd_commit(evd, true);
 }
 
+/* Two neighbouring fields of 32 bits, which are written and read as one. */
+typedef uint64_t __attribute__((aligned(4), may_alias)) field_pair;
+
+static ALWAYS_INLINE void set_fields(void *fields, uint32_t first, uint32_t second)
+{
+	const bool little = __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__;
+
+	*(field_pair *)fields =
+		(uint64_t)(little ? second : first) << 32 | (little ? first : second);
+}
+
 static ALWAYS_INLINE void evd_pop(struct evd *evd, DAT_EVENT *event)
 {
-	const DAT_EVENT *head = &evd->events[evd->first];
+	const uint32_t first = evd->first, count = evd->count;
+	const DAT_EVENT *head = &evd->events[first];
 
 	event->event_number = head->event_number;
 	event->evd_handle = evd;
@@ -138,22 +156,20 @@ static ALWAYS_INLINE void evd_pop(struct evd *evd, DAT_EVENT *event)
 
 		to->ep_handle = from->ep_handle;
 		to->user_cookie.as_64 = from->user_cookie.as_64;
-		to->status = from->status;
-		to->transfered_length = from->transfered_length;
-		to->operation = from->operation;
-		to->rmr_context = from->rmr_context;
+		*(field_pair *)&to->status = *(const volatile field_pair *)&from->status;
+		*(field_pair *)&to->operation = *(const volatile field_pair *)&from->operation;
 	} else {
 		event->event_data = head->event_data;
 		memcpy(event->event_extension_data, head->event_extension_data,
 		       sizeof(head->event_extension_data));
 	}
-	evd->waking -= evd->waking > 0;
-	if (--evd->count == 0) {
+	evd->count = count - 1;
+	if (unlikely(count == 1)) {
 		/* Starting over keeps a long queue in few cache lines. */
 		evd->first = 0;
 		evd->overflowed = false;
-	} else if (++evd->first == evd->capacity) {
-		evd->first = 0;
+	} else {
+		evd->first = likely(first + 1 < evd->capacity) ? first + 1 : 0;
 	}
 }
 

@@ -60,7 +60,7 @@ void dapl_evd_signalled(struct dapl_evd *pub)
 	struct evd *evd = evd_of(pub);
 
 	if (evd->solicited_streams && evd->count) {
-		evd->waking = evd->count;
+		evd->quiet = 0;
 		evd_announce(evd);
 	}
 }
@@ -97,7 +97,7 @@ void evd_post(struct evd *evd, const DAT_EVENT *event)
 
 static bool reached_threshold(const struct evd *evd)
 {
-	return evd->waking && evd->count >= evd->threshold;
+	return evd_has_waking_event(evd) && evd->count >= evd->threshold;
 }
 
 void evd_announce(struct evd *evd)
@@ -115,17 +115,17 @@ void evd_withdraw(struct evd *evd, bool (*unwanted)(const DAT_EVENT *event, void
 		  void *context)
 {
 	uint32_t kept = 0;
-	uint32_t waking = 0;
+	uint32_t quiet = 0;
 
 	lane_hold(evd->object.lane);
 	for (uint32_t i = 0; i < evd->count; i++) {
 		if (unwanted(evd_event_at(evd, i), context))
 			continue;
 		*evd_event_at(evd, kept++) = *evd_event_at(evd, i);
-		waking += i < evd->waking;
+		quiet += evd->count - i <= evd->quiet;
 	}
 	evd->count = kept;
-	evd->waking = waking;
+	evd->quiet = quiet;
 	evd->overflowed &= kept > 0;
 	cno_notice(evd, false);
 }
@@ -229,7 +229,7 @@ static void before_sleep(struct waiter *waiter)
 	evd_update_watched(evd);
 	/* A device cannot say whether what came before it was armed was solicited. */
 	if (evd->pub.solicited_only && traits_of(waiter->runtime)->queues_completions)
-		evd->waking = evd->count;
+		evd->quiet = 0;
 }
 
 static bool satisfied(const struct waiter *waiter)

@@ -36,16 +36,35 @@ DAT_RETURN ia_open(DAT_NAME_PTR name, DAT_COUNT async_length, DAT_EVD_HANDLE *as
 DAT_RETURN ia_ha_related(DAT_IA_HANDLE ia_handle, DAT_NAME_PTR name, DAT_BOOLEAN *related);
 DAT_RETURN handle_extendedop(DAT_HANDLE handle, DAT_EXTENDED_OP op, va_list args);
 
+/* How a call of the data path has got its lane. */
+struct entry {
+	struct lane *lane;
+	struct thread *self;
+	bool as_owner; /* for certain; it is a constant wherever it is read */
+};
+
+static ALWAYS_INLINE struct entry entry_to(struct lane *lane)
+{
+	return (struct entry){ lane, this_thread, false };
+}
+
+static ALWAYS_INLINE DAT_RETURN entry_release(struct entry entry, DAT_RETURN status)
+{
+	return entry.as_owner ? lock_release_as_owner(entry.self, status) : lock_release(status);
+}
+
+#define SPREAD(...) __VA_ARGS__
+
 /*
  * Defines a call of the data path, whose parameters after `handle` come last. Each way of taking
- * the lock is a function of its own that ends in a jump to locked(arguments), so that a quick one
+ * the lock is a function of its own that ends in locked(entry, arguments), so that a quick one
  * saves no registers for a slow one.
  */
 #define DEFINE_FAST_CALL(name, KIND, locked, arguments, ...)                                       \
 	static NOINLINE DAT_RETURN name##_slowly(DAT_HANDLE handle, __VA_ARGS__)                   \
 	{                                                                                          \
-		return enter_lane_slowly(handle, DAT_HANDLE_TYPE_##KIND) ? locked arguments        \
-									 : BAD_HANDLE(_##KIND);    \
+		struct lane *lane = enter_lane_slowly(handle, DAT_HANDLE_TYPE_##KIND);             \
+		return lane ? locked(entry_to(lane), SPREAD arguments) : BAD_HANDLE(_##KIND);      \
 	}                                                                                          \
 	static NOINLINE DAT_RETURN name##_again(DAT_HANDLE handle, __VA_ARGS__)                    \
 	{                                                                                          \
@@ -54,18 +73,19 @@ DAT_RETURN handle_extendedop(DAT_HANDLE handle, DAT_EXTENDED_OP op, va_list args
 	}                                                                                          \
 	static NOINLINE DAT_RETURN name##_by_mutex(DAT_HANDLE handle, __VA_ARGS__)                 \
 	{                                                                                          \
-		return enter_by_mutex(handle, DAT_HANDLE_TYPE_##KIND) ? locked arguments           \
-								      : name##_again arguments;    \
+		struct lane *lane;                                                                 \
+		if (!enter_by_mutex(handle, DAT_HANDLE_TYPE_##KIND, &lane))                        \
+			return name##_again arguments;                                             \
+		return locked(entry_to(lane), SPREAD arguments);                                   \
 	}                                                                                          \
 	DAT_RETURN name(DAT_HANDLE handle, __VA_ARGS__)                                            \
 	{                                                                                          \
-		struct thread *self = this_thread;                                                 \
-		struct lane *lane;                                                                 \
-		if (!thread_is_ready(self))                                                        \
+		struct entry entry = { NULL, this_thread, true };                                  \
+		if (!thread_is_ready(entry.self))                                                  \
 			return name##_slowly arguments;                                            \
-		if (!enter_as_owner(self, handle, DAT_HANDLE_TYPE_##KIND, &lane))                  \
+		if (!enter_as_owner(entry.self, handle, DAT_HANDLE_TYPE_##KIND, &entry.lane))      \
 			return name##_by_mutex arguments;                                          \
-		return locked arguments;                                                           \
+		return locked(entry, SPREAD arguments);                                            \
 	}
 
 /* Defines `kind`_query, which fills in every field whatever the mask: describe(ia, object). */

@@ -22,11 +22,11 @@ static ALWAYS_INLINE bool enter_as_owner(struct thread *self, DAT_HANDLE handle,
 	return lock_try_as_owner(self, &(*lane)->lock) && is_in_lane(handle, kind, *lane);
 }
 
-static ALWAYS_INLINE bool enter_by_mutex(DAT_HANDLE handle, DAT_HANDLE_TYPE kind)
+static ALWAYS_INLINE bool enter_by_mutex(DAT_HANDLE handle, DAT_HANDLE_TYPE kind,
+					 struct lane **lane)
 {
-	struct lane *lane = load_acquire(&((struct object *)handle)->lane);
-
-	return lock_try_by_mutex(this_thread, &lane->lock) && is_in_lane(handle, kind, lane);
+	*lane = load_acquire(&((struct object *)handle)->lane);
+	return lock_try_by_mutex(this_thread, &(*lane)->lock) && is_in_lane(handle, kind, *lane);
 }
 
 /* NULL unless the handle, which is a pointer, is of a live object of this kind. */

@@ -34,9 +34,10 @@ void group_move(struct object *object, struct lane *to);
 bool group_follow_slowly(struct object *object);
 
 /* Whether that is needed. If not, it counts the call. */
-static ALWAYS_INLINE bool group_should_move(struct object *object, const struct lane *lane)
+static ALWAYS_INLINE bool group_should_move(struct object *object, const struct lane *lane,
+					    const struct thread *self)
 {
-	if (likely(load_relaxed(&lane->user) == this_thread))
+	if (likely(load_relaxed(&lane->user) == self))
 		return false;
 	if (!object->calls_to_stay)
 		return true;
@@ -46,7 +47,7 @@ static ALWAYS_INLINE bool group_should_move(struct object *object, const struct 
 
 static ALWAYS_INLINE bool group_follow_thread(struct object *object)
 {
-	return !group_should_move(object, load_relaxed(&object->lane)) ||
+	return !group_should_move(object, load_relaxed(&object->lane), this_thread) ||
 	       group_follow_slowly(object);
 }
 

@@ -98,7 +98,7 @@ void lock_retreat(void)
 	if (self->by_mutex)
 		lock_give(self->by_mutex);
 	self->by_mutex = NULL;
-	lock_release_as_owner(DAT_SUCCESS);
+	lock_release_as_owner(this_thread, DAT_SUCCESS);
 }
 
 static COLD void grant_ownership(struct lock *lock)

@@ -40,10 +40,8 @@ bool lock_acquire_by_mutex(struct lock *lock);
 DAT_RETURN lock_release_mutex(DAT_RETURN status);
 DAT_RETURN lock_wake_revokers(DAT_RETURN status);
 
-static ALWAYS_INLINE DAT_RETURN lock_release_as_owner(DAT_RETURN status)
+static ALWAYS_INLINE DAT_RETURN lock_release_as_owner(struct thread *self, DAT_RETURN status)
 {
-	struct thread *self = this_thread;
-
 	/* Pairs with the load in revoke_ownership(), whose barrier orders the next load here. */
 	store_release(&self->inside, 0);
 	atomic_signal_fence(memory_order_seq_cst);
@@ -53,8 +51,10 @@ static ALWAYS_INLINE DAT_RETURN lock_release_as_owner(DAT_RETURN status)
 /* Releases the one lock that this thread holds on the data path, however it took that. */
 static ALWAYS_INLINE DAT_RETURN lock_release(DAT_RETURN status)
 {
-	return unlikely(this_thread->by_mutex) ? lock_release_mutex(status)
-					       : lock_release_as_owner(status);
+	struct thread *self = this_thread;
+
+	return unlikely(self->by_mutex) ? lock_release_mutex(status)
+					: lock_release_as_owner(self, status);
 }
 
 /*

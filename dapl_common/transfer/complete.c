@@ -264,8 +264,10 @@ static NOINLINE void complete_receives(struct dapl_ep *pub, uint32_t count)
 static ALWAYS_INLINE void describe_received(DAT_EVENT *event, struct ep *ep,
 					    const struct dapl_work *work)
 {
-	describe(event, ep, work, DAT_DTO_SUCCESS, work->mark, DAT_DTO_RECEIVE);
-	ep->counters[DCNT_EP_RECV_DATA] += work->mark;
+	const uint32_t length = work->mark;
+
+	describe(event, ep, work, DAT_DTO_SUCCESS, length, DAT_DTO_RECEIVE);
+	ep->counters[DCNT_EP_RECV_DATA] += length;
 }
 
 static NOINLINE void queue_received(struct ep *ep, struct evd *evd, uint32_t count)

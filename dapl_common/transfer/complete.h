@@ -9,16 +9,15 @@ static ALWAYS_INLINE void describe(DAT_EVENT *event, struct ep *ep, const struct
 				   DAT_DTO_COMPLETION_STATUS status, uint32_t length, int operation)
 {
 	DAT_DTO_COMPLETION_EVENT_DATA *data = &event->event_data.dto_completion_event_data;
+	const uint64_t cookie = work->cookie;
+	const uint32_t transferred = status ? 0 : length;
 
 	event->event_number = DAT_DTO_COMPLETION_EVENT;
 	data->ep_handle = ep;
-	data->user_cookie.as_64 = work->cookie;
-	data->status = status;
-	data->transfered_length = status ? 0 : length;
-	data->operation = (DAT_DTOS)operation;
-	data->rmr_context = 0;
-	PROBE(complete, ep, data->user_cookie.as_64, (int)work->op, data->transfered_length,
-	      status);
+	data->user_cookie.as_64 = cookie;
+	set_fields(&data->status, status, transferred);
+	set_fields(&data->operation, (uint32_t)operation, 0);
+	PROBE(complete, ep, cookie, (int)work->op, transferred, status);
 }
 
 /* A send or a write whose completion is an ordinary event. */

@@ -53,21 +53,21 @@ static NOINLINE DAT_RETURN poll_device(struct evd *evd, DAT_EVENT *event)
 	return lock_release(DAT_SUCCESS);
 }
 
-static ALWAYS_INLINE DAT_RETURN dequeue_locked(struct evd *evd, DAT_EVENT *event)
+static ALWAYS_INLINE DAT_RETURN dequeue_locked(struct entry entry, struct evd *evd,
+					       DAT_EVENT *event)
 {
-	struct lane *lane = load_relaxed(&evd->object.lane);
 	const bool watched = (uintptr_t)evd->waiter | (uintptr_t)evd->cno;
 
-	if (unlikely(!event || watched || group_should_move(&evd->object, lane)))
+	if (unlikely(!event || watched || group_should_move(&evd->object, entry.lane, entry.self)))
 		return evd_dequeue_any(evd, event);
-	if (evd->count) {
+	if (likely(evd->count)) {
 		evd->dequeues[DEQUEUE_QUEUED]++;
 		evd_pop(evd, event);
-		return lock_release(DAT_SUCCESS);
+		return entry_release(entry, DAT_SUCCESS);
 	}
 	if (evd->poll_one)
 		return poll_device(evd, event);
-	return likely(evd->carries_data) ? poll_lane(evd, event, lane)
+	return likely(evd->carries_data) ? poll_lane(evd, event, entry.lane)
 					 : evd_dequeue_any(evd, event);
 }
 

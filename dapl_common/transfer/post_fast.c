@@ -31,10 +31,10 @@ static ALWAYS_INLINE struct dapl_work *begin(const struct dapl_queue *queue, enu
 	return work;
 }
 
-static ALWAYS_INLINE bool describe(const struct ep *ep, struct dapl_work *work, enum dapl_op op,
+static ALWAYS_INLINE bool describe(const struct lane *lane, const struct ep *ep,
+				   struct dapl_work *work, enum dapl_op op,
 				   const DAT_LMR_TRIPLET *local)
 {
-	const struct lane *lane = load_relaxed(&ep->object.lane);
 	const struct recent_key *recent = &lane->recent_keys[op == DAPL_OP_RECEIVE];
 
 	work->key_epoch = lane_key_epoch(lane);
@@ -50,9 +50,9 @@ static ALWAYS_INLINE bool describe(const struct ep *ep, struct dapl_work *work, 
 static ALWAYS_INLINE void append(struct ep *ep, struct dapl_queue *queue,
 				 const struct dapl_work *work, DAT_EP_COUNTERS counter)
 {
-	probe_post(ep, work);
 	ep_count(ep, counter, work->length);
 	queue->tail++;
+	probe_post(ep, work);
 }
 
 static COLD DAT_RETURN take_back(struct ep *ep, DAT_EP_COUNTERS counter, DAT_RETURN result)
@@ -67,13 +67,14 @@ static COLD DAT_RETURN take_back(struct ep *ep, DAT_EP_COUNTERS counter, DAT_RET
 	return lock_release(status);
 }
 
-static ALWAYS_INLINE DAT_RETURN submit(struct ep *ep, struct dapl_work *work,
+static ALWAYS_INLINE DAT_RETURN submit(struct entry entry, struct ep *ep, struct dapl_work *work,
 				       DAT_EP_COUNTERS counter)
 {
 	append(ep, &ep->pub.requests, work, counter);
 
 	const DAT_RETURN status = ep_ops(ep)->post(&ep->pub, work);
-	return unlikely(status) ? take_back(ep, counter, status) : lock_release(DAT_SUCCESS);
+	return unlikely(status) ? take_back(ep, counter, status)
+				: entry_release(entry, DAT_SUCCESS);
 }
 
 static NOINLINE DAT_RETURN hand_over_receive(struct ep *ep, struct dapl_work *work)
@@ -89,12 +90,13 @@ static NOINLINE DAT_RETURN hand_over_receive(struct ep *ep, struct dapl_work *wo
 	return lock_release(DAT_SUCCESS);
 }
 
-static ALWAYS_INLINE DAT_RETURN submit_receive(struct ep *ep, struct dapl_work *work)
+static ALWAYS_INLINE DAT_RETURN submit_receive(struct entry entry, struct ep *ep,
+					       struct dapl_work *work)
 {
 	if (ep->hands_over_receives || ep->starved)
 		return hand_over_receive(ep, work);
 	append(ep, &ep->pub.receives, work, DCNT_EP_POST_RECV);
-	return lock_release(DAT_SUCCESS);
+	return entry_release(entry, DAT_SUCCESS);
 }
 
 static ALWAYS_INLINE bool describe_by_other_key(const struct ep *ep, struct dapl_work *work,
@@ -107,25 +109,26 @@ static ALWAYS_INLINE bool describe_by_other_key(const struct ep *ep, struct dapl
 		return false;
 	lane->recent_keys[op == DAPL_OP_RECEIVE] =
 		(struct recent_key){ region, local->lmr_context };
-	return describe(ep, work, op, local);
+	return describe(lane, ep, work, op, local);
 }
 
 /* For work that has not been described by the recent key. */
 static NOINLINE DAT_RETURN start_over(struct ep *ep, struct dapl_work *work, DAT_LMR_TRIPLET *local,
 				      const DAT_RMR_TRIPLET *remote)
 {
+	const struct entry entry = entry_to(load_relaxed(&ep->object.lane));
 	const DAT_DTO_COOKIE cookie = { .as_64 = work->cookie };
 
 	if (work->op == DAPL_OP_WRITE)
 		return describe_by_other_key(ep, work, DAPL_OP_WRITE, local)
-			       ? submit(ep, work, DCNT_EP_POST_WRITE)
+			       ? submit(entry, ep, work, DCNT_EP_POST_WRITE)
 			       : post_any_write(ep, 1, local, cookie, remote, work->flags);
 	if (work->op == DAPL_OP_SEND)
 		return describe_by_other_key(ep, work, DAPL_OP_SEND, local)
-			       ? submit(ep, work, DCNT_EP_POST_SEND)
+			       ? submit(entry, ep, work, DCNT_EP_POST_SEND)
 			       : post_any_send(ep, 1, local, cookie, work->flags);
 	return describe_by_other_key(ep, work, DAPL_OP_RECEIVE, local)
-		       ? submit_receive(ep, work)
+		       ? submit_receive(entry, ep, work)
 		       : post_any_receive(ep, 1, local, cookie, work->flags);
 }
 
@@ -136,21 +139,23 @@ static ALWAYS_INLINE bool takes_request(const struct ep *ep, DAT_COUNT count,
 	       likely(!(flags & ep->other_request_flags)) && likely(count == 1);
 }
 
-static NOINLINE DAT_RETURN send_locked(struct ep *ep, DAT_COUNT count, DAT_LMR_TRIPLET *local,
-				       DAT_DTO_COOKIE cookie, DAT_COMPLETION_FLAGS flags)
+static ALWAYS_INLINE DAT_RETURN send_locked(struct entry entry, struct ep *ep, DAT_COUNT count,
+					    DAT_LMR_TRIPLET *local, DAT_DTO_COOKIE cookie,
+					    DAT_COMPLETION_FLAGS flags)
 {
 	if (!takes_request(ep, count, local, flags))
 		return post_any_send(ep, count, local, cookie, flags);
 
 	struct dapl_work *work = begin(&ep->pub.requests, DAPL_OP_SEND, cookie, flags);
-	if (!describe(ep, work, DAPL_OP_SEND, local))
+	if (!describe(entry.lane, ep, work, DAPL_OP_SEND, local))
 		return start_over(ep, work, local, NULL);
-	return submit(ep, work, DCNT_EP_POST_SEND);
+	return submit(entry, ep, work, DCNT_EP_POST_SEND);
 }
 
-static NOINLINE DAT_RETURN write_locked(struct ep *ep, DAT_COUNT count, DAT_LMR_TRIPLET *local,
-					DAT_DTO_COOKIE cookie, const DAT_RMR_TRIPLET *remote,
-					DAT_COMPLETION_FLAGS flags)
+static ALWAYS_INLINE DAT_RETURN write_locked(struct entry entry, struct ep *ep, DAT_COUNT count,
+					     DAT_LMR_TRIPLET *local, DAT_DTO_COOKIE cookie,
+					     const DAT_RMR_TRIPLET *remote,
+					     DAT_COMPLETION_FLAGS flags)
 {
 	if (!takes_request(ep, count, local, flags))
 		return post_any_write(ep, count, local, cookie, remote, flags);
@@ -160,22 +165,23 @@ static NOINLINE DAT_RETURN write_locked(struct ep *ep, DAT_COUNT count, DAT_LMR_
 	struct dapl_work *work = begin(&ep->pub.requests, DAPL_OP_WRITE, cookie, flags);
 	work->remote_address = remote->virtual_address;
 	work->remote_key = remote->rmr_context;
-	if (!describe(ep, work, DAPL_OP_WRITE, local))
+	if (!describe(entry.lane, ep, work, DAPL_OP_WRITE, local))
 		return start_over(ep, work, local, remote);
-	return submit(ep, work, DCNT_EP_POST_WRITE);
+	return submit(entry, ep, work, DCNT_EP_POST_WRITE);
 }
 
-static NOINLINE DAT_RETURN receive_locked(struct ep *ep, DAT_COUNT count, DAT_LMR_TRIPLET *local,
-					  DAT_DTO_COOKIE cookie, DAT_COMPLETION_FLAGS flags)
+static ALWAYS_INLINE DAT_RETURN receive_locked(struct entry entry, struct ep *ep, DAT_COUNT count,
+					       DAT_LMR_TRIPLET *local, DAT_DTO_COOKIE cookie,
+					       DAT_COMPLETION_FLAGS flags)
 {
-	if (unlikely(count != 1 || !local || flags ||
-		     queue_length(&ep->pub.receives) >= ep->fast_receives))
+	if (unlikely((count ^ 1) | flags) ||
+	    unlikely(queue_length(&ep->pub.receives) >= ep->fast_receives) || unlikely(!local))
 		return post_any_receive(ep, count, local, cookie, flags);
 
 	struct dapl_work *work = begin(&ep->pub.receives, DAPL_OP_RECEIVE, cookie, flags);
-	if (!describe(ep, work, DAPL_OP_RECEIVE, local))
+	if (!describe(entry.lane, ep, work, DAPL_OP_RECEIVE, local))
 		return start_over(ep, work, local, NULL);
-	return submit_receive(ep, work);
+	return submit_receive(entry, ep, work);
 }
 
 DEFINE_FAST_CALL(ep_post_send, EP, send_locked, (handle, count, local, cookie, flags),

@@ -11,9 +11,11 @@
 
 /*
  * Reading a slot just behind the writer takes its next ones away from it, so that it misses on each
- * and stays just ahead. A reader that has caught up with a stream sits out this many polls.
+ * and stays just ahead. A reader that has caught up with a stream sits out some polls: more
+ * if it has just taken many records, since the writer then has room for many.
  */
-#define STREAM_REST 30
+#define REST_MIN 16U
+#define REST_MAX 64U
 
 static NOINLINE bool place_bulk(struct link *link, const struct shm_slot *slot, uint8_t *to,
 				uint32_t length)
@@ -30,21 +32,30 @@ static NOINLINE bool place_bulk(struct link *link, const struct shm_slot *slot, 
 	return true;
 }
 
-static ALWAYS_INLINE bool place_simple(struct link *link, const struct shm_slot *slot,
-				       struct dapl_work *receive, uint32_t key_epoch)
+/* Whether the record is a whole send that fits the receive. Sets `mark` to its length if so. */
+static ALWAYS_INLINE bool is_simple(const struct shm_slot *slot, struct dapl_work *receive,
+				    uint32_t key_epoch)
 {
 	const volatile struct shm_header *header = &slot->header;
 	const uint32_t length = header->length;
 
-	if (unlikely(header->op != DAPL_OP_SEND ||
-		     (header->flags & ~PRESSURE_FLAGS) != SIMPLE_FLAGS ||
-		     receive->segment_count != 1 || length > receive->length ||
-		     receive->key_epoch != key_epoch))
+	if (unlikely(header->op != DAPL_OP_SEND) ||
+	    unlikely((header->flags & ~PRESSURE_FLAGS) != SIMPLE_FLAGS) ||
+	    unlikely(receive->segment_count != 1) || unlikely(length > receive->length) ||
+	    unlikely(receive->key_epoch != key_epoch))
 		return false;
 	receive->mark = length;
-	if (unlikely(length - LAST_WORD > SHM_INLINE - LAST_WORD))
-		return place_bulk(link, slot, segment_bytes(receive->segments), length);
-	place_last(segment_bytes(receive->segments), slot->data, length);
+	return true;
+}
+
+static ALWAYS_INLINE bool place_simple(struct link *link, const struct shm_slot *slot,
+				       const struct dapl_work *receive)
+{
+	uint8_t *to = segment_bytes(receive->segments);
+
+	if (unlikely(receive->mark - LAST_WORD > SHM_INLINE - LAST_WORD))
+		return place_bulk(link, slot, to, receive->mark);
+	place_last(to, slot->data, receive->mark);
 	return true;
 }
 
@@ -62,6 +73,12 @@ static ALWAYS_INLINE void hear(struct link *link, uint16_t ack)
 		link_reap(link, link->heard);
 }
 
+static inline void rest_at(struct link *link, uint32_t number)
+{
+	link->rest = MIN(REST_MIN + (number - link->rested_at) / 2, REST_MAX);
+	link->rested_at = number;
+}
+
 static NOINLINE void receive_stream(struct link *link)
 {
 	const struct dapl_queue queue = link->ep->receives;
@@ -75,11 +92,13 @@ static NOINLINE void receive_stream(struct link *link)
 		const struct shm_slot *slot = &inbox[(first + taken) % SHM_SLOTS];
 		const uint32_t difference = stamp_difference(inbox, first + taken);
 
-		if (difference) {
-			link->rest = is_record(difference) ? 0 : STREAM_REST;
+		if (unlikely(difference)) {
+			if (!is_record(difference))
+				rest_at(link, first + taken);
 			break;
 		}
-		if (!place_simple(link, slot, dapl_queue_at(&queue, queue.head + taken), key_epoch))
+		struct dapl_work *receive = dapl_queue_at(&queue, queue.head + taken);
+		if (!is_simple(slot, receive, key_epoch) || !place_simple(link, slot, receive))
 			break;
 	}
 	if (!taken) {
@@ -101,6 +120,7 @@ void link_receive_hot(struct link *link, bool revocable)
 {
 	const struct shm_slot *slot = &link->inbox[link->received % SHM_SLOTS];
 	const struct dapl_queue *queue = &link->ep->receives;
+	struct dapl_work *receive = dapl_queue_at(queue, queue->head);
 	const uint16_t ack = slot->header.ack;
 
 	link->next_line = NULL;
@@ -118,8 +138,8 @@ void link_receive_hot(struct link *link, bool revocable)
 		hear(link, ack);
 	}
 	if (revocable || unlikely(queue->head == queue->tail) ||
-	    !place_simple(link, slot, dapl_queue_at(queue, queue->head),
-			  link->ep->lane->key_epoch)) {
+	    !is_simple(slot, receive, link->ep->lane->key_epoch) ||
+	    !place_simple(link, slot, receive)) {
 		link_receive(link, 1);
 		return;
 	}

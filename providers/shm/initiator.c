@@ -81,14 +81,15 @@ static ALWAYS_INLINE void aim(struct link *link, struct shm_slot *slot,
 	slot->header.address_high = (uint32_t)(address >> 32);
 }
 
-static ALWAYS_INLINE void seal(struct link *link, struct shm_slot *slot, uint8_t op, uint8_t flags,
-			       uint32_t length, uint32_t total)
+static ALWAYS_INLINE void seal(struct link *link, struct shm_slot *slot, uint32_t number,
+			       uint8_t op, uint8_t flags, uint32_t length, uint32_t total)
 {
 	/* In a stream, the target's fence would cost more than an alert at the end. */
 	const uint8_t firm = SHM_LARGE | SHM_SUSPECT | SHM_STREAMING;
 	const bool revocable = is_one_sided(op) && (flags & (SHM_FIRST | firm)) == SHM_FIRST;
-	const uint32_t stamp = ++link->written ^ (revocable ? SHM_REVOCABLE : 0);
+	const uint32_t stamp = (number + 1) ^ (revocable ? SHM_REVOCABLE : 0);
 
+	link->written = number + 1;
 	slot->header.ack = (uint16_t)link->acked;
 	slot->header.op = op;
 	slot->header.flags = flags;
@@ -111,7 +112,7 @@ static ALWAYS_INLINE void publish(struct link *link, struct shm_slot *slot,
 	flags |= pressure(number - link->reaped);
 	if (work->op != DAPL_OP_SEND)
 		aim(link, slot, work, work->op);
-	seal(link, slot, work->op, flags, length, work->length);
+	seal(link, slot, number, work->op, flags, length, work->length);
 	link->notes[number % SHM_SLOTS] = (struct note){ link->bulk_head, returned, flags };
 	link->simple_since = link->written;
 	if (work->op == DAPL_OP_SEND)
@@ -248,7 +249,7 @@ static NOINLINE DAT_RETURN post_piece(struct link *link, const struct dapl_work 
 	const uint32_t length = work->length;
 	uint32_t offset;
 
-	if (length - SHM_INLINE - 1 >= PIECE - SHM_INLINE || work->segment_count != 1 ||
+	if (length - SHM_INLINE - 1 >= PIECE - SHM_INLINE ||
 	    link->written - link->reaped >= SHM_SLOTS || !bulk_take(link, length, &offset))
 		return transmit(link);
 	if (link->written - link->reaped >= STREAM_LENGTH) {
@@ -273,8 +274,42 @@ static ALWAYS_INLINE void claim_slots(volatile struct shm_slot *first)
 {
 	_Static_assert(SHM_SLOTS % LOOK_AHEAD == 0, "a group of slots never wraps");
 
+#pragma GCC unroll 8
 	for (size_t i = 0; i < LOOK_AHEAD; i++)
 		first[i].header.total = 0;
+}
+
+static ALWAYS_INLINE DAT_RETURN write_words(struct link *link, const struct dapl_work *work,
+					    enum dapl_op op, uint32_t number, uint8_t flags)
+{
+	const uint32_t length = work->length;
+	struct shm_slot *slot = &link->outbox[number % SHM_SLOTS];
+
+	link->next_work++;
+	link->notes[number % SHM_SLOTS] = (struct note){ link->bulk_head, 0, SHM_FIRST | SHM_LAST };
+	if (op != DAPL_OP_SEND)
+		aim(link, slot, work, op);
+	copy_words(slot->data, segment_bytes(work->segments), length);
+	seal(link, slot, number, op, SHM_FIRST | SHM_LAST | flags, length, length);
+	if (op != DAPL_OP_SEND)
+		return await_and_notify(link);
+	return link_is_watched(link) ? DAT_SUCCESS : ring(link);
+}
+
+/* For the first of a group of slots in a stream. */
+static NOINLINE DAT_RETURN post_leading_words(struct link *link, const struct dapl_work *work)
+{
+	const uint32_t number = link->written;
+	const uint32_t in_flight = number - link->reaped;
+
+	if (in_flight + LOOK_AHEAD <= SHM_SLOTS)
+		claim_slots(&link->outbox[number % SHM_SLOTS]);
+	for (size_t i = 0; i < LOOK_AHEAD; i++)
+		prefetch_to_write(&link->outbox[(number + LOOK_AHEAD) % SHM_SLOTS + i]);
+	__builtin_prefetch(&link->theirs->acked);
+	if (work->op == DAPL_OP_SEND)
+		return write_words(link, work, DAPL_OP_SEND, number, pressure(in_flight));
+	return write_words(link, work, DAPL_OP_WRITE, number, pressure(in_flight));
 }
 
 static ALWAYS_INLINE DAT_RETURN post_words(struct link *link, const struct dapl_work *work,
@@ -282,29 +317,16 @@ static ALWAYS_INLINE DAT_RETURN post_words(struct link *link, const struct dapl_
 {
 	const uint32_t number = link->written;
 	const uint32_t in_flight = number - link->reaped;
-	const uint32_t length = work->length;
-	struct shm_slot *slot = &link->outbox[number % SHM_SLOTS];
-	uint8_t flags = SHM_FIRST | SHM_LAST;
 
-	if (unlikely(length - LAST_WORD > SHM_INLINE - LAST_WORD || work->segment_count != 1))
+	if (unlikely(work->length - LAST_WORD > SHM_INLINE - LAST_WORD))
 		return post_piece(link, work);
-	if (in_flight >= STREAM_LENGTH) {
-		if (unlikely(in_flight >= SHM_SLOTS))
-			return transmit(link);
-		flags |= pressure(in_flight);
-		if (number % LOOK_AHEAD == 0 && in_flight + LOOK_AHEAD <= SHM_SLOTS)
-			claim_slots(slot);
-		prefetch_to_write(&link->outbox[(number + LOOK_AHEAD) % SHM_SLOTS]);
-	}
-	link->next_work++;
-	link->notes[number % SHM_SLOTS] = (struct note){ link->bulk_head, 0, SHM_FIRST | SHM_LAST };
-	if (op != DAPL_OP_SEND)
-		aim(link, slot, work, op);
-	copy_words(slot->data, segment_bytes(work->segments), length);
-	seal(link, slot, op, flags, length, length);
-	if (op != DAPL_OP_SEND)
-		return await_and_notify(link);
-	return link_is_watched(link) ? DAT_SUCCESS : ring(link);
+	if (in_flight < STREAM_LENGTH)
+		return write_words(link, work, op, number, 0);
+	if (unlikely(in_flight >= SHM_SLOTS))
+		return transmit(link);
+	if (unlikely(number % LOOK_AHEAD == 0))
+		return post_leading_words(link, work);
+	return write_words(link, work, op, number, pressure(in_flight));
 }
 
 static NOINLINE DAT_RETURN post_write(struct link *link, struct dapl_work *work)
@@ -325,15 +347,15 @@ DAT_RETURN shm_post(struct dapl_ep *ep, struct dapl_work *work)
 	/* Every request here goes at once, and completes on delivery. */
 	const uint32_t harmless = DAT_COMPLETION_SUPPRESS_FLAG | NUDAPL_COMPLETION_DELIVERY_FLAG |
 				  NUDAPL_COMPLETION_MORE_FLAG;
+	const uint32_t shape = dapl_work_shape(work) & ~dapl_shape(0, harmless, 0);
 	struct link *link = ep->provider;
 
 	ep->lane->busy = true;
-	if (unlikely((work->flags & ~harmless) || !link->transmitting ||
-		     link->next_work + 1 != ep->requests.tail))
+	if (unlikely(!link->transmitting) || unlikely(link->next_work + 1 != ep->requests.tail))
 		return transmit(link);
-	if (work->op == DAPL_OP_SEND)
+	if (likely(shape == dapl_shape(DAPL_OP_SEND, 0, 1)))
 		return post_words(link, work, DAPL_OP_SEND);
-	if (work->op != DAPL_OP_WRITE)
+	if (shape != dapl_shape(DAPL_OP_WRITE, 0, 1))
 		return transmit(link);
 	/* The target's line travels while the key is checked. */
 	if (work->remote_key == link->mapped_key)

@@ -19,6 +19,8 @@
 #define BELLS_TO_HEAT 8
 #define HOT_MAX 32
 
+#define POSTS_PER_LOOK 32
+
 /* Every so many polls it looks at what nothing announces. */
 #define POLLS_PER_ROUND 64
 #define POLLS_PER_BOARD_CHECK 256
@@ -115,6 +117,25 @@ static inline bool awaits_acks(const struct link *link, const struct dapl_evd *e
 	       (!evd || evd == link->ep->request_evd || link->large_count || link->returning_count);
 }
 
+/*
+ * A consumer that polls once after each post of a stream would pay a miss for each. So while it is
+ * quicker than the acknowledgements, such polls look for them only every so many posts.
+ */
+static ALWAYS_INLINE bool is_too_early(struct link *link)
+{
+	const struct dapl_queue *queue = &link->ep->requests;
+	const bool follows_post = link->written - link->written_at_poll == 1;
+
+	link->written_at_poll = link->written;
+	if (follows_post && link->outruns &&
+	    link->written - link->written_at_look < POSTS_PER_LOOK &&
+	    queue->tail - queue->head < queue->depth)
+		return true;
+	link->written_at_look = link->written;
+	link->outruns = follows_post && link->written - load_relaxed(&link->theirs->acked) > 1;
+	return false;
+}
+
 static NOINLINE void sweep(struct lane *lane, bool sleeping)
 {
 	const uint64_t now = dapl_now();
@@ -167,7 +188,7 @@ static ALWAYS_INLINE void visit_hot(struct link *link, const struct dapl_evd *ev
 		if (is_record(difference))
 			link_receive_hot(link, difference);
 	}
-	if (awaits_acks(link, evd))
+	if (awaits_acks(link, evd) && !is_too_early(link))
 		follow_up(link);
 }
 

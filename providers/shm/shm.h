@@ -146,7 +146,7 @@ enum remedy {
 struct note {
 	uint32_t bulk_end;
 	uint16_t returned; /* bytes to copy out when it is acknowledged */
-	uint8_t flags;
+	uint16_t flags;
 };
 
 struct link {
@@ -167,9 +167,10 @@ struct link {
 	uint8_t *in_bulk;
 	const uint8_t *next_line; /* of the bulk area, if the last record's data had only one */
 	uint32_t received, acked;
-	uint32_t placed; /* bytes of the transfer in progress */
-	uint32_t rest;	 /* polls that do not look at the ring, to let a stream get ahead */
-	uint8_t placing; /* its enum dapl_op */
+	uint32_t placed;    /* bytes of the transfer in progress */
+	uint32_t rest;	    /* polls that do not look at the ring, to let a stream get ahead */
+	uint32_t rested_at; /* the record */
+	uint8_t placing;    /* its enum dapl_op */
 	bool ack_urgently;
 	bool stalled; /* records have had to wait, so the 16 bits of their `ack` may have wrapped */
 	uint32_t job_offset, job_length; /* the part that the initiator has, if any */
@@ -183,6 +184,10 @@ struct link {
 	uint32_t written, reaped; /* records */
 	uint32_t heard;		  /* an acknowledgement that came in a record, if `has_heard` */
 	bool has_heard;
+	/* `written` at the last poll, and at the last look for acknowledgements if that was too
+	 * early. */
+	uint32_t written_at_poll, written_at_look;
+	bool outruns;
 	uint32_t simple_since; /* each record from this one on is a whole request, with no bulk */
 	uint32_t next_work, next_offset;
 	uint32_t bulk_head, bulk_tail;

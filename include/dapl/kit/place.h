@@ -91,7 +91,8 @@ static ALWAYS_INLINE void place_last(uint8_t *to, const uint8_t *from, size_t le
 		return;
 	}
 	length -= LAST_WORD;
-	copy_bytes(to, from, length);
+	if (length)
+		copy_bytes(to, from, length);
 	if (unlikely(!word_lands_whole((uintptr_t)to + length))) {
 		place_in_parts(to + length, from + length, LAST_WORD);
 		return;
