@@ -156,12 +156,15 @@ static void ring_lane(const struct link *link, uint32_t lane, bool urgent)
 	const struct board *board = link->board;
 	const uint32_t word = link->peer_id / 64;
 	const uint64_t hint = UINT64_C(1) << board->hint;
+	_Atomic uint64_t *groups = &board->shared->lanes[lane].bells[!board->side].groups;
 	struct shm_hints *hints = link->peer->hints;
 
-	*shm_bell_word(board->shared, !board->side, lane, word) |= UINT64_C(1)
-								   << link->peer_id % 64;
-	board->shared->lanes[lane].bells[!board->side].groups |= UINT64_C(1)
-								 << word / SHM_WORDS_PER_GROUP;
+	if (!atomic_compare_exchange_strong(groups, &(uint64_t){ 0 },
+					    (uint64_t)(link->peer_id + 1) << SHM_GROUPS)) {
+		*shm_bell_word(board->shared, !board->side, lane, word) |= UINT64_C(1)
+									   << link->peer_id % 64;
+		*groups |= UINT64_C(1) << word / SHM_WORDS_PER_GROUP;
+	}
 	if (hints && !(hints->lanes[lane].boards & hint))
 		hints->lanes[lane].boards |= hint;
 	link_wake(link, lane, urgent);
@@ -179,27 +182,46 @@ void peer_ring(const struct link *link, bool urgent)
 		ring_lane(link, later_lane, urgent);
 }
 
+static struct link *link_on(const struct lane *lane, const struct board *board, uint64_t id)
+{
+	struct link *link = id < lane->link_slots ? lane->links[id] : NULL;
+
+	return link && link->board == board && link->live ? link : NULL;
+}
+
+static void answer_link(struct link *link)
+{
+	if (link)
+		bell_rang(link);
+}
+
 static void answer_word(const struct lane *lane, const struct board *board, uint32_t word)
 {
 	_Atomic uint64_t *bells = shm_bell_word(board->shared, board->side, lane->pub->index, word);
 
-	for (uint64_t bits = *bells ? atomic_exchange(bells, 0) : 0; bits; bits &= bits - 1) {
-		struct link *link = lane->links[word * 64 + (uint32_t)__builtin_ctzll(bits)];
-
-		if (link && link->board == board && link->live)
-			bell_rang(link);
-	}
+	for (uint64_t bits = *bells ? atomic_exchange(bells, 0) : 0; bits; bits &= bits - 1)
+		answer_link(link_on(lane, board, word * 64 + (uint32_t)__builtin_ctzll(bits)));
 }
 
 static void answer_board(const struct lane *lane, const struct board *board)
 {
 	_Atomic uint64_t *own = own_groups(lane, board);
 	const uint32_t words = lane->link_slots / 64;
+	uint64_t news = *own;
 
-	for (uint64_t groups = *own ? atomic_exchange(own, 0) : 0; groups; groups &= groups - 1) {
-		const uint32_t first = (uint32_t)__builtin_ctzll(groups) * SHM_WORDS_PER_GROUP;
+	if (!news)
+		return;
 
-		for (uint32_t word = first; word < MIN(words, first + SHM_WORDS_PER_GROUP); word++)
+	/* Its lines travel while the exchange waits for the bell's. */
+	const struct link *first = link_on(lane, board, (news >> SHM_GROUPS) - 1);
+	if (first)
+		link_prefetch(first);
+	news = atomic_exchange(own, 0);
+	answer_link(link_on(lane, board, (news >> SHM_GROUPS) - 1));
+	for (uint32_t groups = (uint32_t)news; groups; groups &= groups - 1) {
+		const uint32_t start = (uint32_t)__builtin_ctz(groups) * SHM_WORDS_PER_GROUP;
+
+		for (uint32_t word = start; word < MIN(words, start + SHM_WORDS_PER_GROUP); word++)
 			answer_word(lane, board, word);
 	}
 }

@@ -175,11 +175,14 @@ static inline uint32_t shm_hint_of(uint64_t board_inode)
 /* ---- The board. Index 0 is the calling side's, and 1 the listening side's. */
 
 #define SHM_BELL_WORDS (SHM_LINKS / 64)
-#define SHM_WORDS_PER_GROUP (SHM_BELL_WORDS / 64)
+#define SHM_GROUPS 32
+#define SHM_WORDS_PER_GROUP (SHM_BELL_WORDS / SHM_GROUPS)
 #define SHM_NEAR_WORDS 7
 
-/* A bit for each link that has news for the lane, and one for each group of words that has such a
- * bit. */
+/*
+ * A bit for each link that has news for the lane, and one for each group of words that has such a
+ * bit. A link that finds `groups` empty puts its id plus 1 above the groups' bits instead.
+ */
 struct shm_bells {
 	APART _Atomic uint64_t groups;
 	_Atomic uint64_t words[SHM_NEAR_WORDS];
@@ -226,6 +229,7 @@ enum shm_record_flag {
 	SHM_ACK_URGENTLY = 1 << 4, /* the initiator has work that waits for this one */
 	SHM_STREAMING = 1 << 5,	   /* it has many records in flight */
 	SHM_SUSPECT = 1 << 6,	   /* the kernel could not touch the target's memory */
+	SHM_ACK_EXPECTED = 1 << 7, /* that needs no bell while the initiator has SHM_WATCH_ACKS */
 };
 
 /*
@@ -243,6 +247,15 @@ struct shm_header {
 	uint32_t immediate;
 	uint32_t address_low, address_high;
 };
+
+/*
+ * The number of a side's first record. Links that go in step would otherwise have their next slots
+ * at one place in their pages, and so all in one set of the cache.
+ */
+static inline uint32_t shm_first_record(uint32_t link_id)
+{
+	return link_id % 64;
+}
 
 /* Flipped in the stamp of a record that its initiator may take back: see late.c. */
 #define SHM_REVOCABLE 0x80000000U
@@ -271,6 +284,13 @@ enum shm_state {
 	SHM_BROKEN,
 };
 
+/* What a side finds by polling, and so needs no bell for. */
+enum shm_watch {
+	SHM_WATCH_NOTHING,
+	SHM_WATCH_ACKS,
+	SHM_WATCH_ALL,
+};
+
 enum shm_job_state {
 	SHM_JOB_NONE,
 	SHM_JOB_OFFERED, /* the initiator may copy this part, unless the target takes it back */
@@ -293,7 +313,7 @@ struct shm_side {
 	_Atomic uint32_t starved_at;   /* the stamp of the last record that found no receive */
 	APART _Atomic uint32_t state;
 	_Atomic uint32_t refusal;   /* of the next record, as the peer's completion status */
-	_Atomic uint32_t hot;	    /* it polls this link, and needs no bell */
+	_Atomic uint32_t watching;  /* enum shm_watch */
 	_Atomic uint32_t can_reach; /* the peer's memory */
 	_Atomic uint32_t joined;    /* the active side has taken the accept */
 	_Atomic uint32_t lane;	    /* whose bell the peer has to ring */

@@ -40,7 +40,7 @@ static ALWAYS_INLINE bool is_simple(const struct shm_slot *slot, struct dapl_wor
 	const uint32_t length = header->length;
 
 	if (unlikely(header->op != DAPL_OP_SEND) ||
-	    unlikely((header->flags & ~PRESSURE_FLAGS) != SIMPLE_FLAGS) ||
+	    unlikely((header->flags & ~(PRESSURE_FLAGS | SHM_ACK_EXPECTED)) != SIMPLE_FLAGS) ||
 	    unlikely(receive->segment_count != 1) || unlikely(length > receive->length) ||
 	    unlikely(receive->key_epoch != key_epoch))
 		return false;
@@ -122,6 +122,7 @@ void link_receive_hot(struct link *link, bool revocable)
 	const struct dapl_queue *queue = &link->ep->receives;
 	struct dapl_work *receive = dapl_queue_at(queue, queue->head);
 	const uint16_t ack = slot->header.ack;
+	const uint8_t flags = slot->header.flags;
 
 	link->next_line = NULL;
 	/* What a read returns has to be in place before a later receive completes. */
@@ -129,11 +130,11 @@ void link_receive_hot(struct link *link, bool revocable)
 		link_receive(link, RECORDS_PER_TURN);
 		return;
 	}
-	if (slot->header.flags & PRESSURE_FLAGS) {
+	if (flags & PRESSURE_FLAGS) {
 		receive_stream(link);
 		return;
 	}
-	if (ack != (uint16_t)link->reaped) {
+	if (ack != (uint16_t)link->reaped || link->heat != HEAT_HOT || link->lane->parked_count) {
 		prefetch_to_write(&link->outbox[link->written % SHM_SLOTS]);
 		hear(link, ack);
 	}
@@ -144,6 +145,6 @@ void link_receive_hot(struct link *link, bool revocable)
 		return;
 	}
 	link->received++;
-	link_acknowledge(link);
+	link_acknowledge_as(link, flags & SHM_ACK_EXPECTED);
 	dapl_recvs_done(link->ep, 1);
 }

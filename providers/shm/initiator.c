@@ -341,17 +341,27 @@ static NOINLINE DAT_RETURN post_write(struct link *link, struct dapl_work *work)
 	return DAT_SUCCESS;
 }
 
-/* A send or write with nothing in its way takes a fast path. */
-DAT_RETURN shm_post(struct dapl_ep *ep, struct dapl_work *work)
+/* Every request here goes at once, and completes on delivery, so three flags change nothing. */
+static ALWAYS_INLINE uint32_t shape_of(const struct dapl_work *work)
 {
-	/* Every request here goes at once, and completes on delivery. */
 	const uint32_t harmless = DAT_COMPLETION_SUPPRESS_FLAG | NUDAPL_COMPLETION_DELIVERY_FLAG |
 				  NUDAPL_COMPLETION_MORE_FLAG;
-	const uint32_t shape = dapl_work_shape(work) & ~dapl_shape(0, harmless, 0);
-	struct link *link = ep->provider;
 
-	ep->lane->busy = true;
-	if (unlikely(!link->transmitting) || unlikely(link->next_work + 1 != ep->requests.tail))
+	return dapl_work_shape(work) & ~dapl_shape(0, harmless, 0);
+}
+
+static ALWAYS_INLINE bool is_next(const struct link *link, const struct dapl_ep *ep)
+{
+	return likely(link->transmitting) && likely(link->next_work + 1 == ep->requests.tail);
+}
+
+/* A send or write with nothing in its way takes a fast path. */
+static ALWAYS_INLINE DAT_RETURN post(struct link *link, const struct dapl_ep *ep,
+				     struct dapl_work *work)
+{
+	const uint32_t shape = shape_of(work);
+
+	if (!is_next(link, ep))
 		return transmit(link);
 	if (likely(shape == dapl_shape(DAPL_OP_SEND, 0, 1)))
 		return post_words(link, work, DAPL_OP_SEND);
@@ -361,6 +371,29 @@ DAT_RETURN shm_post(struct dapl_ep *ep, struct dapl_work *work)
 	if (work->remote_key == link->mapped_key)
 		prefetch_to_write((void *)(link->mapped_origin + (uintptr_t)work->remote_address));
 	return post_write(link, work);
+}
+
+/* Somebody has to look for the acknowledgement unless the peer will ring. */
+static NOINLINE DAT_RETURN post_on_inactive(struct link *link, struct dapl_work *work)
+{
+	if (shape_of(work) == dapl_shape(DAPL_OP_SEND, 0, 1) && is_next(link, link->ep) &&
+	    work->length - LAST_WORD <= SHM_INLINE - LAST_WORD && link->written == link->reaped &&
+	    link_expect(link))
+		write_words(link, work, DAPL_OP_SEND, link->written, SHM_ACK_EXPECTED);
+	else
+		post(link, link->ep, work);
+	if (link->heat != HEAT_COLD)
+		link_activate(link);
+	return DAT_SUCCESS;
+}
+
+DAT_RETURN shm_post(struct dapl_ep *ep, struct dapl_work *work)
+{
+	struct link *link = ep->provider;
+
+	ep->lane->busy = true;
+	return likely(list_linked(&link->active_node)) ? post(link, ep, work)
+						       : post_on_inactive(link, work);
 }
 
 /* Copies what the target returned for a record into the oldest request's buffer. */

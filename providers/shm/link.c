@@ -109,6 +109,9 @@ void link_meet(struct link *link, struct board *board, const struct shm_message 
 	board->users++;
 	link->peer_id = message->link_id;
 	link->peer_zone = message->zone;
+	link->written = link->reaped = link->simple_since = shm_first_record(link->id);
+	link->received = link->acked = shm_first_record(link->peer_id);
+	store_relaxed(&link->mine->acked, link->acked);
 	list_append(&peer->links, &link->peer_node);
 	store_relaxed(&link->mine->can_reach, peer->reachable);
 	link_join_lane(link);

@@ -1,12 +1,4 @@
-/*
- * Finding the links that have work, at a cost that does not grow with the idle ones.
- *
- * A cold link's peer rings a bell for each record. A link that rings often while the
- * consumer polls turns hot: every poll looks at its next slot, and the peer only reads `hot` after
- * writing a record. It does so without a fence, which would stall it on the line that we poll. So
- * it may miss a change of `hot` while its record is still in a store buffer, and a link that turns
- * cold is looked at for COOLING_TIME more, which is far longer than any store stays there.
- */
+/* Polling a lane, and arming it for a sleep. heat.c says which links a poll looks at. */
 #include <sched.h>
 #include <sys/param.h>
 
@@ -15,62 +7,15 @@
 
 #include "providers/shm/shm.h"
 
-#define COOLING_TIME DAPL_MICROSECONDS(200)
-#define BELLS_TO_HEAT 8
-#define HOT_MAX 32
+/* While more links than this are active, those that are idle are set aside. */
+#define ACTIVE_KEPT 2
 
 #define POSTS_PER_LOOK 32
 
 /* Every so many polls it looks at what nothing announces. */
 #define POLLS_PER_ROUND 64
 #define POLLS_PER_BOARD_CHECK 256
-
-/* Every so many polls, hot links that have been idle for a while make way, apart from a few. */
 #define POLLS_PER_SWEEP 1024
-#define IDLE_SWEEPS 8
-#define HOT_KEPT 2
-
-void link_schedule(struct link *link)
-{
-	link->due = true;
-	if (!list_linked(&link->active_node))
-		list_append(&link->lane->active, &link->active_node);
-}
-
-void link_cool(struct link *link, uint64_t now)
-{
-	link->lane->hot_count -= link->heat == HEAT_HOT;
-	link->heat = HEAT_COOLING;
-	link->cooled_at = now;
-	link->bells = 0;
-	atomic_store(&link->mine->hot, 0);
-}
-
-void link_unschedule(struct link *link)
-{
-	if (link->heat == HEAT_HOT)
-		link->lane->hot_count--;
-	link->heat = HEAT_COLD;
-	list_remove(&link->active_node);
-}
-
-void bell_rang(struct link *link)
-{
-	struct lane *lane = link->lane;
-
-	link_schedule(link);
-	if (link->alarm_at_bell != lane->alarms) {
-		link->alarm_at_bell = lane->alarms;
-		link->bells = 0;
-	}
-	if (link->heat != HEAT_HOT && ++link->bells >= BELLS_TO_HEAT && lane->polling &&
-	    lane->hot_count < HOT_MAX) {
-		link->heat = HEAT_HOT;
-		link->idle_sweeps = 0;
-		lane->hot_count++;
-		store_relaxed(&link->mine->hot, 1);
-	}
-}
 
 /* The link's work as initiator. */
 static void follow_up(struct link *link)
@@ -136,35 +81,27 @@ static ALWAYS_INLINE bool is_too_early(struct link *link)
 	return false;
 }
 
-static NOINLINE void sweep(struct lane *lane, bool sleeping)
-{
-	const uint64_t now = dapl_now();
-
-	list_for_each (node, &lane->active) {
-		struct link *link = container_of(node, struct link, active_node);
-		const uint32_t traffic = link->received + link->reaped;
-
-		link->idle_sweeps = traffic == link->traffic_at_sweep ? link->idle_sweeps + 1 : 0;
-		link->traffic_at_sweep = traffic;
-		if (link->heat == HEAT_HOT) {
-			if (sleeping ||
-			    (link->idle_sweeps >= IDLE_SWEEPS && lane->hot_count > HOT_KEPT))
-				link_cool(link, now);
-		} else if (link->heat == HEAT_COOLING && now - link->cooled_at >= COOLING_TIME) {
-			link->heat = HEAT_COLD;
-			link->due = true;
-		}
-	}
-}
-
 static NOINLINE void make_round(struct lane *lane)
 {
 	if (lane->board_count > 1 && lane->polls % POLLS_PER_BOARD_CHECK == 0)
 		answer_some_boards(lane);
 	if (!list_empty(&lane->awaiting))
 		chase_late_requests(lane, false);
-	if (lane->polls % POLLS_PER_SWEEP == 0 && !list_empty(&lane->active))
-		sweep(lane, false);
+	if (lane->polls % POLLS_PER_SWEEP == 0)
+		lane_sweep(lane, false);
+}
+
+static inline bool has_requests(const struct link *link)
+{
+	return link->reaped != link->written || link->next_work != link->ep->requests.tail;
+}
+
+static NOINLINE void set_aside_if_idle(struct link *link)
+{
+	if (has_requests(link))
+		follow_up(link);
+	if (link->transmitting && !has_requests(link))
+		link_set_aside(link);
 }
 
 static ALWAYS_INLINE void visit_hot(struct link *link, const struct dapl_evd *evd)
@@ -185,35 +122,91 @@ static ALWAYS_INLINE void visit_hot(struct link *link, const struct dapl_evd *ev
 	} else {
 		const uint32_t difference = stamp_difference(link->inbox, link->received);
 
-		if (is_record(difference))
+		if (is_record(difference)) {
 			link_receive_hot(link, difference);
+		} else if (unlikely(link->lane->active_count > ACTIVE_KEPT)) {
+			set_aside_if_idle(link);
+			return;
+		}
 	}
 	if (awaits_acks(link, evd) && !is_too_early(link))
 		follow_up(link);
 }
 
+/* Returns whether it has taken a record. */
+static ALWAYS_INLINE bool visit(struct link *link, const struct dapl_evd *evd)
+{
+	const uint32_t received = link->received;
+
+	if (unlikely(link->due || !link->transmitting || link->heat < HEAT_EXPECTANT || !evd))
+		serve_due(link);
+	else
+		visit_hot(link, evd);
+	return link->received != received;
+}
+
+/* For a link that has just become active. If it has rung, the next poll does all else for it. */
+static bool visit_first(struct link *link, const struct dapl_evd *evd)
+{
+	const uint32_t received = link->received;
+	const uint32_t difference = stamp_difference(link->inbox, received);
+
+	if (!evd || !link->lane->polling || !link->transmitting || difference ||
+	    (link->due && load_acquire(&link->theirs->state) != SHM_OPEN))
+		return visit(link, evd);
+	link_receive_hot(link, false);
+	return link->received != received;
+}
+
+static ALWAYS_INLINE void activate_parked(struct lane *lane)
+{
+	for (uint32_t i = lane->parked_count; i--;) {
+		const struct next_record *next = &lane->parked[i];
+
+		if (unlikely(is_record(load_relaxed(next->stamp) ^ next->wanted))) {
+			link_prefetch(lane->parked_links[i]);
+			link_activate(lane->parked_links[i]);
+		}
+	}
+}
+
+/* Serves the links that were not active. `taken` says that one of the others has had a record. */
+static NOINLINE bool poll_others(struct lane *lane, const struct dapl_evd *evd, bool taken)
+{
+	const struct list *last = lane->active.prev;
+
+	/* They can wait for the next poll, and what has just arrived need not. */
+	lane->others_skipped = taken && evd && lane->polling && !lane->others_skipped;
+	if (lane->others_skipped)
+		return taken;
+	activate_parked(lane);
+	if (atomic_load(lane->news))
+		answer_news(lane);
+	for (struct list *node = last->next, *next; node != &lane->active; node = next) {
+		next = node->next;
+		taken |= visit_first(container_of(node, struct link, active_node), evd);
+	}
+	return taken;
+}
+
 bool shm_poll(struct dapl_lane *pub, struct dapl_evd *evd)
 {
 	struct lane *lane = pub->provider;
-	bool placed = unlikely(lane->unwoken.peer) && lane_wake_late(lane);
+	const bool woke = unlikely(lane->unwoken.peer) && lane_wake_late(lane);
+	bool taken = false;
 
-	if (unlikely(atomic_load(lane->news)))
+	/* A bell may be for a link that is active already. */
+	if (unlikely(!evd || !lane->polling) && atomic_load(lane->news))
 		answer_news(lane);
-	list_for_each (node, &lane->active) {
-		struct link *link = container_of(node, struct link, active_node);
-		const uint32_t received = link->received;
-
-		if (unlikely(link->due || !link->transmitting || link->heat != HEAT_HOT || !evd))
-			serve_due(link);
-		else
-			visit_hot(link, evd);
-		placed |= link->received != received;
-	}
+	list_for_each (node, &lane->active)
+		taken |= visit(container_of(node, struct link, active_node), evd);
+	if (unlikely(lane->parked_count || load_relaxed(lane->news)))
+		taken = poll_others(lane, evd, taken);
 	if (unlikely(++lane->polls % POLLS_PER_ROUND == 0))
 		make_round(lane);
-	if (placed)
+	if (taken)
 		pub->busy = true;
-	return placed;
+	return taken || woke;
 }
 
 void shm_recv_ready(struct dapl_ep *ep)
@@ -257,10 +250,9 @@ uint64_t shm_arm(struct dapl_lane *pub, bool eager)
 {
 	struct lane *lane = pub->provider;
 	const enum shm_sleep sleep = eager ? SHM_WAKE_ALWAYS : SHM_WAKE_IF_URGENT;
-	uint64_t again = DAPL_NEVER;
 
-	if (!list_empty(&lane->active))
-		sweep(lane, true);
+	lane_sweep(lane, true);
+	lane->polls_at_arm = lane->polls;
 	store_relaxed(&lane->shared->processor, eager ? sched_getcpu() : -1);
 	/* Pairs with alarm_for(): either it sees this, or the poll sees its bell. */
 	atomic_store(&lane->shared->alarm,
@@ -273,12 +265,7 @@ uint64_t shm_arm(struct dapl_lane *pub, bool eager)
 	if (eager)
 		chase_late_requests(lane, true);
 	lane_wake_late(lane);
-	list_for_each (node, &lane->active) {
-		const struct link *link = container_of(node, struct link, active_node);
-
-		again = MIN(again, link->due ? 0 : link->cooled_at + COOLING_TIME);
-	}
-	return again;
+	return lane_next_look(lane);
 }
 
 void shm_woken(struct dapl_lane *pub)

@@ -11,6 +11,7 @@
 
 #define MAPPINGS_PER_PEER 16
 #define CACHE_LINE 64U
+#define HOT_MAX 64
 
 /* Another adapter, shared by all links to it. Lanes use its memory and what is atomic. */
 struct peer {
@@ -69,11 +70,18 @@ struct sleeper {
 	uint32_t lane;
 };
 
+struct next_record {
+	const _Atomic uint32_t *stamp;
+	uint32_t wanted;
+};
+
 struct lane {
 	/* What a poll looks at for new bells: the hints, or the bells of its only board. */
 	_Atomic uint64_t *news;
-	struct list active; /* links that each poll looks at */
-	uint32_t polls, hot_count;
+	struct list active; /* links that each poll visits */
+	uint32_t active_count, parked_count, hot_count;
+	uint32_t polls, polls_at_arm;
+	bool others_skipped; /* by the last poll: the parked links and the bells */
 	bool polling, eager;
 	bool just_woken; /* a consumer has been, so a poll or an `arm` is certain to follow */
 	struct sleeper unwoken;
@@ -92,6 +100,8 @@ struct lane {
 	unsigned int board_count;
 	uint64_t hints_in_use, hints_unchecked;
 	struct list boards[SHM_HINTS]; /* by hint */
+	struct next_record parked[HOT_MAX];
+	struct link *parked_links[HOT_MAX];
 };
 
 /* A peer's shared memory, mapped here. */
@@ -128,10 +138,12 @@ struct board {
 	struct board_use uses[SHM_LANES];
 };
 
+/* heat.c explains these. */
 enum heat {
-	HEAT_COLD,    /* the peer rings a bell for each record */
-	HEAT_HOT,     /* it does not, and every poll looks */
-	HEAT_COOLING, /* it may not have noticed yet that it has to */
+	HEAT_COLD,
+	HEAT_COOLING,
+	HEAT_EXPECTANT,
+	HEAT_HOT,
 };
 
 /* What comes next for a request that the target leaves in the ring. */
@@ -160,7 +172,14 @@ struct link {
 	bool live;	   /* established, and not yet reported as ended */
 	bool transmitting; /* live and not leaving */
 	bool due;	   /* something other than a new record needs looking at */
+	bool is_parked;
+	uint8_t place;	  /* among those */
+	uint8_t watching; /* enum shm_watch, as the peer has been told */
 	enum heat heat;
+	uint32_t id, peer_id, peer_zone;
+	enum shm_state state;
+	uint32_t bells, alarm_at_bell;
+	uint32_t traffic_at_sweep, idle_sweeps;
 
 	/* As target. */
 	struct shm_slot *inbox;
@@ -206,10 +225,6 @@ struct link {
 	uint32_t mapped_key;	 /* of the last access through a mapping */
 	uintptr_t mapped_origin; /* where its address 0 would be; a hint, which may be stale */
 
-	uint32_t id, peer_id, peer_zone;
-	enum shm_state state;
-	uint32_t bells, alarm_at_bell;
-	uint32_t traffic_at_sweep, idle_sweeps;
 	uint64_t cooled_at;
 	struct dapl_timer timer;
 	struct list peer_node;
@@ -340,9 +355,9 @@ static inline const struct shm_lane *peer_lane(const struct link *link)
 /* Whether the peer will notice a change without being told. */
 static inline bool link_is_watched(const struct link *link)
 {
-	/* No fence: a link that has ceased to be hot is still polled for a while. See poll.c. */
+	/* No fence: a link that has ceased to be hot is still polled for a while. See heat.c. */
 	atomic_signal_fence(memory_order_seq_cst);
-	return likely(load_relaxed(&link->theirs->hot));
+	return likely(load_relaxed(&link->theirs->watching) == SHM_WATCH_ALL);
 }
 
 static inline void link_notify(const struct link *link, bool urgent)
@@ -410,15 +425,36 @@ bool shm_poll(struct dapl_lane *pub, struct dapl_evd *evd);
 void shm_woken(struct dapl_lane *pub);
 void shm_set_polled(struct dapl_lane *pub, bool polled);
 uint64_t shm_arm(struct dapl_lane *pub, bool eager);
-void bell_rang(struct link *link);
-/* Has the peer ring for each record again. */
-void link_cool(struct link *link, uint64_t now);
 void shm_recv_ready(struct dapl_ep *ep);
 /* Looks at everything about a live link. Returns whether there is more to do at once. */
 bool link_serve(struct link *link);
-/* Has the next poll do that. */
+
+/* heat.c */
+
+void link_activate(struct link *link);
+/* Has the next poll serve it. */
 void link_schedule(struct link *link);
+/* For one that is idle, and hot or expectant. */
+void link_set_aside(struct link *link);
 void link_unschedule(struct link *link);
+/* Has the peer ring for everything again. */
+void link_cool(struct link *link, uint64_t now);
+void bell_rang(struct link *link);
+/* Before a send. If this is true, the caller says so in the record and activates the link. */
+bool link_expect(struct link *link);
+void lane_sweep(struct lane *lane, bool sleeping);
+/* After a sweep for a sleep: when the lane has to be looked at although nobody rings. */
+uint64_t lane_next_look(const struct lane *lane);
+
+/* Fetches what a record and its answer need of a link that has been idle. */
+static inline void link_prefetch(const struct link *link)
+{
+	prefetch_range(link, offsetof(struct link, claim));
+	__builtin_prefetch(&link->inbox[link->received % SHM_SLOTS]);
+	__builtin_prefetch(&link->theirs->state);
+	__builtin_prefetch(&link->notes[link->written % SHM_SLOTS]);
+	dapl_ep_prefetch(link->ep);
+}
 
 /* initiator.c */
 
@@ -443,15 +479,22 @@ enum outcome {
 /* Takes up to `limit` records. DONE means that there is none left. */
 enum outcome link_receive(struct link *link, unsigned int limit);
 
-static inline void link_acknowledge(struct link *link)
+/* `is_expected` says that the newest record has SHM_ACK_EXPECTED. */
+static inline void link_acknowledge_as(struct link *link, bool is_expected)
 {
-	if (link->acked == link->received)
-		return;
 	link->acked = link->received;
 	/* Pairs with the loads that feed link_reap(): the slots are free, and hold any results. */
 	store_release(&link->mine->acked, link->acked);
-	link_notify(link, link->ack_urgently);
+	if (!link_is_watched(link) &&
+	    !(is_expected && load_relaxed(&link->theirs->watching) == SHM_WATCH_ACKS))
+		peer_ring(link, link->ack_urgently);
 	link->ack_urgently = false;
+}
+
+static inline void link_acknowledge(struct link *link)
+{
+	if (link->acked != link->received)
+		link_acknowledge_as(link, false);
 }
 
 /* 0 if the record of that number is there, SHM_REVOCABLE if it is there for now, or else more. */
@@ -471,7 +514,8 @@ static inline bool link_has_record(const struct link *link)
 	return is_record(stamp_difference(link->inbox, link->received));
 }
 
-/* hot.c: for a hot link that has a record. It may leave later ones to the next poll. */
+/* hot.c: for a link that has a record, in a lane that polls. It may leave later ones to the next
+ * poll. */
 void link_receive_hot(struct link *link, bool revocable);
 
 /* large.c: transfers that go straight from one process to the other, each side copying half. */
