@@ -11,5 +11,6 @@ $(call bench_program,baretls,baretls.c,,-lssl -lcrypto)
 endif
 $(call bench_on_dat,crowd,crowd.c)
 $(call bench_on_dat,fan,fan.c fan_dat.c)
+$(call bench_on_dat,idle,idle.c)
 $(call bench_on_dat,mixed,mixed.c,-rdynamic -ldl)
 $(call bench_on_dat,window,window.c)

@@ -23,6 +23,8 @@
 #include <sys/timerfd.h>
 #include <sys/uio.h>
 
+#include <dapl/kit/compiler.h>
+
 #include "bench/host/host.h"
 
 #define DURATION_US 250e3
@@ -48,7 +50,7 @@ static void store_line(uint64_t value)
 static void await_line(uint64_t value)
 {
 	while (lines[!side].word != value)
-		continue;
+		cpu_relax();
 }
 
 static void write_mailbox(uint64_t value)
@@ -62,7 +64,7 @@ static void write_mailbox(uint64_t value)
 static void await_mailbox(uint64_t value)
 {
 	while (mailbox.word != value)
-		continue;
+		cpu_relax();
 }
 
 static void send_word(uint64_t value)

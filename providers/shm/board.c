@@ -137,6 +137,8 @@ void link_leave_lane(struct link *link)
 	lane_wake_late(lane);
 	link_unschedule(link);
 	list_remove(&link->awaiting_node);
+	list_remove(&link->pages_node);
+	link->shortcut.key = 0;
 	lane->links[link->id] = NULL;
 	if (--use->links)
 		return;

@@ -247,7 +247,7 @@ static inline const struct mapping *find_mapping(const struct link *link, uint32
 }
 
 static inline bool perform(struct link *link, const struct dapl_work *work,
-			   const struct shm_key *entry)
+			   const struct shm_key *entry, const struct shm_key *slot)
 {
 	const uint8_t right = work->op == DAPL_OP_READ ? DAT_MEM_PRIV_REMOTE_READ_FLAG
 						       : DAT_MEM_PRIV_REMOTE_WRITE_FLAG;
@@ -264,9 +264,12 @@ static inline bool perform(struct link *link, const struct dapl_work *work,
 		const struct mapping *mapping = find_mapping(link, work->remote_key, entry);
 
 		if (likely(covers(mapping->length, offset, work->length))) {
-			link->mapped_key = work->remote_key;
-			link->mapped_origin =
-				(uintptr_t)mapping->start + offset - work->remote_address;
+			if (work->op == DAPL_OP_WRITE)
+				link->shortcut = (struct shortcut){
+					work->remote_key, entry->parent,
+					entry->base,	  MIN(entry->length, mapping->length),
+					mapping,	  slot
+				};
 			return through_mapping(work, mapping->start + offset);
 		}
 		if (load_relaxed(&peer_lane(link)->polling))
@@ -275,22 +278,52 @@ static inline bool perform(struct link *link, const struct dapl_work *work,
 	return through_kernel(link, work, entry->address + offset);
 }
 
+/* Whether the access may begin. end_claim() follows in any case. */
+static ALWAYS_INLINE bool claim_key(const struct link *link, const struct shm_key *slot,
+				    uint32_t key, uint32_t parent)
+{
+	struct key_list list;
+
+	list.count = parent ? 2 : 1;
+	list.keys[0] = key;
+	list.keys[1] = parent;
+	return claim(link, &list) && slot->key == key;
+}
+
+bool direct_write_again(struct link *link, const struct dapl_work *work)
+{
+	const struct shortcut *shortcut = &link->shortcut;
+	const uint64_t offset = work->remote_address - shortcut->base;
+	const uint32_t key = shortcut->key;
+
+	if (unlikely(!key || shortcut->mapping->key != key ||
+		     !covers(shortcut->length, offset, work->length) ||
+		     !load_relaxed(&link->peer->pid)))
+		return false;
+
+	uint8_t *remote = shortcut->mapping->start + offset;
+
+	prefetch_to_write(remote);
+
+	const bool claimed = claim_key(link, shortcut->slot, key, shortcut->parent);
+	if (likely(claimed))
+		place_last(remote, segment_bytes(work->segments), work->length);
+	end_claim(link);
+	return claimed;
+}
+
 bool direct_perform(struct link *link, const struct dapl_work *work)
 {
 	const struct shm_key *slot;
 	struct shm_key entry;
-	struct key_list list;
 
 	link->direct_turns -= link->direct_turns > 0;
 	if (!work->length || !load_relaxed(&link->peer->pid) || !link->shm->direct ||
 	    !read_entry(link, work->remote_key, &entry, &slot))
 		return false;
-	list.count = entry.parent ? 2 : 1;
-	list.keys[0] = work->remote_key;
-	list.keys[1] = entry.parent;
 
-	const bool done =
-		claim(link, &list) && slot->key == work->remote_key && perform(link, work, &entry);
+	const bool done = claim_key(link, slot, work->remote_key, entry.parent) &&
+			  perform(link, work, &entry, slot);
 	end_claim(link);
 	return done;
 }

@@ -5,6 +5,8 @@
 
 /* Data goes through the ring in pieces, so that the target copies out while we copy in. */
 #define PIECE 8192U
+/* Longer ones are copied faster. They follow once the target has this much to work on. */
+#define LONG_PIECE 32768U
 /* From this size on, one copy with two system calls beats two copies. */
 #define LARGE (32 * 1024)
 /* A post does no longer a copy than this by itself. */
@@ -16,7 +18,7 @@
 /* So is the room for pieces up to this size. For longer ones the processor does it. */
 #define FETCHED_PIECE 1024
 
-_Static_assert(PIECE <= UINT16_MAX, "a note holds its length");
+_Static_assert(LONG_PIECE <= UINT16_MAX, "a note holds its length");
 
 static inline bool returns_data(uint8_t op)
 {
@@ -38,6 +40,8 @@ static ALWAYS_INLINE bool bulk_take(struct link *link, uint32_t size, uint32_t *
 		start += SHM_BULK - start % SHM_BULK;
 	if (start + size - link->bulk_tail > SHM_BULK)
 		return false;
+	if (unlikely(!link->fills_pages))
+		link_note_pages(link);
 	link->bulk_head = start + size;
 	*offset = start % SHM_BULK;
 	return true;
@@ -157,7 +161,9 @@ static bool write_record(struct link *link, const struct dapl_work *work)
 	    load_relaxed(&link->theirs->can_reach))
 		return write_large(link, slot, work, flags);
 
-	const uint32_t length = piece_length(work->length - done, PIECE);
+	const uint32_t length =
+		piece_length(work->length - done,
+			     link->bulk_head - link->bulk_tail < LONG_PIECE ? PIECE : LONG_PIECE);
 	if (length > SHM_INLINE) {
 		uint32_t offset;
 
@@ -331,11 +337,14 @@ static ALWAYS_INLINE DAT_RETURN post_words(struct link *link, const struct dapl_
 
 static NOINLINE DAT_RETURN post_write(struct link *link, struct dapl_work *work)
 {
-	if (!direct_is_better(link, work))
-		return post_words(link, work, DAPL_OP_WRITE);
-	if (link->reaped != link->written || work->length > DIRECT_MAX ||
-	    !direct_perform(link, work))
-		return transmit(link);
+	const bool may_go = link->reaped == link->written && work->length <= DIRECT_MAX;
+
+	if (!may_go || work->remote_key != link->shortcut.key || !direct_write_again(link, work)) {
+		if (!direct_is_better(link, work))
+			return post_words(link, work, DAPL_OP_WRITE);
+		if (!may_go || !direct_perform(link, work))
+			return transmit(link);
+	}
 	link->next_work++;
 	dapl_requests_done(link->ep, 1);
 	return DAT_SUCCESS;
@@ -367,9 +376,6 @@ static ALWAYS_INLINE DAT_RETURN post(struct link *link, const struct dapl_ep *ep
 		return post_words(link, work, DAPL_OP_SEND);
 	if (shape != dapl_shape(DAPL_OP_WRITE, 0, 1))
 		return transmit(link);
-	/* The target's line travels while the key is checked. */
-	if (work->remote_key == link->mapped_key)
-		prefetch_to_write((void *)(link->mapped_origin + (uintptr_t)work->remote_address));
 	return post_write(link, work);
 }
 

@@ -111,6 +111,7 @@ static bool start_round(const struct transfer *transfer, uint32_t left)
 		if (!span_allows(transfer->local, link->placed, length,
 				 transfer->reading ? ACCESS_READ : ACCESS_WRITE))
 			return false;
+		link_note_pages(link);
 		if (transfer->reading)
 			span_read(transfer->local, link->placed, bounce_buffer(link, link->side),
 				  length);

@@ -84,6 +84,7 @@ DAT_RETURN link_open(struct dapl_ep *ep)
 	link->timer.expired = goodbye_overdue;
 	list_init(&link->active_node);
 	list_init(&link->awaiting_node);
+	list_init(&link->pages_node);
 	ep->provider = link;
 	return DAT_SUCCESS;
 }
@@ -122,6 +123,7 @@ void link_moved(struct dapl_ep *ep, struct dapl_lane *from)
 	struct link *link = ep->provider;
 	const bool was_watched = link->heat != HEAT_COLD;
 	const bool was_awaiting = list_linked(&link->awaiting_node);
+	const bool had_pages = list_linked(&link->pages_node);
 
 	(void)from;
 	if (link->peer)
@@ -134,6 +136,8 @@ void link_moved(struct dapl_ep *ep, struct dapl_lane *from)
 		link_cool(link, dapl_now());
 	if (was_awaiting)
 		list_append(&link->lane->awaiting, &link->awaiting_node);
+	if (had_pages)
+		link_note_pages(link);
 	link_schedule(link);
 	dapl_lane_rearm(ep->lane);
 }

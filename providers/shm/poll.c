@@ -209,19 +209,25 @@ bool shm_poll(struct dapl_lane *pub, struct dapl_evd *evd)
 	return taken || woke;
 }
 
+void link_serve_now(struct link *link)
+{
+	link_schedule(link);
+	serve_due(link);
+	if (link->due)
+		dapl_lane_rearm(link->lane->pub);
+}
+
 void shm_recv_ready(struct dapl_ep *ep)
 {
 	struct link *link = ep->provider;
 
 	if (link->heat == HEAT_HOT || !link->live)
 		return;
-	link_schedule(link);
+	/* A consumer that does not poll may go on to watch the buffer. */
 	if (link->lane->polling)
-		return;
-	/* The consumer may go on to watch the buffer. */
-	serve_due(link);
-	if (link->due)
-		dapl_lane_rearm(ep->lane);
+		link_schedule(link);
+	else
+		link_serve_now(link);
 }
 
 static void publish(const struct lane *lane)
@@ -289,6 +295,7 @@ void shm_lane_close(struct dapl_lane *pub)
 	struct lane *lane = pub->provider;
 
 	lane->shm->lanes[pub->index] = NULL;
+	dapl_timer_stop(pub->ia, &lane->rest_timer);
 	if (pub->wake_fd != lane->socket)
 		dapl_fd_close(&pub->wake_fd);
 	dapl_fd_close(&lane->socket);
@@ -310,6 +317,9 @@ DAT_RETURN shm_lane_open(struct dapl_lane *pub)
 	list_init(&lane->active);
 	list_init(&lane->awaiting);
 	list_init(&lane->guarded);
+	list_init(&lane->with_pages);
+	list_init(&lane->to_look_at);
+	lane->rest_timer.expired = lane_rest;
 	for (size_t i = 0; i < SHM_HINTS; i++)
 		list_init(&lane->boards[i]);
 	pub->provider = lane;

@@ -100,6 +100,10 @@ struct lane {
 	unsigned int board_count;
 	uint64_t hints_in_use, hints_unchecked;
 	struct list boards[SHM_HINTS]; /* by hint */
+	/* Links that have filled pages: all, apart from those that are left of a round of looks. */
+	struct list with_pages, to_look_at;
+	struct dapl_timer rest_timer;
+	uint64_t rest_began_at;
 	struct next_record parked[HOT_MAX];
 	struct link *parked_links[HOT_MAX];
 };
@@ -161,6 +165,15 @@ struct note {
 	uint16_t flags;
 };
 
+/* The last mapped region that the link has been found to have the right to write. */
+struct shortcut {
+	uint32_t key; /* or 0 */
+	uint32_t parent;
+	uint64_t base, length;
+	const struct mapping *mapping; /* which may have gone to another key */
+	const struct shm_key *slot;
+};
+
 struct link {
 	struct dapl_ep *ep;
 	struct shm *shm;
@@ -210,6 +223,7 @@ struct link {
 	uint32_t simple_since; /* each record from this one on is a whole request, with no bulk */
 	uint32_t next_work, next_offset;
 	uint32_t bulk_head, bulk_tail;
+	bool fills_pages;		       /* it has since rest.c last looked */
 	uint32_t returning_count, large_count; /* among the records not yet reaped */
 	uint32_t returned;		       /* bytes of the oldest read */
 	struct shm_claim *claim;
@@ -222,12 +236,11 @@ struct link {
 	uint32_t direct_turns; /* requests to do directly, although the target seems to poll */
 	uint32_t direct_run, taken_back_at; /* of the last take-back: extra turns, and the record */
 	bool suspect; /* the kernel met a fault in the next request's memory, here or there */
-	uint32_t mapped_key;	 /* of the last access through a mapping */
-	uintptr_t mapped_origin; /* where its address 0 would be; a hint, which may be stale */
+	struct shortcut shortcut;
 
 	uint64_t cooled_at;
 	struct dapl_timer timer;
-	struct list peer_node;
+	struct list peer_node, pages_node;
 	struct shm_segment *segment;
 	enum side_index side;
 	struct attempt *attempt; /* while it connects */
@@ -428,6 +441,13 @@ uint64_t shm_arm(struct dapl_lane *pub, bool eager);
 void shm_recv_ready(struct dapl_ep *ep);
 /* Looks at everything about a live link. Returns whether there is more to do at once. */
 bool link_serve(struct link *link);
+/* The same outside a poll. It sees to it that what is left gets done. */
+void link_serve_now(struct link *link);
+
+/* rest.c */
+
+void link_note_pages(struct link *link);
+void lane_rest(struct dapl_timer *timer);
 
 /* heat.c */
 
@@ -563,6 +583,8 @@ static inline bool direct_is_better(const struct link *link, const struct dapl_w
 	       peer_key(link, work->remote_key)->backing;
 }
 
+/* For a write of one segment that has the shortcut's key. */
+bool direct_write_again(struct link *link, const struct dapl_work *work);
 bool direct_perform(struct link *link, const struct dapl_work *work);
 /* With `word`, a copy from the peer also fetches the 8 bytes that follow the range. */
 bool direct_copy(struct link *link, bool to_peer, struct span local, struct span remote,

@@ -4,6 +4,8 @@
 
 #include "providers/shm/shm.h"
 
+#define ACKED_PIECE 16384U
+
 static COLD enum outcome refuse(struct link *link, DAT_DTO_COMPLETION_STATUS status)
 {
 	link_fail(link, status);
@@ -217,6 +219,10 @@ enum outcome link_receive(struct link *link, unsigned int limit)
 			break;
 		link->received++;
 		link->ack_urgently |= (header.flags & SHM_ACK_URGENTLY) != 0;
+		/* The initiator can fill this part of the bulk area again while we empty the rest.
+		 */
+		if (unlikely(link->ack_urgently) && header.length >= ACKED_PIECE)
+			link_acknowledge(link);
 		/* A large transfer counts as a whole turn. */
 		if (++taken == limit || unlikely(header.flags & SHM_LARGE)) {
 			outcome = OUTCOME_MORE;

@@ -135,3 +135,55 @@ CASE(answer_comes_after_the_completion_of_its_question)
 	check_completion(polled(client->request_evd), 0, DAT_DTO_SUCCESS);
 	poll_received(client, 1, SMALL);
 }
+
+/* More than can be hot, so that some are parked, some expect and some ring. */
+#define MANY 80
+
+static struct side callers[MANY], callees[MANY];
+
+static void connect_and_heat_many(void)
+{
+	open_pair();
+	for (size_t i = 0; i < MANY; i++) {
+		callers[i] = sibling(client);
+		callees[i] = sibling(server);
+		join(&callers[i], &callees[i]);
+	}
+	for (size_t n = 0; n < (size_t)MANY * WARM_UP / 2; n++) {
+		pass(&callers[n % MANY], &callees[n % MANY], n, sizeof(uint64_t));
+		pass(&callees[n % MANY], &callers[n % MANY], n, n % 3 ? sizeof(uint64_t) : SMALL);
+	}
+}
+
+CASE(each_of_many_links_is_served_after_the_polling_has_stopped)
+{
+	connect_and_heat_many();
+	for (size_t i = MANY; i--;) {
+		OK(post_recv(&callees[i], i));
+		OK(post_send(&callers[i], i, sizeof(uint64_t), 0));
+		EVENTUALLY(slot_holds(server, i, sizeof(uint64_t)));
+		expect_done(&callers[i], i, DAT_DTO_SEND, sizeof(uint64_t));
+		expect_received(&callees[i], i, sizeof(uint64_t));
+	}
+}
+
+CASE(sleeper_gets_an_acknowledgement_that_it_expected_while_it_polled)
+{
+	connect_and_heat_many();
+	OK(post_send(&callers[MANY - 1], 0, sizeof(uint64_t), 0));
+
+	struct waiter *waiter = wait_on_evd(client->request_evd, 1);
+	nap(MOMENT);
+	OK(post_recv(&callees[MANY - 1], 0));
+	OK(wait_result(waiter));
+	check_completion(waiter->event, 0, DAT_DTO_SUCCESS);
+}
+
+CASE(each_of_many_links_ends_in_good_order)
+{
+	connect_and_heat_many();
+	for (size_t i = 0; i < MANY; i++) {
+		pass(&callers[i], &callees[i], i, sizeof(uint64_t));
+		part(&callers[i], &callees[i]);
+	}
+}

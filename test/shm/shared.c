@@ -118,3 +118,31 @@ CASE(anonymous_memory_takes_the_ordinary_path)
 {
 	use_memory(anonymous, false);
 }
+
+static void offer_memory_for_good(void)
+{
+	struct region region = { .bytes = memfd(), .size = SMALL };
+	const DAT_REGION_DESCRIPTION where = { .for_shared_memory.virtual_address = region.bytes };
+
+	blank(region.bytes, SIZE);
+	OK(register_as(server, &region, DAT_MEM_TYPE_SHARED_VIRTUAL, where, DAT_MEM_PRIV_ALL_FLAG,
+		       DAT_VA_TYPE_VA));
+	tell(&region, sizeof(region));
+	meet();
+	CHECK(holds(region.bytes, SMALL, 2) && is_blank(region.bytes + SMALL, SMALL));
+}
+
+CASE(later_write_to_a_mapped_region_keeps_to_its_bounds)
+{
+	struct region remote;
+
+	connect_to_peer(offer_memory_for_good);
+	hear(&remote, sizeof(remote));
+	for (size_t n = 1; n <= 2; n++) {
+		OK(post_write(client, n, remote_part(&remote, 0, SMALL)));
+		expect_done(client, n, DAT_DTO_RDMA_WRITE, SMALL);
+	}
+	OK(post_write(client, 3, remote_part(&remote, 1, SMALL)));
+	expect_completion(client->request_evd, 3, DAT_DTO_ERR_REMOTE_ACCESS);
+	meet();
+}

@@ -12,6 +12,8 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include <dapl/kit/compiler.h>
+
 #include "tools/datperf/operation.h"
 #include "tools/datperf/pattern.h"
 
@@ -155,7 +157,9 @@ INLINE uint8_t watch(const struct traffic *t, const uint8_t *byte, uint8_t old)
 	uint8_t now;
 
 	while ((now = peek(byte)) == old) {
-		if (polls && poll_completion(t->end, t->end->receive_evd, &event))
+		if (!polls)
+			cpu_relax();
+		else if (poll_completion(t->end, t->end->receive_evd, &event))
 			fail("a send arrived in a test of writes");
 	}
 	return now;
