@@ -2,8 +2,9 @@
  * The memory of sends that have found no receive. Reading on lets writes, reads and responses pass
  * them. A link that may keep no more is not read, so TCP holds its sender back and nothing is lost.
  *
- * Half of the adapter's limit goes to whoever comes first. A quarter is divided among all links,
- * so that none depends on the others. The rest is for the last read of each, which can be too much.
+ * Three eighths of the adapter's limit go to whoever comes first. One is divided among all links,
+ * so that none depends on the others. The rest is for the last read of each, which can be too much,
+ * and for malloc, which keeps what one thread has freed while another allocates.
  */
 #include <stdlib.h>
 #include <sys/param.h>
@@ -26,18 +27,18 @@ static size_t room_of(const struct link *link)
 {
 	const struct tcp *tcp = link->tcp;
 	const size_t own = link->input.backlog_size, all = load_relaxed(&tcp->backlog_size);
-	const size_t quarter = tcp->backlog_max / 4;
+	const size_t eighth = tcp->backlog_max / 8;
 
 	/* Its socket has all that will come, and moving that here takes no more from the host. */
 	if (link->peer_left)
 		return SIZE_MAX;
 	if (own >= BACKLOG_MAX)
 		return 0;
-	if (likely(all < quarter))
-		return 2 * quarter - all;
+	if (likely(all < 2 * eighth))
+		return 3 * eighth - all;
 
-	const size_t share = quarter / MAX(load_relaxed(&tcp->link_count), 1);
-	return MAX(left_of(2 * quarter, all), MIN(left_of(share, own), left_of(3 * quarter, all)));
+	const size_t share = eighth / MAX(load_relaxed(&tcp->link_count), 1);
+	return MAX(left_of(3 * eighth, all), MIN(left_of(share, own), left_of(4 * eighth, all)));
 }
 
 static bool lacks_receive(const struct link *link)

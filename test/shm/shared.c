@@ -129,7 +129,8 @@ static void offer_memory_for_good(void)
 		       DAT_VA_TYPE_VA));
 	tell(&region, sizeof(region));
 	meet();
-	CHECK(holds(region.bytes, SMALL, 2) && is_blank(region.bytes + SMALL, SMALL));
+	fill_slot(server, 2, SMALL);
+	EQUAL(memcmp(region.bytes, slot(server, 2), SLOT), 0);
 }
 
 CASE(later_write_to_a_mapped_region_keeps_to_its_bounds)
