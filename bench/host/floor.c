@@ -4,6 +4,7 @@
  *   floor TEST CPU OTHER_CPU
  *
  *   line     half a round trip of a word in shared memory, with a cache line for each direction
+ *   glance   the same, in a few milliseconds
  *   writev   the same, with each word put into private memory by process_vm_writev
  *   socket   the same over loopback TCP, both ends polling
  *   pair     the same over a socket pair, both ends blocking
@@ -28,6 +29,7 @@
 #include "bench/host/host.h"
 
 #define DURATION_US 250e3
+#define GLANCE_US 3e3
 #define STEPS_PER_CLOCK_READ 64
 #define TIMER_NS 500000
 #define TIMER_SAMPLES 300
@@ -94,9 +96,13 @@ static const struct test {
 	void (*act)(uint64_t value);
 	void (*await)(uint64_t value); /* NULL if nothing comes back */
 } tests[] = {
-	{ "line", store_line, await_line },  { "writev", write_mailbox, await_mailbox },
-	{ "socket", send_word, await_word }, { "pair", send_word, block_for_word },
-	{ "call", write_mailbox, NULL },     { "memcpy", copy, NULL },
+	{ "line", store_line, await_line },
+	{ "glance", store_line, await_line },
+	{ "writev", write_mailbox, await_mailbox },
+	{ "socket", send_word, await_word },
+	{ "pair", send_word, block_for_word },
+	{ "call", write_mailbox, NULL },
+	{ "memcpy", copy, NULL },
 };
 
 static _Noreturn void answer(const struct test *test)
@@ -181,8 +187,8 @@ int main(int argc, char **argv)
 		return 0;
 	}
 	if (!test)
-		errx(2,
-		     "usage: floor line|writev|socket|pair|call|memcpy|timer|tick CPU OTHER_CPU");
+		errx(2, "usage: floor line|glance|writev|socket|pair|call|memcpy|timer|tick CPU "
+			"OTHER_CPU");
 	lines = shared_memory(2 * sizeof(*lines));
 	if (test->await == block_for_word)
 		MUST(!socketpair(AF_UNIX, SOCK_STREAM, 0, sockets));
@@ -197,7 +203,9 @@ int main(int argc, char **argv)
 	}
 	MUST((buffers = aligned_alloc(4096, 2 * MIB)));
 	memset(buffers, 1, 2 * MIB);
-	measure(test, &value, DURATION_US / 10);
-	printf("%g\n", measure(test, &value, DURATION_US));
+
+	const double duration = strcmp(test->name, "glance") ? DURATION_US : GLANCE_US;
+	measure(test, &value, duration / 10);
+	printf("%g\n", measure(test, &value, duration));
 	end_with_followers();
 }

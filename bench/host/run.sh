@@ -9,10 +9,9 @@ here=$(realpath "$(dirname "$0")")
 
 (($# == 2)) || die "usage: $0 BUILD_DIR PLOT_DIR"
 build=$(realpath "$1")
-current_ucx=$build/ucx/bin/ucx_perftest
 
 if [[ ! ${results-} ]]; then
-	if [[ ! -x $current_ucx ]] && command -v micromamba >/dev/null; then
+	if [[ ! -x $build/ucx/bin/ucx_perftest ]] && command -v micromamba >/dev/null; then
 		micromamba create -q -y -p "$build/ucx" -c conda-forge ucx >&2 || exit
 	fi
 	results=$(mktemp -d) || exit
@@ -25,40 +24,46 @@ if [[ ! ${results-} ]]; then
 	exit
 fi
 
-ucx_programs=("$(command -v ucx_perftest)")
-if [[ -x $current_ucx ]]; then ucx_programs+=("$current_ucx"); else current_ucx=; fi
-ucx_names=()
-for program in "${ucx_programs[@]}"; do
-	ucx_names+=("UCX $("${program%_*}_info" -v | grep -oEm 1 '[0-9]+\.[0-9]+' | head -n 1)")
-done
-
-# ucx_peers ARGUMENTS...: sets `peers` to a contender for each version.
-ucx_peers() {
-	local i
-
-	peers=()
-	for i in "${!ucx_programs[@]}"; do
-		peers+=("${ucx_names[i]}=ucx ${ucx_programs[i]@Q} $*")
-	done
-}
+find_ucx
+ulimit -n "$(ulimit -Hn)"
 
 readonly mib=1048576 shm=posix,cma,self
 readonly millions='".messages_per_s / 1e6" -m bandwidth' gigabytes='".mb_per_s / 1e3" -m bandwidth'
 
 declare -A pings=([shm]=300000 [tcp]=10000)
 
+# window_rows ADAPTER MESSAGES TARGET: beside `peers`.
+window_rows() {
+	row '8-byte sends in a window of 64, million a second' ">=$3" "pinned window $1 full 64 $2" \
+		"${peers[@]}" "+datperf=datperf $1 $2 $millions -s 8"
+	row 'the same with a poll after each post' ">=$3" "pinned window $1 eager 64 $2" "${peers[@]}"
+	row 'the same with both EVDs emptied after each post' '>' "pinned window $1 drain 64 $2" "${peers[@]}"
+	row 'the same in a window of 16' '>' "pinned window $1 drain 16 $2" "${peers[@]}"
+}
+
 shm_rows() {
-	local n=${pings[shm]}
+	local n=${pings[shm]} count
 
 	heading shm
 	ucx_peers $shm tag_lat 8 "$n" us
 	row '8-byte send, µs' '<=1.0' "datperf shm $n .mean_us" "${peers[@]}" \
 		'+libfabric=libfabric shm 8 100000 us' '+shared line=floor line'
-	ucx_peers $shm tag_bw 8 2000000 rate/1e6
-	row '8-byte sends, million a second' '>=1.2' "datperf shm 2000000 $millions -s 8" "${peers[@]}"
+	for count in 64:2 512:4; do
+		row "8-byte send, each on the next of ${count%:*} connections, µs" "<=${count#*:}" \
+			"pinned fan shm turns ${count%:*} $n" "on one=pinned fan shm turns 1 $n" \
+			"+in random order=pinned fan shm any ${count%:*} $n"
+	done
+	row '8-byte send, both ends blocking on one core, µs' '<=1.1' \
+		"SERVER_CPU=$CLIENT_CPU datperf shm 30000 .mean_us --wait block" \
+		"socket pair=SERVER_CPU=$CLIENT_CPU floor pair"
+	ucx_peers $shm tag_bw 8 4000000 rate/1e6
+	window_rows shm 6000000 2
 	ucx_peers $shm tag_bw $mib 1500 "rate*$mib/1e9"
 	row '1 MiB sends, GB/s' '>=1.5' "datperf shm 1500 $gigabytes" "${peers[@]}" \
 		"+memcpy=floor memcpy $mib/us/1e3"
+	ucx_peers posix,self tag_bw $mib 3000 "rate*$mib/1e9"
+	row '1 MiB sends with no direct path on either side, GB/s' '>=1.2' \
+		"NUDAPL_SHM_DIRECT=0 datperf shm 3000 $gigabytes" "${peers[@]}"
 	row '8-byte write, target watches memory, µs' '<=1.25' 'datperf shm 50000 .mean_us -o write' \
 		'process_vm_writev=floor writev'
 	row '8-byte write, target polls an EVD, µs' '<=1.5' "datperf shm $n .mean_us -o write --target evd" \
@@ -73,16 +78,21 @@ shm_rows() {
 }
 
 tcp_rows() {
-	local n=${pings[tcp]}
+	local n=${pings[tcp]} count
 
 	heading tcp
 	ucx_peers tcp tag_lat 8 "$n" us
-	row '8-byte send over tcp, µs' '<=0.9' "datperf tcp $n .mean_us" "${peers[@]}" \
+	row '8-byte send, µs' '<=0.9' "datperf tcp $n .mean_us" "${peers[@]}" \
 		"libfabric=libfabric tcp 8 $n us" '+bare socket=floor socket'
 	ucx_peers tcp tag_bw 8 50000 rate/1e6
-	row '8-byte sends over tcp, million a second' '>=5' "datperf tcp 500000 $millions -s 8" "${peers[@]}"
+	window_rows tcp 500000 10
+	for count in 64 512; do
+		row "one message on each of $count connections and then one from each, million a second" '>=0.9' \
+			"pinned fan tcp all $count 30000" "bare sockets=pinned fan-sockets tcp all $count 30000" \
+			"libfabric=pinned fan-fabric tcp all $count 4096"
+	done
 	ucx_peers tcp tag_bw $mib 600 "rate*$mib/1e9"
-	row '1 MiB sends over tcp, GB/s' '>=1.0' "datperf tcp 600 $gigabytes" "${peers[@]}" \
+	row '1 MiB sends, GB/s' '>=1.15' "datperf tcp 600 $gigabytes" "${peers[@]}" \
 		"libfabric=libfabric tcp $mib 300 $mib/us/1e3" \
 		"+ours with CRC=NUDAPL_TCP_CRC=1 datperf tcp 600 $gigabytes"
 }
@@ -102,6 +112,20 @@ growth_rows() {
 		"of 100:=datperf $1 1 .connect_us --idle 100"
 	row "$1: all-to-all round of 8 processes, 99th percentile, µs" '<=1' "crowd $1 p99_us" \
 		"time slice=echo $slice" "+our mean=crowd $1 mean_us" '+pipes=crowd pipes p99_us'
+}
+
+idle_rows() {
+	local idle=${build@Q}/test/idle pairs=$((128 * 127 / 2))
+
+	row 'shm: free an LMR that a peer has written, beside 5000 connections, µs' '<=1.25' \
+		"$idle shm lmr 5000" "beside 10:=$idle shm lmr 10"
+	row 'shm: 8-byte send to a thread that sleeps on a CNO of 10000 idle EVDs, µs' '<=1.25' \
+		"taskset -c $CLIENT_CPU $idle shm cno 10000" "of 10:=taskset -c $CLIENT_CPU $idle shm cno 10"
+	ANY_DISTANCE=1 ROUNDS=1 row 'shm: 128 ranks 3 s after 1 MiB each way between all, MiB' '<=1' \
+		"$idle shm rest 128" 'limit=echo 1024' "+at once:=$idle shm peak 128" &&
+		ANY_DISTANCE=1 ROUNDS=1 row 'shm: one of those connections, KiB' '<=1' \
+			"awk 'BEGIN { print ${shown[ours]} * 1024 / $pairs }'" 'limit=echo 64'
+	ANY_DISTANCE=1 ROUNDS=3 row 'tcp: 200 senders and an empty SRQ, MiB' '<=1' "$idle tcp srq 200" 'limit=echo 64'
 }
 
 # thread_rows ADAPTER MESSAGES GAIN
@@ -148,7 +172,6 @@ handover_rows() {
 pattern_rows() {
 	local stream="datperf $1 $2 $millions -s 8" latency="datperf $1 10000 .mean_us"
 
-	row "$1: sliding window, million a second" '>' "$stream --sliding" "in batches=$stream"
 	row "$1: both directions, million a second" '>' "$stream --duplex" "one direction=$stream"
 	row "$1: each on the next of 64 connections, million a second" '>' \
 		"datperf $1 $(($2 / 4)) $millions -s 8 -C 64" "on one=$stream"
@@ -177,24 +200,25 @@ size_rows() {
 }
 
 # A process that spins keeps its core until a tick of the scheduler, which the coarse clock follows.
-slice=$("$build/test/floor" tick "$CLIENT_CPU" "$SERVER_CPU") || exit
+slice=$(pinned floor tick) || exit
 
 echo "$(lscpu | sed -n 's/^Model name: *//p'), $(nproc) cores, Linux $(uname -r), user $EUID, $ROUNDS rounds"
+for _ in {1..100}; do cores_are_near; sleep 0.1; done
 shm_rows
 tcp_rows
-"$here/guarded.sh" "$build" || exit
-"$here/auto.sh" "$build" || exit
+"$here/keyed.sh" "$build" || exit
+"$here/hosts.sh" "$build" || exit
 heading growth
 growth_rows shm 32
 growth_rows tcp 8
+idle_rows
 heading threads
 thread_rows shm 4000000 1.7
 thread_rows tcp 500000 1.5
-handover_rows
+ANY_DISTANCE=1 handover_rows
 heading 'other patterns'
 pattern_rows shm 2000000
 pattern_rows tcp 200000
-"$here/watched.sh" "$build" || exit
+ANY_DISTANCE=1 "$here/watched.sh" "$build" || exit
 size_rows
-echo
-echo "Figures from runs that lost 2% or more to the hypervisor in each of $TRIES tries: $disturbed"
+exit 0

@@ -17,7 +17,7 @@ keyed() {
 
 # baretls TEST EXPRESSION
 baretls() {
-	"$build/test/baretls" "$1" "$CLIENT_CPU" "$SERVER_CPU" | awk "{ us = \$1; print $2 }"
+	pinned baretls "$1" | awk "{ us = \$1; print $2 }"
 }
 
 readonly large='datperf tcp 600 ".mb_per_s / 1e3" -m bandwidth' per_mib=1048576/us/1e3
