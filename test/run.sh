@@ -6,7 +6,7 @@ set -u
 build=${1:?usage: $0 BUILD_DIR DEBIAN_ROOT [SUITE]...}
 debian=${2:?usage: $0 BUILD_DIR DEBIAN_ROOT [SUITE]...}
 shift 2
-all=(unit model registry ucm abi compat shm shm-ring tcp tcp-crc tcp-wire tcp-key tcp-paths auto ofi mpi root user valgrind fuzz tools status debian debian-tcp install api examples kit manual stress asan tsan verbs)
+all=(unit registry ucm abi compat shm shm-ring tcp tcp-crc tcp-wire tcp-key tcp-paths auto ofi mpi root user valgrind fuzz tools status debian debian-tcp install api examples kit manual stress model asan tsan verbs)
 
 # behaviour BUILD_DIR ADAPTER: datcheck, with exactly the skips that test/skips/ADAPTER lists.
 behaviour() {
@@ -53,22 +53,41 @@ suite_valgrind() { under_valgrind shm && under_valgrind tcp && NUDAPL_TCP_CRC=1 
 suite_fuzz() { test/fuzz/run.sh "$build"; }
 suite_stress() { test/stress/run.sh "$build" shm tcp; }
 
-# sanitized DIRECTORY SANITIZERS
-sanitized() {
-	local build=$build/$1
+declare -A sanitizers=([asan]='address,undefined' [tsan]=thread)
 
-	make -s -j"$(nproc)" BUILD="$build" SANITIZE="$2" all tests &&
-		suite_unit && suite_registry && suite_examples && suite_shm && suite_tcp && suite_auto && suite_ofi && suite_root &&
+# build_sanitized SUITE [MAKE_OPTION]
+build_sanitized() {
+	make -s "${@:2}" BUILD="$build/$1" SANITIZE="${sanitizers[$1]}" all tests
+}
+
+sanitized() {
+	wait
+	build_sanitized "$1" -j"$(nproc)" || return
+
+	local build=$build/$1
+	suite_unit && suite_registry && suite_examples && suite_shm && suite_tcp && suite_auto && suite_ofi && suite_root &&
 		TEST_FILTER=cases suite_status && TEST_FILTER=cases suite_tcp-key && TEST_FILTER=cases suite_tcp-paths &&
 		STRESS_CYCLES=200 STRESS_SECONDS=2 suite_stress
 }
 
-suite_asan() { sanitized asan address,undefined; }
-suite_tsan() { TSAN_OPTIONS=atexit_sleep_ms=0 sanitized tsan thread; }
+suite_asan() { sanitized asan; }
+suite_tsan() { TSAN_OPTIONS=atexit_sleep_ms=0 sanitized tsan; }
 
-(($#)) || set -- "${all[@]}"
+# Most suites leave the processors idle, so in a whole run these are done meanwhile, in idle time.
+work_ahead() {
+	trap - INT
+	chrt --idle --pid 0 $BASHPID
+	suite_model >"$log.model" 2>&1 || touch "$log.model-failed"
+	build_sanitized asan && build_sanitized tsan
+}
+
 log=$(mktemp) || exit
-trap 'rm -f "$log"' EXIT
+trap 'rm -f "$log" "$log".model*' EXIT
+if ! (($#)); then
+	set -- "${all[@]}"
+	work_ahead >/dev/null 2>&1 </dev/null &
+	suite_model() { wait && cat "$log.model" && [[ ! -e $log.model-failed ]]; }
+fi
 passed=0
 failed=0
 for suite; do

@@ -480,7 +480,8 @@ static inline void link_prefetch(const struct link *link)
 
 DAT_RETURN shm_post(struct dapl_ep *ep, struct dapl_work *work);
 void link_transmit(struct link *link);
-/* Completes the records before number `acked`. */
+
+/* reap.c: completes the records before number `acked`. */
 void link_reap(struct link *link, uint32_t acked);
 
 /* target.c */

@@ -9,7 +9,7 @@
 
 #include "providers/shm/format.h"
 #include "test/auto/scene.h"
-#include "test/shm/traffic.h"
+#include "test/common/traffic.h"
 
 static void expect_data(const void *bytes, DAT_COUNT size, DAT_COUNT wanted)
 {

@@ -21,7 +21,7 @@
 
 #include <dat2/udat.h>
 
-#include "test/next.h"
+#include "test/common/next.h"
 
 #define HOSTS_MAX 4
 #define OPENS_REMEMBERED 256

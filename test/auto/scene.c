@@ -1,22 +1,6 @@
 #include "test/auto/scene.h"
 
-#include <fcntl.h>
-#include <sched.h>
-#include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
-
-void go_to(enum host host)
-{
-	static const char *const variables[] = { "NEAR_NETWORK", "FAR_NETWORK", "TWIN_NETWORK" };
-	const char *path = getenv(variables[host]);
-
-	CHECK(path);
-
-	const int network = open(path, O_RDONLY | O_CLOEXEC);
-	EQUAL(setns(network, CLONE_NEWNET), 0);
-	close(network);
-}
 
 void open_at(struct side *side, enum host host, char *name)
 {

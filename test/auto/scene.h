@@ -5,16 +5,8 @@
 #ifndef TEST_AUTO_SCENE_H
 #define TEST_AUTO_SCENE_H
 
-#include "tools/datcheck/fixture.h"
+#include "test/common/network.h"
 
-enum host {
-	NEAR,
-	FAR,
-	TWIN,
-};
-
-/* The sockets that this thread makes from now on are that host's. */
-void go_to(enum host host);
 /* Opens a side there, on this adapter. The thread stays there. */
 void open_at(struct side *side, enum host host, char *name);
 

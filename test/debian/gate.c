@@ -9,7 +9,7 @@
 
 #include <dat2/udat.h>
 
-#include "test/next.h"
+#include "test/common/next.h"
 
 static void await_file(const char *variable)
 {

@@ -7,8 +7,8 @@
 #include <dapl/kit/listener.h>
 
 #include "providers/tcp/tls/tls.h"
+#include "test/common/command.h"
 #include "test/key/keys.h"
-#include "test/status/command.h"
 #include "test/tcp/stranger.h"
 
 #define FILES 128

@@ -6,8 +6,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "test/common/command.h"
 #include "test/key/keys.h"
-#include "test/status/command.h"
 
 static void is_refused(const char *name, const char *cause)
 {

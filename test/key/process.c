@@ -6,8 +6,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "test/common/command.h"
 #include "test/key/keys.h"
-#include "test/status/command.h"
 
 static bool has_loaded(const char *library)
 {

@@ -5,9 +5,9 @@
 #include <unistd.h>
 
 #include "providers/tcp/tls/tls.h"
+#include "test/common/command.h"
 #include "test/key/keys.h"
 #include "test/key/relay.h"
-#include "test/status/command.h"
 
 #define LARGE 200000
 #define SAMPLE 12

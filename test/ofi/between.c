@@ -1,5 +1,5 @@
 /* The provider's calls of these come here first, because the program exports them. */
-#include "test/next.h"
+#include "test/common/next.h"
 #include "test/ofi/ends.h"
 
 atomic_int evds_with_a_cno, registrations;

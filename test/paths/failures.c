@@ -6,9 +6,9 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-#include "test/next.h"
+#include "test/common/command.h"
+#include "test/common/next.h"
 #include "test/paths/hosts.h"
-#include "test/status/command.h"
 
 #define SIZE 100001
 #define SENDS 16

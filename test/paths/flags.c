@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "test/common/command.h"
 #include "test/paths/hosts.h"
-#include "test/status/command.h"
 
 #define REQUESTED DAT_CONNECT_MULTIPATH_REQUESTED_FLAG
 #define REQUIRED DAT_CONNECT_MULTIPATH_REQUIRED_FLAG

@@ -1,34 +1,7 @@
 #include "test/paths/hosts.h"
 
-#include <fcntl.h>
 #include <sched.h>
-#include <stdarg.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <unistd.h>
-
-#include "test/status/command.h"
-
-static int networks[HOSTS];
-
-/* A socket, and an adapter's threads, stay in the network where they were made. */
-static void go_to(enum host host)
-{
-	EQUAL(setns(networks[host], CLONE_NEWNET), 0);
-}
-
-void on(enum host host, const char *format, ...)
-{
-	char command[1024];
-	va_list args;
-
-	va_start(args, format);
-	vsnprintf(command, sizeof(command), format, args);
-	va_end(args);
-	go_to(host);
-	EQUAL(shell("set -e; PATH=$PATH:/usr/sbin n=%d; %s", host + 1, command), 0);
-	go_to(NEAR);
-}
 
 void add_route(enum host host)
 {
@@ -37,9 +10,11 @@ void add_route(enum host host)
 
 void make_hosts(void)
 {
+	int networks[HOSTS];
+
 	for (enum host host = NEAR; host < HOSTS; host++) {
 		EQUAL(unshare(CLONE_NEWNET), 0);
-		networks[host] = open("/proc/thread-self/ns/net", O_RDONLY | O_CLOEXEC);
+		networks[host] = name_this_host(host);
 	}
 	on(NEAR,
 	   "for link in one two; do ip link add $link type veth peer name $link netns "
@@ -62,15 +37,6 @@ void make_hosts(void)
 		on(host, "until [ $(ip link | grep -c 'state UP') = 2 ]; do sleep 0.02; done");
 	EQUAL(setenv("NUDAPL_TCP_TIMEOUT_MS", "5000", 1), 0);
 	EQUAL(setenv("NUDAPL_NETWORK", "one", 1), 0);
-}
-
-void open_across(void)
-{
-	go_to(FAR);
-	open_side(server);
-	listen_on(server);
-	go_to(NEAR);
-	open_side(client);
 }
 
 DAT_RETURN connect_flagged(const struct side *active, DAT_CONNECT_FLAGS flags)

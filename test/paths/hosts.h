@@ -2,7 +2,9 @@
 #ifndef TEST_PATHS_HOSTS_H
 #define TEST_PATHS_HOSTS_H
 
-#include "tools/datcheck/fixture.h"
+#include "test/common/network.h"
+
+#define HOSTS (FAR + 1)
 
 /* NUDAPL_TCP_TIMEOUT_MS, as it is set here. */
 #define TIMEOUT (5 * SECOND)
@@ -11,21 +13,11 @@
 #define DROPPING(match)                                                                            \
 	"table inet test { chain in { type filter hook input priority 0; " match " drop; }; }"
 
-enum host {
-	NEAR,
-	FAR,
-	HOSTS
-};
-
 /* Each has a second endpoint of Multipath TCP, by the steps of docs/multipath.md. */
 void make_hosts(void);
-/* Runs a shell command there, which has to succeed. $n is 1 on NEAR and 2 on FAR. */
-void on(enum host host, const char *format, ...) __attribute__((format(printf, 2, 3)));
 /* The route for the second endpoint, which goes when its link is set down. */
 void add_route(enum host host);
 
-/* Opens the server on FAR, where it listens, and the client on NEAR. */
-void open_across(void);
 DAT_RETURN connect_flagged(const struct side *active, DAT_CONNECT_FLAGS flags);
 void join_flagged(DAT_CONNECT_FLAGS flags);
 

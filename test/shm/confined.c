@@ -14,7 +14,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "test/shm/traffic.h"
+#include "test/common/traffic.h"
 
 CASE(transfers_work_where_cross_memory_calls_are_forbidden)
 {

@@ -6,7 +6,7 @@
 #include <sys/shm.h>
 #include <unistd.h>
 
-#include "test/shm/traffic.h"
+#include "test/common/traffic.h"
 
 #define SIZE (64 * 1024)
 #define LEAD 5000

@@ -7,7 +7,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "test/shm/traffic.h"
+#include "test/common/traffic.h"
 
 static void expect_no_request(void)
 {

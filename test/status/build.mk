@@ -1,2 +1,2 @@
-$(call check_program,statcheck,$(addprefix test/status/,command.c journal.c stalls.c))
-$(call check_program,operatorcheck,$(addprefix test/status/,command.c datstat.c log.c))
+$(call check_program,statcheck,$(addprefix test/status/,journal.c stalls.c) test/common/command.c)
+$(call check_program,operatorcheck,$(addprefix test/status/,datstat.c log.c) test/common/command.c)

@@ -14,7 +14,7 @@
 
 #include "base/compat.h"
 #include "base/status.h"
-#include "test/status/command.h"
+#include "test/common/command.h"
 
 #define USER 61001
 #define MANY 1000

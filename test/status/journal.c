@@ -2,7 +2,7 @@
 #define GROUP "journal"
 #include <inttypes.h>
 
-#include "test/status/command.h"
+#include "test/common/command.h"
 
 /* Lines of this level and text that name the server's qualifier, a peer and the transport. */
 static size_t lines(const char *level, const char *text)

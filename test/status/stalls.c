@@ -5,7 +5,7 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-#include "test/status/command.h"
+#include "test/common/command.h"
 
 #define LARGE (8 * 1024 * 1024)
 

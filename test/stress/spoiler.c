@@ -1,7 +1,7 @@
 /* The real functions are called by their other names, or found behind these. */
 #undef _FILE_OFFSET_BITS
 #include "test/stress/spoiler.h"
-#include "test/next.h"
+#include "test/common/next.h"
 
 #include <errno.h>
 #include <link.h>

@@ -2,14 +2,11 @@
 #define GROUP "scene"
 #include <arpa/inet.h>
 #include <fcntl.h>
-#include <sched.h>
-#include <spawn.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
-#include "tools/datcheck/fixture.h"
+#include "test/common/network.h"
 
 #define LARGE 200001
 #define FLOOD_SIZE (64 * 1024 * 1024)
@@ -128,33 +125,10 @@ CASE(few_ports)
 	exchange(client, server, 0);
 }
 
-static int near_network, far_network;
-
-static void run_in(int network, char *command)
-{
-	char *arguments[] = { "sh", "-c", command, NULL };
-	int status;
-	pid_t child;
-
-	EQUAL(setns(network, CLONE_NEWNET), 0);
-	EQUAL(posix_spawnp(&child, arguments[0], NULL, NULL, arguments, environ), 0);
-	EQUAL(waitpid(child, &status, 0), child);
-	EQUAL(status, 0);
-}
-
-/* A socket, and an adapter's thread, stay in the network where they were made. */
 static void connect_across(void)
 {
-	const char *far = getenv("FAR_NETWORK");
-
-	CHECK(far);
-	near_network = open("/proc/self/ns/net", O_RDONLY);
-	far_network = open(far, O_RDONLY);
-	EQUAL(setns(far_network, CLONE_NEWNET), 0);
-	open_side(server);
-	listen_on(server);
-	EQUAL(setns(near_network, CLONE_NEWNET), 0);
-	open_side(client);
+	name_this_host(NEAR);
+	open_across();
 	join(client, server);
 	exchange(client, server, 0);
 	post_recvs(client, 2);
@@ -164,11 +138,11 @@ static void connect_across(void)
 /* Runs $CUT in both networks, and then `traffic`. */
 static void partition(void (*traffic)(void))
 {
-	char *cut = getenv("CUT");
+	const char *cut = getenv("CUT");
 
 	CHECK(cut);
-	run_in(far_network, cut);
-	run_in(near_network, cut);
+	on(FAR, "%s", cut);
+	on(NEAR, "%s", cut);
 
 	const uint64_t began = now();
 	if (traffic)

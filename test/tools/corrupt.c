@@ -11,7 +11,7 @@
 
 #include <dat2/dat_ib_extensions.h>
 
-#include "test/next.h"
+#include "test/common/next.h"
 
 static uint32_t number(const char *name)
 {

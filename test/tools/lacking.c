@@ -1,7 +1,7 @@
 /* A preload that makes every adapter claim no SRQs, atomics or immediate data. */
 #include <dat2/udat.h>
 
-#include "test/next.h"
+#include "test/common/next.h"
 
 DAT_RETURN dat_ia_query(DAT_IA_HANDLE ia, DAT_EVD_HANDLE *async_evd, DAT_IA_ATTR_MASK ia_mask,
 			DAT_IA_ATTR *ia_attr, DAT_PROVIDER_ATTR_MASK provider_mask,

@@ -8,7 +8,7 @@
 #include <string.h>
 #include <sys/socket.h>
 
-#include "test/next.h"
+#include "test/common/next.h"
 
 #define FRAME_BYTES 400
 /* The low bytes of two big-endian numbers. */

@@ -1,2 +1,2 @@
-$(call check_program,userscheck,$(wildcard test/users/*.c) test/shm/traffic.c $(BASE) \
+$(call check_program,userscheck,$(wildcard test/users/*.c) test/common/traffic.c $(BASE) \
 	providers/shm/message.c kit/system.c $(LIBCOMMON),-rdynamic)

@@ -2,7 +2,7 @@
 #ifndef TEST_USERS_USERS_H
 #define TEST_USERS_USERS_H
 
-#include "test/shm/traffic.h"
+#include "test/common/traffic.h"
 
 #define QUAL 7000
 

@@ -5,7 +5,7 @@
 #include <infiniband/verbs.h>
 #include <stdlib.h>
 
-#include "test/next.h"
+#include "test/common/next.h"
 
 static void add_header(struct ibv_context *context, struct ibv_ah_attr *path)
 {

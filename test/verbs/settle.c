@@ -5,7 +5,7 @@
  */
 #include <infiniband/verbs.h>
 
-#include "test/next.h"
+#include "test/common/next.h"
 #include "test/verbs/workers.h"
 
 int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask)

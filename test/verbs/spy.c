@@ -3,7 +3,7 @@
  * never held over a call into librdmacm, which calls us with a lock of its own.
  */
 #include "test/verbs/spy.h"
-#include "test/next.h"
+#include "test/common/next.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -8,7 +8,7 @@
 #include <dapl/kit/list.h>
 
 #include "test/cards/model/card.h"
-#include "test/next.h"
+#include "test/common/next.h"
 
 #define REAL(function) ((__typeof__(&(function)))dlvsym(RTLD_NEXT, #function, "IBVERBS_1.1"))
 

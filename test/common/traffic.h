@@ -1,6 +1,6 @@
 /* Checked transfers between a case and its peer, large enough to leave the ring if they can. */
-#ifndef TEST_SHM_TRAFFIC_H
-#define TEST_SHM_TRAFFIC_H
+#ifndef TEST_COMMON_TRAFFIC_H
+#define TEST_COMMON_TRAFFIC_H
 
 #include "tools/datcheck/fixture.h"
 

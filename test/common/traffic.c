@@ -1,4 +1,4 @@
-#include "test/shm/traffic.h"
+#include "test/common/traffic.h"
 
 #include <errno.h>
 #include <linux/filter.h>

@@ -1,6 +1,6 @@
 /* Running datstat from a case, and matching what it and the log say. */
-#ifndef TEST_STATUS_COMMAND_H
-#define TEST_STATUS_COMMAND_H
+#ifndef TEST_COMMON_COMMAND_H
+#define TEST_COMMON_COMMAND_H
 
 #include "tools/datcheck/fixture.h"
 

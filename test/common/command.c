@@ -1,4 +1,4 @@
-#include "test/status/command.h"
+#include "test/common/command.h"
 
 #include <libgen.h>
 #include <regex.h>

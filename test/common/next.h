@@ -1,6 +1,6 @@
 /* For code that stands in for a library's function, and calls the one that it hides. */
-#ifndef TEST_NEXT_H
-#define TEST_NEXT_H
+#ifndef TEST_COMMON_NEXT_H
+#define TEST_COMMON_NEXT_H
 
 #include <dlfcn.h>
 
