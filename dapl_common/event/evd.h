@@ -133,6 +133,10 @@ static ALWAYS_INLINE void evd_commit_run(struct evd *evd, uint32_t count)
 /* Two neighbouring fields of 32 bits, which are written and read as one. */
 typedef uint64_t __attribute__((aligned(4), may_alias)) field_pair;
 
+_Static_assert(offsetof(DAT_DTO_COMPLETION_EVENT_DATA, rmr_context) ==
+		       offsetof(DAT_DTO_COMPLETION_EVENT_DATA, status) + 3 * sizeof(uint32_t),
+	       "a completion ends with two such pairs");
+
 static ALWAYS_INLINE void set_fields(void *fields, uint32_t first, uint32_t second)
 {
 	const bool little = __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__;

@@ -247,8 +247,13 @@ void dapl_lane_keep_polled(struct dapl_lane *view)
 	struct lane *lane = lane_of(view);
 	const struct progress *progress = &lane->progress;
 
-	if (load_relaxed(&progress->polled) && !progress->leader && progress->poller == this_thread)
-		progress_look(lane);
+	if (!load_relaxed(&progress->polled) || progress->leader || progress->poller != this_thread)
+		return;
+	for_each_transport (transport, lane->runtime) {
+		if (&lane->views[transport->index] != view)
+			transport->ops.poll(&lane->views[transport->index], NULL);
+	}
+	progress_look(lane);
 }
 
 void progress_keep_polled(struct lane *lane)

@@ -13,13 +13,11 @@
 
 #define POLLS_PER_CLOCK_READ 16
 #define SPIN_MISSES_MAX 8
+/* A wait goes on with descriptors after this long. Any peer can spoil a futex, and so lose a wake.
+ */
+#define WORD_TIME DAPL_MILLISECONDS(10)
 
 static THREAD_LOCAL struct waiter *innermost;
-
-static void change_word(uint32_t *word)
-{
-	__atomic_fetch_add(word, 1, __ATOMIC_RELAXED);
-}
 
 void waiter_wake(struct waiter *waiter)
 {
@@ -27,7 +25,7 @@ void waiter_wake(struct waiter *waiter)
 		return;
 	waiter->woken = true;
 	if (waiter->word) {
-		change_word(waiter->word);
+		__atomic_fetch_add(waiter->word, 1, __ATOMIC_RELAXED);
 		syscall(SYS_futex, waiter->word, FUTEX_WAKE, INT_MAX);
 	} else if (waiter->wakers) {
 		eventfd_signal(waiter->wakers->leader_fd);
@@ -141,13 +139,11 @@ void waiter_end_if_interrupted(struct waiter *waiter, DAT_RETURN status)
 {
 	if (waiter->thread != this_thread)
 		return;
-	/* The signal may have come just before the system call, which must not sleep now. */
-	if (waiter->word)
-		change_word(waiter->word);
 	wake_up(waiter);
 	if (!waiter->aborted)
 		waiter_abort(waiter, status);
 	finish(waiter);
+	/* The signal may have come just before the system call, which must not sleep long now. */
 	waiter->woken = true;
 	waiter->fds[0].fd = INT_MAX;
 }
@@ -284,14 +280,19 @@ static void join(struct waiter *waiter)
 static uint64_t arm_as_leader(struct waiter *waiter)
 {
 	const struct dapl_lane *views = waiter->lane->views;
+	const uint64_t end = waiter->since + WORD_TIME;
 	uint32_t *word = waiter->wakers->abandoned ? NULL : views->wake_word;
 
 	for (size_t i = 1; i < waiter->runtime->transport_count; i++)
 		word = views[i].silent ? word : NULL;
-	waiter->word = word;
+	waiter->word = word && dapl_now() < end ? word : NULL;
+	if (!waiter->word)
+		return progress_arm(waiter->lane);
 	/* Before the arming, after which a peer can change it. */
-	waiter->word_was = word ? __atomic_load_n(word, __ATOMIC_ACQUIRE) : 0;
-	return progress_arm(waiter->lane);
+	waiter->word_was = __atomic_load_n(waiter->word, __ATOMIC_ACQUIRE);
+
+	const uint64_t again = progress_arm(waiter->lane);
+	return MIN(again, end);
 }
 
 static void sleep_until(struct waiter *waiter, uint64_t deadline)

@@ -79,7 +79,7 @@ struct dapl_software_transport {
 	 * again: 0 if work is left, or DAPL_NEVER, which is the default.
 	 *
 	 * A futex is quicker. The first transport may offer a shared one as its lane's `wake_word`.
-	 * A consumer sleeps on that instead if all other transports have set `silent`, to say that
+	 * A wait begins on that instead if all other transports have set `silent`, to say that
 	 * their wake_fd has nothing to announce. `sleeps_on_word` is then set for this call and for
 	 * `woken`, and waking means adding 1 to the word and FUTEX_WAKE. Whoever takes back the
 	 * offer or `silent` calls dapl_lane_rearm.
@@ -156,8 +156,8 @@ void dapl_lane_rearm(struct dapl_lane *lane);
 /* The consumer posts so fast that this counts as a poll. It may call `set_polled`. */
 void dapl_lane_count_poll(struct dapl_lane *lane);
 /*
- * A post has done the work of a poll. If this thread has been polling, the lane stays polled for as
- * long as this is called every 50 us. It reads the clock, and now and then makes a system call.
+ * From a post of a transport that now and then does its poll's work there. If this thread has been
+ * polling, the lane stays polled while this is called every 50 us. It polls the other transports.
  */
 void dapl_lane_keep_polled(struct dapl_lane *lane);
 /* From a handler: a peer is waiting for a lane that seems polled. If nobody does, it is served. */

@@ -265,11 +265,8 @@ static inline bool perform(struct link *link, const struct dapl_work *work,
 
 		if (likely(covers(mapping->length, offset, work->length))) {
 			if (work->op == DAPL_OP_WRITE)
-				link->shortcut = (struct shortcut){
-					work->remote_key, entry->parent,
-					entry->base,	  MIN(entry->length, mapping->length),
-					mapping,	  slot
-				};
+				link->shortcut = (struct shortcut){ work->remote_key, entry->parent,
+								    entry->base, mapping, slot };
 			return through_mapping(work, mapping->start + offset);
 		}
 		if (load_relaxed(&peer_lane(link)->polling))
@@ -297,7 +294,7 @@ bool direct_write_again(struct link *link, const struct dapl_work *work)
 	const uint32_t key = shortcut->key;
 
 	if (unlikely(!key || shortcut->mapping->key != key ||
-		     !covers(shortcut->length, offset, work->length) ||
+		     !covers(shortcut->mapping->length, offset, work->length) ||
 		     !load_relaxed(&link->peer->pid)))
 		return false;
 

@@ -161,7 +161,7 @@ struct shm_home {
 struct shm_hints {
 	struct {
 		APART _Atomic uint64_t boards; /* bits from shm_hint_of() */
-		APART uint32_t futex;	       /* a wrong value can only wake its sleeper */
+		APART uint32_t futex;	       /* a wrong value delays a wake-up by 10 ms at most */
 	} lanes[SHM_LANES];
 };
 

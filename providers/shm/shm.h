@@ -169,8 +169,8 @@ struct note {
 struct shortcut {
 	uint32_t key; /* or 0 */
 	uint32_t parent;
-	uint64_t base, length;
-	const struct mapping *mapping; /* which may have gone to another key */
+	uint64_t base;
+	const struct mapping *mapping; /* which may have been replaced since */
 	const struct shm_key *slot;
 };
 
@@ -216,14 +216,13 @@ struct link {
 	uint32_t written, reaped; /* records */
 	uint32_t heard;		  /* an acknowledgement that came in a record, if `has_heard` */
 	bool has_heard;
-	/* `written` at the last poll, and at the last look for acknowledgements if that was too
-	 * early. */
+	/* For is_too_early(): `written` at the last poll, and at the last look at `acked`. */
 	uint32_t written_at_poll, written_at_look;
-	bool outruns;
+	bool outruns;	       /* that look found the consumer ahead of the acknowledgements */
 	uint32_t simple_since; /* each record from this one on is a whole request, with no bulk */
 	uint32_t next_work, next_offset;
 	uint32_t bulk_head, bulk_tail;
-	bool fills_pages;		       /* it has since rest.c last looked */
+	bool fills_pages; /* has used the bulk area or the bounce buffer since rest.c looked */
 	uint32_t returning_count, large_count; /* among the records not yet reaped */
 	uint32_t returned;		       /* bytes of the oldest read */
 	struct shm_claim *claim;

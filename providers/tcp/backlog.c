@@ -2,9 +2,9 @@
  * The memory of sends that have found no receive. Reading on lets writes, reads and responses pass
  * them. A link that may keep no more is not read, so TCP holds its sender back and nothing is lost.
  *
- * Three eighths of the adapter's limit go to whoever comes first. One is divided among all links,
- * so that none depends on the others. The rest is for the last read of each, which can be too much,
- * and for malloc, which keeps what one thread has freed while another allocates.
+ * Three eighths of the adapter's limit go to whoever comes first. One eighth is divided among all
+ * links, so that a few cannot take everything. The rest is for the last read of each, which can be
+ * too much, and for malloc, which keeps what one thread has freed while another allocates.
  */
 #include <stdlib.h>
 #include <sys/param.h>
@@ -65,10 +65,17 @@ size_t backlog_allowance(const struct link *link)
 	       (input->stage == STAGE_PAYLOAD ? input->frame.length - input->filled : 0);
 }
 
+/* What is read after the peer has left takes no room from the others. */
 static void count(struct link *link, size_t added, size_t removed)
 {
-	link->input.backlog_size += added - removed;
-	atomic_fetch_add_explicit(&link->tcp->backlog_size, added - removed, memory_order_relaxed);
+	struct input *input = &link->input;
+	const size_t before = input->backlog_counted;
+
+	input->backlog_size += added - removed;
+	input->backlog_counted =
+		link->peer_left ? MIN(before, input->backlog_size) : input->backlog_size;
+	atomic_fetch_add_explicit(&link->tcp->backlog_size, input->backlog_counted - before,
+				  memory_order_relaxed);
 }
 
 bool backlog_extend(struct link *link, uint32_t needed)

@@ -5,7 +5,8 @@
  */
 #include "providers/tcp/tcp.h"
 
-/* Posts that are this close are in one burst. It is also how long each link may hold them back. */
+/* Posts that are this close are in one burst. Each link that holds any back adds this to the wait.
+ */
 #define BURST_GAP DAPL_MICROSECONDS(10)
 #define BURST_REQUESTS 64
 #define BURST_LENGTH 4096
@@ -50,6 +51,11 @@ static bool continues_burst(const struct link *link, uint32_t polls, uint64_t no
 	return polls <= POLLS_IN_BURST && now - link->burst.active_at < BURST_GAP;
 }
 
+/*
+ * The first post of a burst goes at once, unless polls have ended a long one: another is then
+ * likely. Only a long burst holds requests back across polls, so that a short one and a poll sends
+ * them all.
+ */
 static bool is_in_burst(struct link *link, uint64_t now)
 {
 	struct burst *burst = &link->burst;
@@ -99,6 +105,7 @@ static NOINLINE void attend(struct lane *lane)
 	struct bursts *bursts = &lane->bursts;
 
 	if (++bursts->attends % ATTENDS_PER_LOOK == 0) {
+		bursts_send(lane, false);
 		if (lane->looks == bursts->looks_then)
 			lane_look(lane, false);
 		bursts->looks_then = lane->looks;

@@ -78,7 +78,7 @@ struct burst {
 	uint32_t polls_then;
 	uint32_t length; /* of what is held back */
 	uint8_t posts;	 /* counted only until it is long */
-	bool has_polls;
+	bool has_polls;	 /* between its posts, so the next few polls send nothing */
 };
 
 struct lane {
@@ -151,7 +151,8 @@ struct input {
 	uint32_t results; /* of atomics, which is also the last one's id */
 
 	struct list backlog;
-	size_t backlog_size; /* with the frame that is arriving */
+	size_t backlog_size;	/* with the frame that is arriving */
+	size_t backlog_counted; /* in the adapter's */
 };
 
 /* What the peer has asked for and not yet been sent. */

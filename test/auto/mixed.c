@@ -56,6 +56,25 @@ CASE(one_service_point_takes_both_and_each_endpoint_names_its_transport)
 	close_callers();
 }
 
+CASE(local_send_lands_while_the_consumer_only_posts_to_a_socket)
+{
+	connect_all();
+	exchange(&callers[REMOTE], &served[REMOTE], 0);
+
+	const DAT_RMR_TRIPLET target = remote_slot(&callers[REMOTE], 0, sizeof(uint64_t));
+	DAT_LMR_TRIPLET word = local_slot(server, 0, sizeof(uint64_t));
+	OK(post_recv(&served[LOCAL], 1));
+	for (const uint64_t since = now(); now() - since < MILLISECOND;)
+		expect_empty(server->recv_evd);
+	OK(post_send(&callers[LOCAL], 1, SMALL, 0));
+	for (const uint64_t since = now(); !slot_holds(server, 1, SMALL);) {
+		dat_ep_post_rdma_write(served[REMOTE].ep, 1, &word, cookie(0), &target,
+				       DAT_COMPLETION_SUPPRESS_FLAG);
+		CHECK(now() - since < (uint64_t)WAIT_LIMIT);
+	}
+	close_callers();
+}
+
 CASE(endpoint_chooses_anew_for_each_connection)
 {
 	struct side far;

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/shm.h>
 #include <unistd.h>
 
@@ -145,5 +146,47 @@ CASE(later_write_to_a_mapped_region_keeps_to_its_bounds)
 	}
 	OK(post_write(client, 3, remote_part(&remote, 1, SMALL)));
 	expect_completion(client->request_evd, 3, DAT_DTO_ERR_REMOTE_ACCESS);
+	meet();
+}
+
+/* Twice what an initiator keeps mapped, so that the first comes back to the place that it had. */
+#define REGIONS 32
+
+static void offer_many_regions(void)
+{
+	uint8_t *bytes = memfd();
+	const DAT_REGION_DESCRIPTION where = { .for_shared_memory.virtual_address = bytes };
+
+	for (size_t i = 0; i < REGIONS; i++) {
+		struct region region = { .bytes = bytes, .size = SMALL };
+
+		OK(register_as(server, &region, DAT_MEM_TYPE_SHARED_VIRTUAL, where,
+			       DAT_MEM_PRIV_ALL_FLAG, DAT_VA_TYPE_VA));
+		tell(&region, sizeof(region));
+	}
+	meet();
+	fill_slot(server, 2, SMALL);
+	EQUAL(memcmp(bytes, slot(server, 2), SMALL), 0);
+}
+
+CASE(writes_land_when_their_region_cannot_be_mapped_again)
+{
+	struct region remotes[REGIONS];
+
+	connect_to_peer(offer_many_regions);
+	for (size_t i = 0; i < REGIONS; i++)
+		hear(&remotes[i], sizeof(remotes[i]));
+	OK(post_write(client, 0, remote_part(remotes, 0, SMALL)));
+	expect_done(client, 0, DAT_DTO_RDMA_WRITE, SMALL);
+	for (size_t n = 1; n < REGIONS; n++) {
+		OK(post_read(client, n, remote_part(&remotes[n], 0, SMALL)));
+		expect_done(client, n, DAT_DTO_RDMA_READ, SMALL);
+	}
+	set_limit(RLIMIT_NOFILE, 0);
+	for (size_t n = 1; n <= 2; n++) {
+		OK(post_write(client, n, remote_part(remotes, 0, SMALL)));
+		expect_done(client, n, DAT_DTO_RDMA_WRITE, SMALL);
+	}
+	set_limit(RLIMIT_NOFILE, 1024);
 	meet();
 }

@@ -147,6 +147,7 @@ static void *scribble(void *unused)
 		const uint64_t bits = (uint64_t)jrand48(seed) << 32 ^ (uint32_t)jrand48(seed);
 
 		stranger.hints->lanes[0].boards = turn % 64 ? 0 : bits;
+		__atomic_store_n(&stranger.hints->lanes[0].futex, 0, __ATOMIC_RELAXED);
 		((_Atomic uint64_t *)stranger.board)[turn % words] = turn % 3 ? bits : UINT64_MAX;
 	}
 	return unused;

@@ -101,6 +101,26 @@ CASE(read_is_answered_while_the_target_only_posts)
 	CHECK(slot_holds(server, 1, SMALL));
 }
 
+CASE(request_that_is_held_back_goes_while_another_connection_streams)
+{
+	connect_pair();
+
+	const struct side sender = sibling(client), taker = sibling(server);
+	join(&sender, &taker);
+	exchange(client, server, 0);
+
+	const DAT_RMR_TRIPLET target = remote_slot(server, 0, sizeof(uint64_t));
+	DAT_LMR_TRIPLET word = local_slot(client, 0, sizeof(uint64_t));
+	OK(post_recv(&taker, 1));
+	poll_for(client, MILLISECOND);
+	OK(post_send(&sender, 1, SMALL, NUDAPL_COMPLETION_MORE_FLAG));
+	for (const uint64_t since = now(); !slot_holds(server, 1, SMALL);) {
+		dat_ep_post_rdma_write(client->ep, 1, &word, cookie(0), &target,
+				       DAT_COMPLETION_SUPPRESS_FLAG | NUDAPL_COMPLETION_MORE_FLAG);
+		CHECK(now() - since < (uint64_t)WAIT_LIMIT);
+	}
+}
+
 static void read_from_the_server(size_t n)
 {
 	fill_slot(server, n, SMALL);
