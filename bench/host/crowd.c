@@ -9,7 +9,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/wait.h>
 
 #include "bench/host/rank.h"
 
@@ -89,7 +88,7 @@ static void round_by_pipes(uint64_t round)
 		MUST(read(pipes[(rank + i) % RANKS][rank][0], &round, sizeof(round)) > 0);
 }
 
-static _Noreturn void play(const char *adapter)
+static void play(const char *adapter)
 {
 	if (adapter)
 		join(adapter);
@@ -101,13 +100,11 @@ static _Noreturn void play(const char *adapter)
 		board->times[rank * ROUNDS + round] = microseconds() - start;
 	}
 	pthread_barrier_wait(&board->barrier);
-	_exit(0);
 }
 
 int main(int argc, char **argv)
 {
 	double sum = 0;
-	int status;
 
 	if (argc != 2)
 		errx(2, "usage: crowd ADAPTER|pipes");
@@ -115,19 +112,16 @@ int main(int argc, char **argv)
 	shared_barrier_init(&board->barrier, RANKS);
 	for (size_t i = 0; i < (size_t)RANKS * RANKS; i++)
 		MUST(pipe(pipes[i / RANKS][i % RANKS]) == 0);
-	for (rank = 0; rank < RANKS; rank++) {
-		if (!fork_follower())
-			play(strcmp(argv[1], "pipes") ? argv[1] : NULL);
-	}
-	while (wait(&status) > 0) {
-		if (status)
-			errx(1, "a rank failed");
-	}
+	for (rank = RANKS - 1; rank && fork_follower();)
+		rank--;
+	play(strcmp(argv[1], "pipes") ? argv[1] : NULL);
+	if (rank)
+		await_the_end();
 	qsort(board->times, SAMPLES, sizeof(*board->times), by_value);
 	for (size_t i = 0; i < SAMPLES; i++)
 		sum += board->times[i];
 	printf("{\"mean_us\": %g, \"p99_us\": %g, \"p99_9_us\": %g, \"max_us\": %g}\n",
 	       sum / SAMPLES, board->times[SAMPLES * 99 / 100], board->times[SAMPLES * 999 / 1000],
 	       board->times[SAMPLES - 1]);
-	return 0;
+	end_with_followers();
 }

@@ -21,7 +21,7 @@ static size_t connections;
 
 static void all(size_t count)
 {
-	for (size_t round = 0; round < count / connections; round++) {
+	for (size_t done = 0; done < count; done += connections) {
 		for (size_t i = 0; i < connections; i++)
 			fan_send(i);
 		for (size_t i = 0; i < connections; i++)
@@ -47,13 +47,29 @@ static void any(size_t count)
 		exchange((size_t)((uint64_t)state * connections >> 32));
 }
 
+typedef void shape_func(size_t count);
+
+static shape_func *shape_named(const char *name)
+{
+	if (!strcmp(name, "all"))
+		return all;
+	if (!strcmp(name, "turns"))
+		return turns;
+	return strcmp(name, "any") ? NULL : any;
+}
+
+static _Noreturn void answer(void)
+{
+	for (;;)
+		fan_send(fan_receive());
+}
+
 int main(int argc, char **argv)
 {
-	void (*shape)(size_t count) = NULL;
+	shape_func *shape = NULL;
 
 	if (argc == 7) {
-		shape = !strcmp(argv[2], "all") ? all : !strcmp(argv[2], "turns") ? turns : shape;
-		shape = !strcmp(argv[2], "any") ? any : shape;
+		shape = shape_named(argv[2]);
 		connections = strtoul(argv[3], NULL, 10);
 	}
 	if (!shape || connections - 1 >= FAN_MAX)
@@ -63,8 +79,8 @@ int main(int argc, char **argv)
 	const bool answers = fan_open(argv[1], connections);
 
 	pin(argv[5 + answers]);
-	while (answers)
-		fan_send(fan_receive());
+	if (answers)
+		answer();
 	shape(count / 4 + connections);
 
 	const double start = microseconds();

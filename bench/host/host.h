@@ -75,6 +75,13 @@ static inline void connect_sockets(int sockets[2])
 
 /* The child dies with its parent. */
 pid_t fork_follower(void);
+/* For one whose part is done. */
+static inline _Noreturn void await_the_end(void)
+{
+	for (;;)
+		pause();
+}
+
 /* Stops them first, so that none complains of its connections' end. */
 _Noreturn void end_with_followers(void);
 

@@ -63,14 +63,11 @@ static bool connect_pair(size_t count, size_t depth, DAT_SRQ_HANDLE *srq)
 	return is_child;
 }
 
-static double free_lmrs(size_t count)
+static _Noreturn void write_with_each(_Atomic DAT_RMR_CONTEXT *key)
 {
-	static double times[ROUNDS];
-	volatile DAT_RMR_CONTEXT *key = shared_memory(sizeof(*key));
-	const bool writes = connect_pair(count, 1, NULL);
 	DAT_LMR_TRIPLET word = rank_part(&rank, bytes, sizeof(uint64_t));
 
-	while (writes) {
+	for (;;) {
 		while (!*key)
 			continue;
 		CHECK(dat_ep_post_rdma_write, eps[0], 1, &word, (DAT_DTO_COOKIE){ 0 },
@@ -79,6 +76,15 @@ static double free_lmrs(size_t count)
 		await_completion(evd);
 		*key = 0;
 	}
+}
+
+static double free_lmrs(size_t count)
+{
+	static double times[ROUNDS];
+	_Atomic DAT_RMR_CONTEXT *key = shared_memory(sizeof(*key));
+
+	if (connect_pair(count, 1, NULL))
+		write_with_each(key);
 	for (size_t i = 0; i < ROUNDS; i++) {
 		DAT_LMR_HANDLE lmr = rank_register(&rank, bytes, PAGE);
 
@@ -142,8 +148,7 @@ static double fill_srq(size_t count)
 	if (connect_pair(count, SRQ_SENDS, &srq)) {
 		for (size_t n = 0; n < count * SRQ_SENDS; n++)
 			post_send(eps[n % count], sizeof(bytes), DAT_COMPLETION_SUPPRESS_FLAG);
-		for (;;)
-			pause();
+		await_the_end();
 	}
 
 	const double before = private_memory();
@@ -205,8 +210,8 @@ static double run_job(size_t ranks, useconds_t rest)
 	usleep(rest);
 	job->memory[self] += private_memory() + mebibytes("/proc/self/smaps_rollup", "Pss_Shmem:");
 	pthread_barrier_wait(&job->barrier);
-	while (self)
-		pause();
+	if (self)
+		await_the_end();
 	for (size_t i = 0; i < ranks; i++)
 		sum += job->memory[i];
 	return sum;

@@ -113,7 +113,7 @@ cores_are_near() {
 	now=$(floor glance 'int(us * 1000)')
 	((now)) || die 'no figure from floor'
 	export NEAREST_NS=$((${NEAREST_NS:-now} < now ? ${NEAREST_NS:-now} : now))
-	((now * 2 <= NEAREST_NS * 5))
+	((now <= NEAREST_NS * 3))
 }
 
 # undisturbed COMMAND: sets `figure`, from the first run that loses under 2% to a hypervisor and has

@@ -184,18 +184,19 @@ pattern_rows() {
 size_rows() {
 	local size n
 
-	heading 'shm, half a round trip by size, µs'
+	heading 'shm, half a round trip by size'
 	for ((size = 8; size <= 4 * mib; size *= 2)); do
 		n=$((300000000 / (size + 2000)))
 		ucx_peers $shm tag_lat $size $n us
-		row "latency at $(numfmt --to=iec $size)" '<=1.15' "datperf shm $n .mean_us -s $size" \
+		row "sends of $size bytes, µs" '<=1.15' "datperf shm $n .mean_us -s $size" \
 			"${peers[@]}" && point latency $size
 	done
+	heading 'shm, bandwidth by size'
 	for ((size = 8; size <= 4 * mib; size *= 2)); do
 		n=$((500000000 / (size + 1000)))
 		ucx_peers $shm tag_bw $size $n "rate*$size/1e9"
-		row "bandwidth at $size" '>' "datperf shm $n $gigabytes -s $size" "${peers[@]}" \
-			>/dev/null && point bandwidth $size
+		row "sends of $size bytes, GB/s" '>' "datperf shm $n $gigabytes -s $size" "${peers[@]}" &&
+			point bandwidth $size
 	done
 }
 

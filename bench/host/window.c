@@ -112,8 +112,7 @@ int main(int argc, char **argv)
 	if (is_receiver) {
 		answer(count / 10);
 		answer(count);
-		for (;;)
-			pause();
+		await_the_end();
 	}
 	stream(loop, window, count / 10);
 
