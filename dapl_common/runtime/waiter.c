@@ -13,8 +13,7 @@
 
 #define POLLS_PER_CLOCK_READ 16
 #define SPIN_MISSES_MAX 8
-/* A wait goes on with descriptors after this long. Any peer can spoil a futex, and so lose a wake.
- */
+/* After this long a wait uses descriptors, since any peer can spoil a futex and lose a wake. */
 #define WORD_TIME DAPL_MILLISECONDS(10)
 
 static THREAD_LOCAL struct waiter *innermost;
