@@ -89,6 +89,7 @@ static bool settle_job(const struct transfer *transfer)
 	if (state != SHM_JOB_DONE && (state != SHM_JOB_FAILED || link->job_bounces))
 		return false;
 	link->job_length = 0;
+	link_note_release(link);
 	if (state == SHM_JOB_FAILED) {
 		copy_next(transfer, length);
 	} else if (link->job_offset == link->placed) {

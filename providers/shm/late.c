@@ -61,6 +61,7 @@ static void take_back(struct link *link)
 		store_relaxed(stamp_of(link, link->written), link->written);
 	link->awaited = link->simple_since = link->written;
 	link->bulk_head = link->bulk_tail = 0;
+	link_note_release(link);
 	link->returning_count = link->large_count = 0;
 	link->next_work = link->ep->requests.head;
 	link->next_offset = 0;

@@ -54,6 +54,7 @@ static NOINLINE void reap_by_notes(struct link *link, uint32_t acked)
 	}
 	link->reaped = acked;
 	link->bulk_tail = link->notes[(acked - 1) % SHM_SLOTS].bulk_end;
+	link_note_release(link);
 	if (link->written - acked <= link->written - link->simple_since)
 		link->simple_since = acked;
 	/* Starting over keeps a quiet link in few pages. A note in use has the old place. */

@@ -19,6 +19,7 @@ void link_note_pages(struct link *link)
 	struct lane *lane = link->lane;
 
 	link->fills_pages = true;
+	link->is_stalled = false;
 	if (list_linked(&link->pages_node))
 		return;
 	if (list_empty(&lane->with_pages) && list_empty(&lane->to_look_at))
@@ -44,8 +45,7 @@ static bool is_at_rest(struct link *link)
 	/* Nobody is woken for an acknowledgement. */
 	if (link->reaped != link->written)
 		link_serve_now(link);
-	return !has_filled && !link->fills_pages && link->bulk_head == link->bulk_tail &&
-	       !link->job_length;
+	return !has_filled && !link->fills_pages;
 }
 
 /* Returns whether that has taken the kernel. */
@@ -57,8 +57,10 @@ static bool look_at(struct link *link)
 		return false;
 	}
 	list_remove(&link->pages_node);
+	/* A stall can last for ever, and must not keep the adapter's thread waking. */
+	link->is_stalled = link->live && (link->bulk_head != link->bulk_tail || link->job_length);
 	/* Another user could keep the file locked, and so this call from returning. */
-	if (!link->live ||
+	if (!link->live || link->is_stalled ||
 	    (peer_is_guarded(link->peer) && !user_is_own(link->shm, link->peer->user)))
 		return false;
 	give_back(link->out_bulk, SHM_BULK);

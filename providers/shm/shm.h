@@ -223,6 +223,7 @@ struct link {
 	uint32_t next_work, next_offset;
 	uint32_t bulk_head, bulk_tail;
 	bool fills_pages; /* has used the bulk area or the bounce buffer since rest.c looked */
+	bool is_stalled;  /* rest.c found those waiting for the peer, and has stopped looking */
 	uint32_t returning_count, large_count; /* among the records not yet reaped */
 	uint32_t returned;		       /* bytes of the oldest read */
 	struct shm_claim *claim;
@@ -447,6 +448,12 @@ void link_serve_now(struct link *link);
 
 void link_note_pages(struct link *link);
 void lane_rest(struct dapl_timer *timer);
+
+static inline void link_note_release(struct link *link)
+{
+	if (unlikely(link->is_stalled))
+		link_note_pages(link);
+}
 
 /* heat.c */
 

@@ -54,6 +54,19 @@ static void receive_pieces(const struct side *to, size_t count)
 	}
 }
 
+CASE(pages_go_back_after_a_stall)
+{
+	connect_pair();
+	send_pieces(client, PIECES);
+	nap(2 * SECOND + 10 * MOMENT);
+	CHECK(resident_in_links() >= (size_t)PIECES * PIECE);
+	receive_pieces(server, PIECES);
+	for (const uint64_t since = now(); resident_in_links() > KEPT; nap(MOMENT)) {
+		expect_empty(client->request_evd);
+		keep_waiting(SITE("the pages"), since);
+	}
+}
+
 CASE(pages_go_back_apart_from_those_of_a_send_that_waits)
 {
 	connect_pair();
