@@ -21,6 +21,9 @@ export GUEST_ADDRESS=192.0.2.${number[$guest]} GUEST_ADDRESS6=2001:db8::${number
 if [[ $peer ]]; then
 	export GUEST_PEER=192.0.2.${number[$peer]} GUEST_PEER6=2001:db8::${number[$peer]}
 	create_netdev="link set eth0 name d0"
+	# GID 0 is the link-local address. While that is checked for duplicates, for a second or two,
+	# the peer cannot resolve it, and so cannot connect a queue pair.
+	echo 0 >/proc/sys/net/ipv6/conf/eth0/accept_dad
 fi
 ip -batch - <<-END
 	link set lo up
