@@ -278,7 +278,9 @@ static ALWAYS_INLINE void claim_slots(volatile struct shm_slot *first)
 {
 	_Static_assert(SHM_SLOTS % LOOK_AHEAD == 0, "a group of slots never wraps");
 
+#if __GNUC__ >= 8 || defined(__clang__)
 #pragma GCC unroll 8
+#endif
 	for (size_t i = 0; i < LOOK_AHEAD; i++)
 		first[i].header.total = 0;
 }
