@@ -25,8 +25,8 @@ struct evd {
 	/* The ring holds pub.length events, and more once it has overflowed. */
 	DAT_EVENT *events;
 	uint32_t capacity, first, count;
-	uint32_t
-		quiet; /* the newest so many events wake no waiter; it may be more than there are */
+	/* The newest so many events wake no waiter. It may be more than there are. */
+	uint32_t quiet;
 	bool overflowed;
 	/* While a dequeue polls an empty ring: its caller's, which gets the first event. */
 	DAT_EVENT *sink;

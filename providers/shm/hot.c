@@ -53,7 +53,7 @@ static ALWAYS_INLINE bool place_simple(struct link *link, const struct shm_slot 
 {
 	uint8_t *to = segment_bytes(receive->segments);
 
-	if (unlikely(receive->mark - LAST_WORD > SHM_INLINE - LAST_WORD))
+	if (unlikely(!is_words(receive->mark)))
 		return place_bulk(link, slot, to, receive->mark);
 	place_last(to, slot->data, receive->mark);
 	return true;

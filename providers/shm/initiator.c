@@ -324,7 +324,7 @@ static ALWAYS_INLINE DAT_RETURN post_words(struct link *link, const struct dapl_
 	const uint32_t number = link->written;
 	const uint32_t in_flight = number - link->reaped;
 
-	if (unlikely(work->length - LAST_WORD > SHM_INLINE - LAST_WORD))
+	if (unlikely(!is_words(work->length)))
 		return post_piece(link, work);
 	if (in_flight < STREAM_LENGTH)
 		return write_words(link, work, op, number, 0);
@@ -383,8 +383,7 @@ static ALWAYS_INLINE DAT_RETURN post(struct link *link, const struct dapl_ep *ep
 static NOINLINE DAT_RETURN post_on_inactive(struct link *link, struct dapl_work *work)
 {
 	if (shape_of(work) == dapl_shape(DAPL_OP_SEND, 0, 1) && is_next(link, link->ep) &&
-	    work->length - LAST_WORD <= SHM_INLINE - LAST_WORD && link->written == link->reaped &&
-	    link_expect(link))
+	    is_words(work->length) && link->written == link->reaped && link_expect(link))
 		write_words(link, work, DAPL_OP_SEND, link->written, SHM_ACK_EXPECTED);
 	else
 		post(link, link->ep, work);

@@ -13,6 +13,12 @@
 #define CACHE_LINE 64U
 #define HOT_MAX 64
 
+/* Whether so many bytes are at least a word, and fit in a slot. */
+static inline bool is_words(uint32_t length)
+{
+	return length - LAST_WORD <= SHM_INLINE - LAST_WORD;
+}
+
 /* Another adapter, shared by all links to it. Lanes use its memory and what is atomic. */
 struct peer {
 	struct shm *shm;

@@ -5,8 +5,7 @@
  */
 #include "providers/tcp/tcp.h"
 
-/* Posts that are this close are in one burst. Each link that holds any back adds this to the wait.
- */
+/* Posts this close are in one burst. Each link that holds any back adds this to the wait. */
 #define BURST_GAP DAPL_MICROSECONDS(10)
 #define BURST_REQUESTS 64
 #define BURST_LENGTH 4096

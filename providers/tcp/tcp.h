@@ -206,8 +206,8 @@ struct link {
 	uint64_t keep_until;
 	bool owes_first_frame;
 	uint32_t events, watched; /* that it can use, and that epoll watches for */
-	_Atomic bool
-		is_full; /* its backlog, so it is not read; the watchdog looks without the lane */
+	/* Its backlog is, so it is not read. The watchdog looks without the lane. */
+	_Atomic bool is_full;
 	enum opening opening;
 
 	struct tls *tls;	    /* with a key, for as long as there is a socket; as `fd` */
