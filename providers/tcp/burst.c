@@ -12,6 +12,8 @@
 /* A burst of this many can have a few polls between its posts, and makes another one likely. */
 #define LONG_BURST 8
 #define POLLS_IN_BURST 4
+/* A miss is a request that waits out those polls alone. Each in a row doubles LONG_BURST. */
+#define MISSES_MAX 4
 /* So much goes in one call. The receiver then works on it while the rest is being sent. */
 #define ANNOUNCED_LENGTH (48 * 1024)
 
@@ -28,6 +30,28 @@ static ALWAYS_INLINE void transmit(struct link *link)
 	link->burst.polls_then = bursts->polls;
 }
 
+static uint32_t unsent(const struct link *link)
+{
+	return link->ep->requests.tail - link->cursor.work;
+}
+
+static bool is_long(const struct burst *burst)
+{
+	return burst->posts >= LONG_BURST << burst->misses;
+}
+
+/* A ping-pong with slow polls looks like a sliding window, until it misses. */
+static void learn_from_poll(struct link *link)
+{
+	struct burst *burst = &link->burst;
+
+	if (unsent(link) == 1 && burst->has_polls) {
+		burst->misses += burst->misses < MISSES_MAX;
+		burst->posts = 0;
+	}
+	burst->has_polls = is_long(burst);
+}
+
 bool bursts_send(struct lane *lane, bool by_poll)
 {
 	struct list *links = &lane->bursts.links;
@@ -36,7 +60,10 @@ bool bursts_send(struct lane *lane, bool by_poll)
 	while (!list_empty(links)) {
 		struct link *link = container_of(links->next, struct link, burst.node);
 
-		link->burst.has_polls |= by_poll && link->burst.posts >= LONG_BURST;
+		if (unsent(link) > 1)
+			link->burst.misses = 0;
+		if (by_poll)
+			learn_from_poll(link);
 		transmit(link);
 	}
 	return any;
@@ -59,7 +86,7 @@ static bool is_in_burst(struct link *link, uint64_t now)
 {
 	struct burst *burst = &link->burst;
 	const uint32_t polls = link->lane->bursts.polls - burst->polls_then;
-	const bool was_long = burst->posts >= LONG_BURST;
+	const bool was_long = is_long(burst);
 
 	if (!continues_burst(link, polls, now)) {
 		burst->posts = 1;
@@ -115,7 +142,7 @@ static NOINLINE void attend(struct lane *lane)
 
 static bool may_hold_back(const struct link *link)
 {
-	if (link->ep->requests.tail - link->cursor.work >= BURST_REQUESTS || !link->live)
+	if (unsent(link) >= BURST_REQUESTS || !link->live)
 		return false;
 	if (!link->lane->polling)
 		dapl_lane_count_poll(link->ep->lane);

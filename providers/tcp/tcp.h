@@ -78,6 +78,7 @@ struct burst {
 	uint32_t polls_then;
 	uint32_t length; /* of what is held back */
 	uint8_t posts;	 /* counted only until it is long */
+	uint8_t misses;	 /* requests in a row that were held back across polls and went alone */
 	bool has_polls;	 /* between its posts, so the next few polls send nothing */
 };
 

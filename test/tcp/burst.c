@@ -80,6 +80,29 @@ CASE(sliding_window_arrives_whole_however_it_polls_and_although_it_stops)
 	}
 }
 
+/* As in a ping-pong whose polls are slow: there are few of them between posts, but no window. */
+CASE(requests_that_come_one_at_a_time_are_seldom_held_back)
+{
+	size_t held_back = 0;
+
+	connect_pair();
+
+	const DAT_RMR_TRIPLET target = remote_slot(server, 0, sizeof(uint64_t));
+	DAT_LMR_TRIPLET word = local_slot(client, 0, sizeof(uint64_t));
+	poll_for(client, MILLISECOND);
+	for (size_t n = 0; n < MESSAGES; n++) {
+		OK(dat_ep_post_rdma_write(client->ep, 1, &word, cookie(n), &target, 0));
+		if (!try_to_reap(n)) {
+			held_back++;
+			for (const uint64_t since = now(); !try_to_reap(n);)
+				CHECK(now() - since < (uint64_t)WAIT_LIMIT);
+		}
+		expect_empty(client->recv_evd);
+	}
+	check_context("%zu were", held_back);
+	CHECK(held_back < MESSAGES / 50);
+}
+
 CASE(read_is_answered_while_the_target_only_posts)
 {
 	const uint64_t since = now();
