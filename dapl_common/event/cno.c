@@ -357,7 +357,7 @@ static void poll_evds(struct cno *cno)
 static void poll_for_waiter(struct waiter *waiter)
 {
 	poll_evds(waiter->object);
-	progress_keep_polled(waiter->lane);
+	progress_count_if_polled(waiter->lane);
 }
 
 static void before_sleep(struct waiter *waiter)

@@ -218,7 +218,7 @@ static void poll_for_waiter(struct waiter *waiter)
 	struct evd *evd = waiter->object;
 
 	lane_poll(waiter->lane, &evd->pub);
-	progress_keep_polled(waiter->lane);
+	progress_count_if_polled(waiter->lane);
 }
 
 static void before_sleep(struct waiter *waiter)

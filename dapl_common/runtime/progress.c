@@ -256,7 +256,7 @@ void dapl_lane_keep_polled(struct dapl_lane *view)
 	progress_look(lane);
 }
 
-void progress_keep_polled(struct lane *lane)
+void progress_count_if_polled(struct lane *lane)
 {
 	if (load_relaxed(&lane->progress.polled) && !lane->progress.leader)
 		progress_count_poll(lane, &lane->progress);
@@ -270,7 +270,7 @@ void progress_count_call(struct lane *lane, bool may_sleep, bool subscribed)
 	if (may_sleep && (progress->leader || progress->followers))
 		return;
 	if (subscribed)
-		progress_keep_polled(lane);
+		progress_count_if_polled(lane);
 	else
 		progress_count_poll(lane, progress);
 }

@@ -76,7 +76,7 @@ static ALWAYS_INLINE void progress_count_poll(struct lane *lane, struct progress
 /* Counts the poll that begins a wait or another call, as far as that shows a poller. */
 void progress_count_call(struct lane *lane, bool may_sleep, bool subscribed);
 /* A poll by somebody who may sleep next. It keeps a lane polled, and does not make it so. */
-void progress_keep_polled(struct lane *lane);
+void progress_count_if_polled(struct lane *lane);
 
 /* Brings the thread and the transports into line with who is in charge now. */
 void progress_update(struct lane *lane);

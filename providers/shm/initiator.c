@@ -38,7 +38,7 @@ static ALWAYS_INLINE bool bulk_take(struct link *link, uint32_t size, uint32_t *
 		start += SHM_BULK - start % SHM_BULK;
 	if (start + size - link->bulk_tail > SHM_BULK)
 		return false;
-	if (unlikely(!link->fills_pages))
+	if (unlikely(link->pages != PAGES_FILLED))
 		link_note_pages(link);
 	link->bulk_head = start + size;
 	*offset = start % SHM_BULK;

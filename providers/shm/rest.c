@@ -18,8 +18,7 @@ void link_note_pages(struct link *link)
 {
 	struct lane *lane = link->lane;
 
-	link->fills_pages = true;
-	link->is_stalled = false;
+	link->pages = PAGES_FILLED;
 	if (list_linked(&link->pages_node))
 		return;
 	if (list_empty(&lane->with_pages) && list_empty(&lane->to_look_at))
@@ -39,13 +38,13 @@ static void give_back(uint8_t *bytes, size_t size)
 
 static bool is_at_rest(struct link *link)
 {
-	const bool has_filled = link->fills_pages;
+	const bool has_filled = link->pages == PAGES_FILLED;
 
-	link->fills_pages = false;
+	link->pages = PAGES_UNTOUCHED;
 	/* Nobody is woken for an acknowledgement. */
 	if (link->reaped != link->written)
 		link_serve_now(link);
-	return !has_filled && !link->fills_pages;
+	return !has_filled && link->pages == PAGES_UNTOUCHED;
 }
 
 /* Returns whether that has taken the kernel. */
@@ -57,11 +56,15 @@ static bool look_at(struct link *link)
 		return false;
 	}
 	list_remove(&link->pages_node);
+	if (!link->live)
+		return false;
 	/* A stall can last for ever, and must not keep the adapter's thread waking. */
-	link->is_stalled = link->live && (link->bulk_head != link->bulk_tail || link->job_length);
+	if (link->bulk_head != link->bulk_tail || link->job_length) {
+		link->pages = PAGES_STALLED;
+		return false;
+	}
 	/* Another user could keep the file locked, and so this call from returning. */
-	if (!link->live || link->is_stalled ||
-	    (peer_is_guarded(link->peer) && !user_is_own(link->shm, link->peer->user)))
+	if (peer_is_guarded(link->peer) && !user_is_own(link->shm, link->peer->user))
 		return false;
 	give_back(link->out_bulk, SHM_BULK);
 	give_back(link->segment->bounce[link->side], SHM_BOUNCE);

@@ -164,6 +164,13 @@ enum remedy {
 	REMEDY_NONE_LEFT,
 };
 
+/* Of the bulk area and the bounce buffer, since rest.c last looked. */
+enum pages {
+	PAGES_UNTOUCHED,
+	PAGES_FILLED,
+	PAGES_STALLED, /* they wait for the peer, and rest.c has stopped looking */
+};
+
 /* What the initiator remembers of a record, since it cannot trust the slot. */
 struct note {
 	uint32_t bulk_end;
@@ -228,8 +235,7 @@ struct link {
 	uint32_t simple_since; /* each record from this one on is a whole request, with no bulk */
 	uint32_t next_work, next_offset;
 	uint32_t bulk_head, bulk_tail;
-	bool fills_pages; /* has used the bulk area or the bounce buffer since rest.c looked */
-	bool is_stalled;  /* rest.c found those waiting for the peer, and has stopped looking */
+	enum pages pages;
 	uint32_t returning_count, large_count; /* among the records not yet reaped */
 	uint32_t returned;		       /* bytes of the oldest read */
 	struct shm_claim *claim;
@@ -457,7 +463,7 @@ void lane_rest(struct dapl_timer *timer);
 
 static inline void link_note_release(struct link *link)
 {
-	if (unlikely(link->is_stalled))
+	if (unlikely(link->pages == PAGES_STALLED))
 		link_note_pages(link);
 }
 
