@@ -165,6 +165,23 @@ CASE(fork_handler_of_the_program_can_wait_for_a_thread_that_sends)
 	expect_done(client, 0, DAT_DTO_SEND, SMALL);
 }
 
+CASE(fork_handler_from_after_the_open_can_wait_for_any_call)
+{
+	open_keyed_pair();
+	join(client, server);
+	EQUAL(pthread_atfork(lock_for_fork, unlock_after_fork, unlock_after_fork), 0);
+	pthread_mutex_lock(&programs_lock);
+
+	const pthread_t thread = start_thread(fork_and_wait, NULL);
+	EVENTUALLY(is_forking);
+
+	const struct side active = sibling(client), passive = sibling(server);
+	join(&active, &passive);
+	pthread_mutex_unlock(&programs_lock);
+	join_thread(thread);
+	exchange(&active, &passive, 0);
+}
+
 /* The sanitizers do not let a child go on that was forked while another thread allocated. */
 #if !defined(__SANITIZE_THREAD__) && !defined(__SANITIZE_ADDRESS__)
 CASE(child_that_is_forked_amid_handshakes_can_make_its_own)
