@@ -6,7 +6,10 @@ set -u
 build=${1:?usage: $0 BUILD_DIR DEBIAN_ROOT [SUITE]...}
 debian=${2:?usage: $0 BUILD_DIR DEBIAN_ROOT [SUITE]...}
 shift 2
-all=(unit registry ucm abi compat shm shm-ring tcp tcp-crc tcp-wire tcp-key tcp-paths auto ofi mpi root user valgrind fuzz tools status debian debian-tcp install api examples kit manual stress model asan tsan verbs)
+first=(unit registry ucm abi compat shm shm-ring tcp tcp-crc tcp-wire tcp-key tcp-paths ofi mpi root valgrind fuzz debian debian-tcp install api examples manual stress model)
+# Most suites mostly wait, so a whole run has two going. With three, their pollers starve each other.
+beside_first=(user auto kit tools)
+all=(status "${first[@]}" "${beside_first[@]}" asan tsan verbs)
 
 # behaviour BUILD_DIR ADAPTER: datcheck, with exactly the skips that test/skips/ADAPTER lists.
 behaviour() {
@@ -61,7 +64,6 @@ build_sanitized() {
 }
 
 sanitized() {
-	wait
 	build_sanitized "$1" -j"$(nproc)" || return
 
 	local build=$build/$1
@@ -73,7 +75,7 @@ sanitized() {
 suite_asan() { sanitized asan; }
 suite_tsan() { TSAN_OPTIONS=atexit_sleep_ms=0 sanitized tsan; }
 
-# Most suites leave the processors idle, so in a whole run these are done meanwhile, in idle time.
+# In a whole run these are done in the time that the suites leave idle.
 work_ahead() {
 	trap - INT
 	chrt --idle --pid 0 $BASHPID
@@ -81,29 +83,64 @@ work_ahead() {
 	build_sanitized asan && build_sanitized tsan
 }
 
+run_in_turn() {
+	local suite began
+
+	for suite; do
+		began=$SECONDS
+		if [[ $(type -t "suite_$suite") != function ]]; then
+			echo "there is no suite '$suite': choose from ${all[*]}" >&2
+			exit 2
+		elif "suite_$suite" >"$log" 2>&1 </dev/null; then
+			echo "ok    $suite ($((SECONDS - began)) s)"
+			grep -aE '^[0-9]+ passed|^ +tests +[0-9]' "$log" | sed -E 's/^ *(tests +[0-9]+ +[0-9]+ +([0-9]+) +([0-9]+).*)/\2 passed, \3 failed/; s/^/        cases: /'
+			passed=$((passed + 1))
+		else
+			grep -av '^ok ' "$log"
+			echo "FAIL  $suite ($((SECONDS - began)) s)"
+			failed=$((failed + 1))
+		fi
+	done
+}
+
+# In namespaces of their own, they share no port or shm qualifier, and their datstat sees only them.
+start_beside() {
+	beside=$((beside + $#))
+	(
+		trap - INT QUIT
+		PATH=$PATH:/usr/sbin unshare --net --pid --mount-proc --kill-child \
+			sh -c 'ip link set lo up && exec "$@"' sh "$0" "$build" "$debian" "$@"
+	) >"$log.beside-$1" 2>&1 </dev/null &
+}
+
+finish_beside() {
+	local good
+
+	wait
+	sed --separate '${/^suites: /d}' "$log".beside-* | tee "$log"
+	rm "$log".beside-*
+	good=$(grep -ac '^ok ' "$log")
+	passed=$((passed + good)) failed=$((failed + beside - good)) beside=0
+}
+
 log=$(mktemp) || exit
-trap 'rm -f "$log" "$log".model*' EXIT
-if ! (($#)); then
-	set -- "${all[@]}"
-	work_ahead >/dev/null 2>&1 </dev/null &
-	suite_model() { wait && cat "$log.model" && [[ ! -e $log.model-failed ]]; }
-fi
+trap 'rm -f "$log" "$log".*' EXIT
 passed=0
 failed=0
-for suite; do
-	began=$SECONDS
-	if [[ $(type -t "suite_$suite") != function ]]; then
-		echo "there is no suite '$suite': choose from ${all[*]}" >&2
-		exit 2
-	elif "suite_$suite" >"$log" 2>&1 </dev/null; then
-		echo "ok    $suite ($((SECONDS - began)) s)"
-		grep -aE '^[0-9]+ passed|^ +tests +[0-9]' "$log" | sed -E 's/^ *(tests +[0-9]+ +[0-9]+ +([0-9]+) +([0-9]+).*)/\2 passed, \3 failed/; s/^/        cases: /'
-		passed=$((passed + 1))
-	else
-		grep -av '^ok ' "$log"
-		echo "FAIL  $suite ($((SECONDS - began)) s)"
-		failed=$((failed + 1))
-	fi
-done
+beside=0
+if (($#)); then
+	run_in_turn "$@"
+else
+	work_ahead >/dev/null 2>&1 </dev/null &
+	suite_model() { wait && cat "$log.model" && [[ ! -e $log.model-failed ]]; }
+	run_in_turn status # alone, since it lists every process
+	start_beside "${beside_first[@]}"
+	run_in_turn "${first[@]}"
+	finish_beside
+	start_beside asan
+	start_beside tsan
+	finish_beside
+	run_in_turn verbs
+fi
 echo "suites: $passed passed, $failed failed"
 ((failed == 0))
