@@ -20,7 +20,7 @@ consistent='def near(a; b): (a / b - 1 | fabs) < 0.001;
 
 # measures FILTER OPTIONS...
 measures() {
-	run datperf 0 "${loopback[@]}" --json "${@:2}"
+	reports datperf "${loopback[@]}" --json "${@:2}"
 	holds datperf "$consistent"
 	holds datperf "$1"
 }
@@ -93,7 +93,7 @@ srq_is_shared() {
 }
 
 within_one_process() {
-	run datperf 0 "$datperf" --self --adapter "$adapter" --json -T 2 -C 2 --idle 3 --own-evds \
+	reports datperf "$datperf" --self --adapter "$adapter" --json -T 2 -C 2 --idle 3 --own-evds \
 		--verify --iterations 100 --warmup 10 "$@"
 	holds datperf '.threads == 2 and .results[0].verified == 220'
 }
@@ -181,6 +181,8 @@ shaped computing-writes 0 -m bandwidth -o write --compute 10
 for what in sleeper descriptor poller stopped; do
 	shaped "beside-$what" 220 --verify --beside $what
 done
+# Long enough for the library to warn of the process that is stopped.
+check datperf-beside-stopped-long measures '.results[0].seconds >= 0.3' --beside stopped --duration 0.3
 for wait in poll block descriptor memory; do
 	shaped "handover-$wait" 0 -m handover -o read --poll-for 1 --wait $wait
 done

@@ -14,7 +14,7 @@ serve() {
 
 two_commands() {
 	serve "$1"
-	run client 0 "${client[@]}" -o write -m bandwidth -s 3000 -n 40 --warmup 0 --verify --json
+	reports client "${client[@]}" -o write -m bandwidth -s 3000 -n 40 --warmup 0 --verify --json
 	finish server
 	holds client '.results[0].verified == 40'
 }
@@ -22,7 +22,7 @@ two_commands() {
 # served OPTIONS...: a test of the protocol's second version, with the CPU time of both ends.
 served() {
 	serve 127.0.0.1
-	run client 0 "${client[@]}" -n 40 --warmup 2 --verify --json "$@"
+	reports client "${client[@]}" -n 40 --warmup 2 --verify --json "$@"
 	finish server
 	holds client '.results[0] | .verified >= 42 and .server_cpu.elapsed_seconds > 0'
 }
@@ -34,7 +34,7 @@ serve_as_older() {
 
 older_server_serves() {
 	serve_as_older
-	run client 0 "${client[@]}" -C 2 -n 40 --warmup 2 --verify --json --show-cpu --progress 3600
+	reports client "${client[@]}" -C 2 -n 40 --warmup 2 --verify --json --show-cpu --progress 3600
 	finish server
 	holds client '.results[0] | .verified == 84 and .client_cpu != null and .server_cpu == null'
 }
@@ -49,7 +49,7 @@ older_server_refuses() {
 
 older_client_is_served() {
 	serve 127.0.0.1
-	run client 0 "${preloaded[@]}" LD_PRELOAD="$build/test/older.so" "${client[@]}" -n 40 --warmup 2 -V --json
+	reports client "${preloaded[@]}" LD_PRELOAD="$build/test/older.so" "${client[@]}" -n 40 --warmup 2 -V --json
 	finish server
 	holds client '.results[0].verified == 84'
 }

@@ -21,6 +21,13 @@ holds() {
 	jq -es "${@:3}" "length == 1 and (.[0] | $2)" "$1.out" >/dev/null || die "$1: not true: $2"
 }
 
+# reports NAME COMMAND...: as `run` for a datperf that succeeds, with only its report in NAME.out. It
+# may log one thing: a peer that gets no core for a while in the middle of a copy is warned of.
+reports() {
+	run "$1-log" 0 sh -c 'exec "$@" >"$0"' "$1.out" "${@:2}"
+	! grep -av 'which seems to be stopped in the middle of a copy' "$1-log.out" || die "$1 logged that"
+}
+
 # on_terminal NAME COMMAND...: as `run` for a command that succeeds, with a terminal for its output.
 on_terminal() {
 	local command=("${@:2}")

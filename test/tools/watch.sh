@@ -6,7 +6,7 @@
 cpu_time() {
 	local user system TIMEFORMAT='%3U %3S' LC_ALL=C
 
-	{ time run datperf 0 "${loopback[@]}" --json -m bandwidth -s 8 -n 2000 --compute 20 2>&3; } 3>&2 2>spent
+	{ time reports datperf "${loopback[@]}" --json -m bandwidth -s 8 -n 2000 --compute 20 2>&3; } 3>&2 2>spent
 	read -r user system <spent
 	holds datperf '.results[0] | .seconds as $timed | [.client_cpu, .server_cpu] |
 		map(.used = .user_seconds + .system_seconds) |
