@@ -66,6 +66,12 @@ run() {
 	finish "$1" "$2"
 }
 
+# run_apart NAME STATUS COMMAND...: as `run`, but stderr goes to NAME-log.out.
+run_apart() {
+	# shellcheck disable=SC2016 # sh expands them
+	run "$1-log" "$2" sh -c 'exec "$@" >"$0"' "$1.out" "${@:3}"
+}
+
 # child_of PID: the process that it started. For ${started[NAME]}, that is the command itself.
 child_of() {
 	pgrep --parent "$1" || die "process $1 has no child"

@@ -65,8 +65,8 @@ first_adapter_works_in_silence() {
 	run json 0 "$datinfo" --json
 	holds json '.messages == [] and all(.adapters[]; .error == null and .messages == [])'
 	first=$(jq -r '.adapters[0].name' json.out)
-	run stderr 0 sh -c 'exec "$@" >/dev/null' sh "$datperf" --loopback --adapter "$first" --iterations 10
-	refuse stderr .
+	run_apart datperf 0 "$datperf" --loopback --adapter "$first" --iterations 10
+	refuse datperf-log .
 }
 
 lists_settings() {

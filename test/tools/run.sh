@@ -24,7 +24,7 @@ holds() {
 # reports NAME COMMAND...: as `run` for a datperf that succeeds, with only its report in NAME.out. It
 # may log one thing: a peer that gets no core for a while in the middle of a copy is warned of.
 reports() {
-	run "$1-log" 0 sh -c 'exec "$@" >"$0"' "$1.out" "${@:2}"
+	run_apart "$1" 0 "${@:2}"
 	! grep -av 'which seems to be stopped in the middle of a copy' "$1-log.out" || die "$1 logged that"
 }
 

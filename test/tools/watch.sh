@@ -33,9 +33,9 @@ progresses() {
 }
 
 progress_leaves_json_alone() {
-	run stderr 0 sh -c 'exec "$@" >stdout.out' sh "${loopback[@]}" --json --progress 0.001 --duration 0.1
-	holds stdout "$consistent"
-	expect stderr '^datperf: 8 bytes: '
+	run_apart datperf 0 "${loopback[@]}" --json --progress 0.001 --duration 0.1
+	holds datperf "$consistent"
+	expect datperf-log '^datperf: 8 bytes: '
 }
 
 progress_on_a_terminal() {

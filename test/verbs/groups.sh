@@ -27,8 +27,8 @@ transfer() {
 
 # complains PATTERN COMMAND...: it fails promptly, and says this on stderr.
 complains() {
-	TEST_TIMEOUT=15 run stderr 1 sh -c 'exec "$@" >/dev/null' sh "${@:2}"
-	expect stderr "$1"
+	TEST_TIMEOUT=15 run_apart command 1 "${@:2}"
+	expect command-log "$1"
 }
 
 datcheck=$build/bin/datcheck
